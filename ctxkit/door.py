@@ -1,0 +1,53 @@
+"""The one place where outside text and JSON are made safe to store."""
+
+import json
+import math
+import re
+from typing import Annotated, Any
+
+from pydantic import StringConstraints
+
+from ctxkit.errors import Refused
+
+MAX_BODY_BYTES = 40_000_000
+MAX_NESTING = 100
+MAX_ID_LENGTH = 255
+
+Identifier = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    """Replace NUL, which PostgreSQL refuses, and half a surrogate pair, which UTF-8 cannot hold."""
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean(value: Any, depth: int = 1) -> Any:
+    """Return parsed JSON with `clean_text` applied to its keys and values."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Refused(f"JSON has no number {value}.")
+    if not isinstance(value, dict | list):
+        return value
+    if depth > MAX_NESTING:
+        raise _too_deep()
+    if isinstance(value, list):
+        return [clean(item, depth + 1) for item in value]
+    return {clean_text(key): clean(item, depth + 1) for key, item in value.items()}
+
+
+def loads(document: str | bytes) -> Any:
+    try:
+        return clean(json.loads(document))
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise Refused(f"Not valid JSON: {error}.") from None
+
+
+def _too_deep() -> Refused:
+    return Refused(f"JSON is nested {MAX_NESTING + 1} or more levels deep; the limit is {MAX_NESTING}.")

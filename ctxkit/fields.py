@@ -1,0 +1,15 @@
+import json
+from typing import Any
+
+from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+
+class OrderedJSONField(models.JSONField):
+    """JSON kept as text. PostgreSQL's jsonb reorders keys, and a reordered prompt misses the cache."""
+
+    def db_type(self, connection: BaseDatabaseWrapper) -> str:
+        return "text"
+
+    def get_db_prep_value(self, value: Any, connection: BaseDatabaseWrapper, prepared: bool = False) -> str:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

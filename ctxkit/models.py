@@ -1,0 +1,75 @@
+from datetime import timedelta
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+LEASE = timedelta(seconds=30)
+
+
+class Cancelled(Exception):
+    """The job is no longer this worker's: it was cancelled, or its lease ran out."""
+
+
+class Job(models.Model):
+    """A piece of background work. This row is the record of it; the broker only wakes a worker."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    ACTIVE = (State.QUEUED, State.RUNNING)
+
+    kind = models.CharField(max_length=50)
+    subject = models.CharField(max_length=255, help_text="What it works on, such as a conversation's id.")
+    arguments = models.JSONField(default=dict, blank=True)
+    queue = models.CharField(max_length=10)
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    attempts = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(
+        default=timezone.now, help_text="When a worker may take it. For a running job, when its lease ends."
+    )
+    done = models.PositiveBigIntegerField(default=0)
+    total = models.PositiveBigIntegerField(default=0)
+    result = models.JSONField(null=True, blank=True)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            # Two triggers make one job.
+            models.UniqueConstraint(
+                fields=["kind", "subject"],
+                condition=Q(state__in=["queued", "running"]),
+                name="one_active_job",
+            )
+        ]
+        indexes = [
+            models.Index(fields=["state", "queue", "due_at"], name="job_next"),
+            models.Index(fields=["subject", "kind"], name="job_of_subject"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.subject}"
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in self.ACTIVE
+
+    def held(self) -> "models.QuerySet[Job]":
+        """This row, for as long as this attempt has it."""
+        return Job.objects.filter(pk=self.pk, state=self.State.RUNNING, attempts=self.attempts)
+
+    def report(self, done: int, total: int) -> None:
+        """Show progress, or raise `Cancelled`. Inside a transaction, that guards the work's own writes."""
+        self.done, self.total = done, total
+        if not self.held().update(done=done, total=total, due_at=timezone.now() + LEASE):
+            raise Cancelled
+
+    def cancel(self) -> None:
+        active = Job.objects.filter(pk=self.pk, state__in=self.ACTIVE)
+        active.update(state=self.State.CANCELLED, finished_at=timezone.now())

@@ -1,0 +1,56 @@
+"""Keyset paging: a page costs the same however deep it is, and rows hold still while new ones arrive."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, Q, QuerySet
+from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
+from ninja import Field, Schema
+
+from ctxkit import door
+from ctxkit.errors import Refused
+
+M = TypeVar("M", bound=Model)
+T = TypeVar("T")
+
+
+class PageQuery(Schema):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+
+
+class PageOut(Schema, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Page(Generic[M]):
+    items: list[M]
+    next: str | None
+
+
+def page_of(rows: QuerySet[M], cursor: str | None, limit: int) -> Page[M]:
+    """The rows after `cursor`. Order `rows` by their own non-null columns, ending in a unique one."""
+    ordering = [str(column) for column in rows.query.order_by]
+    if cursor:
+        try:
+            rows = rows.filter(_after(ordering, door.loads(urlsafe_base64_decode(cursor))))
+        except (Refused, TypeError, ValueError, OverflowError, ValidationError):
+            raise Refused("This cursor is not one that this list gave out.") from None
+    items = list(rows[: limit + 1])
+    if len(items) <= limit:
+        return Page(items, None)
+    last = [getattr(items[limit - 1], column.removeprefix("-")) for column in ordering]
+    return Page(items[:limit], urlsafe_base64_encode(json.dumps(last, default=str).encode()))
+
+
+def _after(ordering: list[str], values: list[Any]) -> Q:
+    after = Q()
+    for column, value in reversed(list(zip(ordering, values, strict=True))):
+        beyond = f"{column[1:]}__lt" if column.startswith("-") else f"{column}__gt"
+        # "a >= x and (a > x or …)" lets the database start from x in an index; "a > x or …" does not.
+        after = Q((f"{beyond}e", value)) & (Q((beyond, value)) | after) if after else Q((beyond, value))
+    return after

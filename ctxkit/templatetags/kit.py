@@ -1,0 +1,86 @@
+"""Tags and filters that every template has."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import format_html, json_script
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from ctxkit import money
+from ctxkit.charts import Figure
+
+register = template.Library()
+
+UNKNOWN = "—"
+
+# Without the image rule a remote picture is a link, so reading a transcript contacts nobody.
+_markdown = MarkdownIt("js-default", {"breaks": True}).disable("image")
+
+
+@register.filter
+def usd(nanos: int | None) -> str:
+    return UNKNOWN if nanos is None else money.display(nanos)
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    """A share from 0 to 1. Nearly all is never rounded up to 100%."""
+    if share is None:
+        return UNKNOWN
+    return ">99%" if 0.995 <= share < 1 else f"{share:,.0%}"
+
+
+@register.filter
+def moment(value: datetime | None) -> str:
+    if value is None:
+        return UNKNOWN
+    local = timezone.localtime(value)
+    short = (
+        f"{local:%b} {local.day}, {local:%H:%M}"
+        if local.year == timezone.localdate().year
+        else f"{local:%Y-%m-%d}"
+    )
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%c %Z}", short)
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    tokens = _markdown.parse(text)
+    for token in tokens:
+        # The Content-Security-Policy refuses the style attributes that align table cells.
+        if style := token.attrs.pop("style", None):
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+    return mark_safe(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name
+    )
+
+
+@register.simple_tag
+def chart(figure: Figure, description: str, size: str = "") -> SafeString:
+    """A trace's `customdata` may hold URLs, which a click on a point opens."""
+    return format_html(
+        '<div class="chart {}" role="img" aria-label="{}" data-plotly="{}">{}</div>',
+        size,
+        description,
+        static("plotly/plotly.min.js"),
+        json_script(figure),
+    )
+
+
+@register.inclusion_tag("kit/field.html")
+def field(bound_field: Any) -> dict[str, Any]:
+    return {"field": bound_field}
