@@ -1,0 +1,1 @@
+from conversations.admin import lab, policies, summaries, transcripts  # noqa: F401

@@ -1,0 +1,1 @@
+"""Strategies, token counts, facts and request validity. Plain values in and out."""

@@ -1,0 +1,1 @@
+"""One reader for each format, and the one writer that they all feed."""

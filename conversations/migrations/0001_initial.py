@@ -1,0 +1,409 @@
+import uuid
+
+import django.db.models.deletion
+import django.utils.timezone
+from django.db import migrations, models
+
+import ctxkit.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("costs", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Conversation",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("user_id", models.CharField(max_length=255)),
+                (
+                    "session_id",
+                    models.CharField(
+                        blank=True, help_text="The application's own id.", max_length=255, null=True
+                    ),
+                ),
+                ("app", models.CharField(blank=True, help_text="The bot or environment.", max_length=255)),
+                ("title", models.CharField(blank=True, max_length=500)),
+                ("system_prompt", models.TextField(blank=True)),
+                ("model", models.CharField(default="claude-sonnet-4-6", max_length=255)),
+                ("tools", ctxkit.fields.OrderedJSONField(blank=True, default=list)),
+                ("metadata", models.JSONField(blank=True, default=dict)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("last_updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("is_archived", models.BooleanField(default=False)),
+                (
+                    "is_sample",
+                    models.BooleanField(
+                        default=False, help_text="Demo data. It causes no mail and no paid call."
+                    ),
+                ),
+                (
+                    "context_fetched_at",
+                    models.DateTimeField(
+                        editable=False,
+                        help_text="When a bot first fetched its context. Paid work waits for that.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "revision",
+                    models.PositiveIntegerField(
+                        default=0,
+                        editable=False,
+                        help_text="Raised by any change to stored messages other than appending.",
+                    ),
+                ),
+                ("message_count", models.PositiveIntegerField(default=0, editable=False)),
+                ("token_count", models.PositiveBigIntegerField(default=0, editable=False)),
+                (
+                    "cost_nanos",
+                    models.BigIntegerField(
+                        editable=False, help_text="Empty: no priced call is known.", null=True
+                    ),
+                ),
+                ("unpriced_calls", models.PositiveIntegerField(default=0, editable=False)),
+                ("failed_calls", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "forgot",
+                    models.BooleanField(
+                        default=False, editable=False, help_text="A dropped fact was missed later."
+                    ),
+                ),
+                ("near_window", models.BooleanField(default=False, editable=False)),
+                ("has_secret", models.BooleanField(default=False, editable=False)),
+            ],
+            options={
+                "db_table": "conversations",
+            },
+        ),
+        migrations.CreateModel(
+            name="Fact",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("text", models.CharField(max_length=500)),
+                ("author", models.CharField(blank=True, max_length=255)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="facts",
+                        to="conversations.conversation",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Message",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                (
+                    "position",
+                    models.PositiveIntegerField(help_text="From 0. This alone orders a conversation."),
+                ),
+                (
+                    "turn",
+                    models.PositiveIntegerField(
+                        default=1,
+                        help_text="From 1. A turn starts at a user message that is not a tool result.",
+                    ),
+                ),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("user", "User"), ("assistant", "Assistant"), ("system", "System")],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "content",
+                    models.TextField(blank=True, help_text="The message's text, without attachments."),
+                ),
+                (
+                    "content_blocks",
+                    ctxkit.fields.OrderedJSONField(
+                        blank=True, help_text="As they arrived. Empty for a string.", null=True
+                    ),
+                ),
+                (
+                    "tokens",
+                    models.PositiveIntegerField(
+                        default=0, help_text="Counted once, before a model's factor."
+                    ),
+                ),
+                ("input_tokens", models.BigIntegerField(blank=True, null=True)),
+                ("output_tokens", models.BigIntegerField(blank=True, null=True)),
+                ("model_used", models.CharField(blank=True, max_length=255)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("metadata", models.JSONField(blank=True, default=dict)),
+                ("pinned", models.BooleanField(default=False)),
+                (
+                    "superseded",
+                    models.BooleanField(
+                        default=False, help_text="A regenerated or edited message replaced it."
+                    ),
+                ),
+                (
+                    "charge",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="costs.charge",
+                    ),
+                ),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="messages",
+                        to="conversations.conversation",
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "messages",
+            },
+        ),
+        migrations.CreateModel(
+            name="MemoryItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("user_profile", "User Profile"),
+                            ("preferences", "Preferences"),
+                            ("decisions", "Decisions"),
+                            ("context", "Context"),
+                            ("unresolved", "Unresolved"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("text", models.TextField()),
+                (
+                    "is_deleted",
+                    models.BooleanField(
+                        default=False, help_text="Kept, so that extraction does not add it again."
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memory",
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "ended_by",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="The message that corrected or settled it.",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+                (
+                    "message",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Exchange",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "held",
+                    models.JSONField(
+                        default=list, help_text="Runs of stored messages, as [first id, last id]."
+                    ),
+                ),
+                (
+                    "extra",
+                    ctxkit.fields.OrderedJSONField(
+                        blank=True, default=dict, help_text="Whatever else the request held."
+                    ),
+                ),
+                ("model", models.CharField(blank=True, max_length=255)),
+                ("stop_reason", models.CharField(blank=True, max_length=50)),
+                ("latency_ms", models.PositiveIntegerField(blank=True, null=True)),
+                ("error", models.JSONField(blank=True, null=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "charge",
+                    models.OneToOneField(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="costs.charge",
+                    ),
+                ),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="exchanges",
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "reply",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Policy",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("is_default", models.BooleanField(default=False)),
+                ("strategy", models.CharField(default="hybrid", max_length=30)),
+                (
+                    "token_budget",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="Empty: the strategy's default.", null=True
+                    ),
+                ),
+                ("max_turns", models.PositiveIntegerField(blank=True, null=True)),
+                ("max_messages", models.PositiveIntegerField(blank=True, null=True)),
+                ("cache", models.BooleanField(default=True, help_text="Add prompt cache markers.")),
+                ("summary_model", models.CharField(default="claude-haiku-4-5-20251001", max_length=255)),
+                ("summary_prompt", models.TextField(blank=True, help_text="Empty: the built-in prompt.")),
+            ],
+            options={
+                "verbose_name_plural": "policies",
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("is_default", True)),
+                        fields=("is_default",),
+                        name="one_default_policy",
+                    )
+                ],
+            },
+        ),
+        migrations.AddField(
+            model_name="conversation",
+            name="policy",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Empty: the default policy.",
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                to="conversations.policy",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Summary",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("version", models.PositiveIntegerField()),
+                ("summary", models.TextField()),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("model", "Model"), ("extractive", "Extractive"), ("operator", "Operator")],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "author",
+                    models.CharField(blank=True, help_text="The operator, API key or model.", max_length=255),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="summaries",
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "covers_up_to_message",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "summaries",
+                "db_table": "conversation_summaries",
+            },
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(fields=["conversation", "position"], name="message_order"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["-last_updated", "-id"], name="conversation_newest"),
+        ),
+        migrations.AddConstraint(
+            model_name="conversation",
+            constraint=models.UniqueConstraint(fields=("user_id", "session_id"), name="one_session_per_user"),
+        ),
+        migrations.AddConstraint(
+            model_name="summary",
+            constraint=models.UniqueConstraint(
+                fields=("conversation", "version"), name="one_summary_per_version"
+            ),
+        ),
+    ]

@@ -1,0 +1,10 @@
+from conversations.models.conversation import *  # noqa: F403
+from conversations.models.exchange import *  # noqa: F403
+from conversations.models.imports import *  # noqa: F403
+from conversations.models.lab import *  # noqa: F403
+from conversations.models.learnt import *  # noqa: F403
+from conversations.models.memory import *  # noqa: F403
+from conversations.models.message import *  # noqa: F403
+from conversations.models.policy import *  # noqa: F403
+from conversations.models.search import *  # noqa: F403
+from conversations.models.summary import *  # noqa: F403

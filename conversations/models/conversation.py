@@ -1,0 +1,59 @@
+import uuid
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from ctxkit.fields import OrderedJSONField
+
+DEFAULT_MODEL = "claude-sonnet-4-6"
+
+
+class Conversation(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    user_id = models.CharField(max_length=255)
+    session_id = models.CharField(  # noqa: DJ001 (many conversations of a user may have none)
+        max_length=255, null=True, blank=True, help_text="The application's own id."
+    )
+    app = models.CharField(max_length=255, blank=True, help_text="The bot or environment.")
+    title = models.CharField(max_length=500, blank=True)
+    system_prompt = models.TextField(blank=True)
+    model = models.CharField(max_length=255, default=DEFAULT_MODEL)
+    tools = OrderedJSONField(default=list, blank=True)
+    metadata = models.JSONField(default=dict, blank=True)
+    policy = models.ForeignKey(
+        "conversations.Policy", models.SET_NULL, null=True, blank=True, help_text="Empty: the default policy."
+    )
+    created_at = models.DateTimeField(default=timezone.now)
+    last_updated = models.DateTimeField(default=timezone.now)
+    is_archived = models.BooleanField(default=False)
+    is_sample = models.BooleanField(default=False, help_text="Demo data. It causes no mail and no paid call.")
+    context_fetched_at = models.DateTimeField(
+        null=True, editable=False, help_text="When a bot first fetched its context. Paid work waits for that."
+    )
+    revision = models.PositiveIntegerField(
+        default=0, editable=False, help_text="Raised by any change to stored messages other than appending."
+    )
+
+    # Kept by the writer, so that the list page reads one table.
+    message_count = models.PositiveIntegerField(default=0, editable=False)
+    token_count = models.PositiveBigIntegerField(default=0, editable=False)
+    cost_nanos = models.BigIntegerField(
+        null=True, editable=False, help_text="Empty: no priced call is known."
+    )
+    unpriced_calls = models.PositiveIntegerField(default=0, editable=False)
+    failed_calls = models.PositiveIntegerField(default=0, editable=False)
+    forgot = models.BooleanField(default=False, editable=False, help_text="A dropped fact was missed later.")
+    near_window = models.BooleanField(default=False, editable=False)
+    has_secret = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        db_table = "conversations"
+        constraints = [models.UniqueConstraint(fields=["user_id", "session_id"], name="one_session_per_user")]
+        indexes = [models.Index(fields=["-last_updated", "-id"], name="conversation_newest")]
+
+    def __str__(self) -> str:
+        return self.title or self.session_id or str(self.id)
+
+    def get_absolute_url(self) -> str:
+        return reverse("conversations:detail", args=[self.pk])

@@ -1,0 +1,11 @@
+from django.urls import include, path
+
+urlpatterns = [
+    path("conversations/", include("conversations.views.urls")),
+    path("conversations/<uuid:pk>/context/", include("conversations.contextmap.urls")),
+    path("conversations/<uuid:pk>/try/", include("conversations.assistant.urls")),
+    path("", include("conversations.summaries.urls")),
+    path("", include("conversations.lab.urls")),
+    path("import/", include("conversations.ingest.urls")),
+    path("policies/", include("conversations.policies.urls")),
+]

@@ -1,0 +1,1 @@
+"""What it cost: prices, the ledger, budgets and alerts. Knows nothing of conversations."""

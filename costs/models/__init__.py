@@ -1,0 +1,3 @@
+from costs.models.charge import Charge, Purpose
+
+__all__ = ["Charge", "Purpose"]
