@@ -1,0 +1,5 @@
+"""The project: settings, URLs, access and audit, the Celery app, `serve` and the demo."""
+
+from ctxadmin.celery import app as celery_app
+
+__all__ = ["celery_app"]

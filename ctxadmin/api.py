@@ -1,0 +1,64 @@
+"""The API's root: its routers, its authentication and how it reads bodies and reports errors."""
+
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from ninja import NinjaAPI
+from ninja.errors import HttpError
+from ninja.parser import Parser
+from ninja.security import HttpBearer
+
+from conversations.api import calls, chat, context, conversations, replay, summaries, traces
+from costs import api as costs
+from ctxadmin.models import ApiKey
+from ctxkit import door
+from ctxkit.errors import Refused
+
+
+class KeyAuth(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> ApiKey | None:
+        return ApiKey.objects.filter(digest=ApiKey.hash(token)).first()
+
+
+class DoorParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        return door.loads(request.body)
+
+
+api = NinjaAPI(
+    title="ctxadmin",
+    version="1",
+    urls_namespace="api",
+    auth=KeyAuth(),
+    parser=DoorParser(),
+    docs_url="/api/docs",
+    openapi_url="/api/openapi.json",
+)
+for module in (conversations, context, summaries, chat, calls, replay, costs):
+    api.add_router("/api/v1", module.router)
+api.add_router("/v1", traces.router)
+
+
+@api.exception_handler(Refused)
+def refused(request: HttpRequest, error: Refused) -> HttpResponse:
+    return api.create_response(request, {"detail": str(error)}, status=error.status)
+
+
+@api.exception_handler(HttpError)
+def http_error(request: HttpRequest, error: HttpError) -> HttpResponse:
+    # Ninja wraps what the parser raises in an error that names no cause.
+    cause = (
+        error.__cause__
+        if isinstance(error.__cause__, Refused)
+        else Refused(str(error), status=error.status_code)
+    )
+    return refused(request, cause)
+
+
+_urls = api.urls
+for route in _urls[0]:
+    if isinstance(route, URLPattern) and "v1/" in str(route.pattern):
+        login_not_required(route.callback)  # These take a key instead.
+urlpatterns = [path("", _urls)]

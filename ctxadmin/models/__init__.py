@@ -1,0 +1,3 @@
+from ctxadmin.models.keys import ApiKey
+
+__all__ = ["ApiKey"]

@@ -1,0 +1,25 @@
+"""Where the background work is defined, and what runs by the clock."""
+
+CELERY_IMPORTS = [
+    "ctxkit.tasks",
+    "costs.tasks",
+    "conversations.ingest.tasks",
+    "conversations.summaries.tasks",
+    "conversations.lab.tasks",
+    "ctxadmin.tasks",
+]
+
+_EVERY_SECONDS = {
+    "ctxkit.tasks.sweep": 10,
+    "costs.tasks.deliver_alerts": 10,
+    "costs.tasks.check_silence": 60,
+    "costs.tasks.queue_daily_digest": 600,
+    "conversations.ingest.tasks.sync_database": 60,
+    "conversations.summaries.tasks.calibrate_tokens": 3600,
+    "ctxadmin.tasks.apply_retention": 3600,
+}
+# A tick that nobody took is dropped, so that ticks don't pile up while the workers are down.
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
+    for task, seconds in _EVERY_SECONDS.items()
+}

@@ -1,0 +1,22 @@
+"""The real settings, in a scratch data folder. Set DATABASE_URL to run the suite on PostgreSQL."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in list(os.environ):
+    if name.startswith(("CTXADMIN_", "ANTHROPIC_")) or name in ("CELERY_BROKER_URL", "EMAIL_URL"):
+        del os.environ[name]
+os.environ["CTXADMIN_DATA_DIR"] = _scratch = tempfile.mkdtemp(prefix="ctxadmin-test-")
+atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
+
+from ctxadmin.settings import *  # noqa: E402, F403
+from ctxadmin.settings import DATABASES  # noqa: E402
+
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    # A file, so that threads and other processes share it.
+    DATABASES["default"]["TEST"] = {"NAME": f"{_scratch}/test.sqlite3"}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True

@@ -1,0 +1,79 @@
+"""A local HTTP server that answers as the Messages API does, for the real SDK to call."""
+
+import json
+import threading
+import uuid
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Answer:
+    body: dict | str  # A string is sent as a stream of server-sent events.
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def message(text="Noted.", *, model="claude-sonnet-4-6", input_tokens=1000, output_tokens=200, **fields):
+    """A Messages API response."""
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [{"type": "text", "text": text}],
+        "stop_reason": "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": input_tokens, "output_tokens": output_tokens},
+        **fields,
+    }
+
+
+class FakeClaude(ThreadingHTTPServer):
+    """Gives the queued answers in order, and then "Noted.". `requests` holds the bodies that it was sent."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.answers = deque()  # Each an Answer, or a function from the request's body to one.
+
+    def reply(self, text, **fields):
+        self.answers.append(lambda request: Answer(message(text, **{"model": request["model"], **fields})))
+
+    def fail(self, status, kind="api_error", reason="Something went wrong.", headers=None):
+        body = {"type": "error", "error": {"type": kind, "message": reason}}
+        self.answers.append(Answer(body, status, headers or {}))
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        try:
+            answer = self.server.answers.popleft()
+        except IndexError:
+            answer = Answer(message(model=request["model"]))
+        if callable(answer):
+            answer = answer(request)
+        streamed = isinstance(answer.body, str)
+        body = (answer.body if streamed else json.dumps(answer.body)).encode()
+        self.send_response(answer.status)
+        self.send_header("Content-Type", "text/event-stream" if streamed else "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
