@@ -1,0 +1,42 @@
+"""A sentence-embedding model in ONNX form."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+TOKENIZER = "tokenizer.json"
+WEIGHTS = "onnx/model.onnx"
+MAX_TOKENS = 256
+MAX_CHARACTERS = 16 * MAX_TOKENS  # Spares the tokenizer a long document that it would cut anyway.
+
+
+class Embedder:
+    def __init__(self, name_or_folder: str) -> None:
+        # These come with the `semantic` extra.
+        from huggingface_hub import snapshot_download
+        from onnxruntime import InferenceSession
+        from tokenizers import Tokenizer, Truncation
+
+        folder = Path(name_or_folder)
+        if not folder.is_dir():
+            folder = Path(snapshot_download(name_or_folder, allow_patterns=[TOKENIZER, WEIGHTS]))
+        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER)).compile()
+        self._truncation = Truncation(max_length=MAX_TOKENS)
+        self._session = InferenceSession(folder / WEIGHTS)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row of unit length for each text."""
+        return np.array([self._embed(text) for text in texts], dtype=np.float32)
+
+    def _embed(self, text: str) -> NDArray[np.float32]:
+        encoding = self._tokenizer.encode(text[:MAX_CHARACTERS], padding=None, truncation=self._truncation)
+        known = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+        }
+        inputs = {wanted.name: np.array([known[wanted.name]]) for wanted in self._session.get_inputs()}
+        vector: NDArray[np.float32] = self._session.run(None, inputs)[0][0].mean(axis=0)
+        return vector / np.linalg.norm(vector)
