@@ -84,28 +84,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Fact",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("text", models.CharField(max_length=500)),
-                ("author", models.CharField(blank=True, max_length=255)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "conversation",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="facts",
-                        to="conversations.conversation",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
             name="Message",
             fields=[
                 (
@@ -183,7 +161,7 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="MemoryItem",
+            name="TokenFactor",
             fields=[
                 (
                     "id",
@@ -191,54 +169,27 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[
-                            ("user_profile", "User Profile"),
-                            ("preferences", "Preferences"),
-                            ("decisions", "Decisions"),
-                            ("context", "Context"),
-                            ("unresolved", "Unresolved"),
-                        ],
-                        max_length=20,
-                    ),
-                ),
-                ("text", models.TextField()),
-                (
-                    "is_deleted",
-                    models.BooleanField(
-                        default=False, help_text="Kept, so that extraction does not add it again."
-                    ),
-                ),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "conversation",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memory",
-                        to="conversations.conversation",
-                    ),
-                ),
-                (
-                    "ended_by",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="The message that corrected or settled it.",
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to="conversations.message",
-                    ),
-                ),
+                ("family", models.CharField(max_length=255, unique=True)),
+                ("factor", models.FloatField()),
+                ("calls", models.PositiveIntegerField(help_text="How many recorded calls it rests on.")),
+                ("learnt_on", models.DateField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Embedding",
+            fields=[
                 (
                     "message",
-                    models.ForeignKey(
+                    models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
+                        primary_key=True,
+                        related_name="embedding",
+                        serialize=False,
                         to="conversations.message",
                     ),
                 ),
+                ("model", models.CharField(max_length=255)),
+                ("vector", models.BinaryField(help_text="Little-endian 16-bit floats, of unit length.")),
             ],
         ),
         migrations.CreateModel(
@@ -298,6 +249,87 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Fact",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("text", models.CharField(max_length=500)),
+                ("author", models.CharField(blank=True, max_length=255)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="facts",
+                        to="conversations.conversation",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MemoryItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("user_profile", "User Profile"),
+                            ("preferences", "Preferences"),
+                            ("decisions", "Decisions"),
+                            ("context", "Context"),
+                            ("unresolved", "Unresolved"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("text", models.TextField()),
+                (
+                    "is_deleted",
+                    models.BooleanField(
+                        default=False, help_text="Kept, so that extraction does not add it again."
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memory",
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "ended_by",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="The message that corrected or settled it.",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+                (
+                    "message",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Policy",
             fields=[
                 (
@@ -307,7 +339,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=100, unique=True)),
-                ("is_default", models.BooleanField(default=False)),
+                ("is_default", models.BooleanField(default=False, editable=False)),
                 ("strategy", models.CharField(default="hybrid", max_length=30)),
                 (
                     "token_budget",
@@ -315,11 +347,54 @@ class Migration(migrations.Migration):
                         blank=True, help_text="Empty: the strategy's default.", null=True
                     ),
                 ),
-                ("max_turns", models.PositiveIntegerField(blank=True, null=True)),
-                ("max_messages", models.PositiveIntegerField(blank=True, null=True)),
-                ("cache", models.BooleanField(default=True, help_text="Add prompt cache markers.")),
+                (
+                    "max_turns",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="Empty: the strategy's default.", null=True
+                    ),
+                ),
+                (
+                    "max_messages",
+                    models.PositiveIntegerField(blank=True, help_text="In place of turns.", null=True),
+                ),
+                ("cache", models.BooleanField(default=True, verbose_name="add prompt cache markers")),
+                (
+                    "placement",
+                    models.CharField(
+                        choices=[
+                            ("system", "In the system prompt"),
+                            ("messages", "In a leading user and assistant pair"),
+                        ],
+                        default="system",
+                        max_length=10,
+                        verbose_name="summary and memory go",
+                    ),
+                ),
                 ("summary_model", models.CharField(default="claude-haiku-4-5-20251001", max_length=255)),
                 ("summary_prompt", models.TextField(blank=True, help_text="Empty: the built-in prompt.")),
+                (
+                    "summarise_after_tokens",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Tokens that no summary covers. Empty: when the budget is full.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "summarise_after_messages",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Messages that no summary covers. Empty: tokens alone decide.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "always_summarise",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Also for conversations whose context no bot fetches. This costs money.",
+                    ),
+                ),
             ],
             options={
                 "verbose_name_plural": "policies",

@@ -4,6 +4,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from conversations.models.policy import Policy
 from ctxkit.fields import OrderedJSONField
 
 DEFAULT_MODEL = "claude-sonnet-4-6"
@@ -57,3 +58,7 @@ class Conversation(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("conversations:detail", args=[self.pk])
+
+    @property
+    def effective_policy(self) -> Policy:
+        return self.policy or Policy.objects.default()

@@ -1,21 +1,45 @@
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q
+from django.urls import reverse
+
+
+class PolicyManager(models.Manager["Policy"]):
+    def default(self) -> "Policy":
+        return self.get_or_create(is_default=True, defaults={"name": "Standard"})[0]
 
 
 class Policy(models.Model):
     """A named strategy with its settings."""
 
+    class Placement(models.TextChoices):
+        SYSTEM = "system", "In the system prompt"
+        MESSAGES = "messages", "In a leading user and assistant pair"
+
     name = models.CharField(max_length=100, unique=True)
-    is_default = models.BooleanField(default=False)
+    is_default = models.BooleanField(default=False, editable=False)
     strategy = models.CharField(max_length=30, default="hybrid")
     token_budget = models.PositiveIntegerField(
         null=True, blank=True, help_text="Empty: the strategy's default."
     )
-    max_turns = models.PositiveIntegerField(null=True, blank=True)
-    max_messages = models.PositiveIntegerField(null=True, blank=True)
-    cache = models.BooleanField(default=True, help_text="Add prompt cache markers.")
+    max_turns = models.PositiveIntegerField(null=True, blank=True, help_text="Empty: the strategy's default.")
+    max_messages = models.PositiveIntegerField(null=True, blank=True, help_text="In place of turns.")
+    cache = models.BooleanField("add prompt cache markers", default=True)
+    placement = models.CharField(
+        "summary and memory go", max_length=10, choices=Placement, default=Placement.SYSTEM
+    )
     summary_model = models.CharField(max_length=255, default="claude-haiku-4-5-20251001")
     summary_prompt = models.TextField(blank=True, help_text="Empty: the built-in prompt.")
+    summarise_after_tokens = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Tokens that no summary covers. Empty: when the budget is full."
+    )
+    summarise_after_messages = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Messages that no summary covers. Empty: tokens alone decide."
+    )
+    always_summarise = models.BooleanField(
+        default=False, help_text="Also for conversations whose context no bot fetches. This costs money."
+    )
+
+    objects = PolicyManager()
 
     class Meta:
         verbose_name_plural = "policies"
@@ -27,3 +51,14 @@ class Policy(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("policies:edit", args=[self.pk])
+
+    @transaction.atomic
+    def make_default(self) -> None:
+        # With every policy locked, two operators who choose at once take turns.
+        list(Policy.objects.select_for_update().order_by("pk"))
+        Policy.objects.filter(is_default=True).update(is_default=False)
+        self.is_default = True
+        self.save(update_fields=["is_default"])
