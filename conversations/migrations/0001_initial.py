@@ -283,7 +283,7 @@ class Migration(migrations.Migration):
                     "kind",
                     models.CharField(
                         choices=[
-                            ("user_profile", "User Profile"),
+                            ("user_profile", "User profile"),
                             ("preferences", "Preferences"),
                             ("decisions", "Decisions"),
                             ("context", "Context"),
@@ -293,6 +293,30 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("text", models.TextField()),
+                (
+                    "topic",
+                    models.CharField(
+                        blank=True,
+                        help_text="What it gives the value of. A new value supersedes it.",
+                        max_length=100,
+                    ),
+                ),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("model", "Claude"), ("rules", "Rules")], default="rules", max_length=10
+                    ),
+                ),
+                (
+                    "edited_by",
+                    models.CharField(
+                        blank=True, help_text="Extraction leaves such an item alone.", max_length=255
+                    ),
+                ),
+                (
+                    "extracted_text",
+                    models.TextField(blank=True, help_text="How it read before it was first edited."),
+                ),
                 (
                     "is_deleted",
                     models.BooleanField(
@@ -430,13 +454,27 @@ class Migration(migrations.Migration):
                 (
                     "source",
                     models.CharField(
-                        choices=[("model", "Model"), ("extractive", "Extractive"), ("operator", "Operator")],
+                        choices=[
+                            ("model", "Written by Claude"),
+                            ("extractive", "Extractive"),
+                            ("operator", "Edited"),
+                        ],
                         max_length=10,
                     ),
                 ),
                 (
                     "author",
                     models.CharField(blank=True, help_text="The operator, API key or model.", max_length=255),
+                ),
+                (
+                    "based_on",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="The version that it edits, restores or extends.", null=True
+                    ),
+                ),
+                (
+                    "charge_keys",
+                    models.JSONField(blank=True, default=list, help_text="The model calls that wrote it."),
                 ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -462,6 +500,36 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "summaries",
                 "db_table": "conversation_summaries",
             },
+        ),
+        migrations.CreateModel(
+            name="Bookmark",
+            fields=[
+                (
+                    "conversation",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "draft",
+                    models.JSONField(
+                        blank=True, help_text="The finished chunks of an unfinished roll.", null=True
+                    ),
+                ),
+                (
+                    "memory_up_to_message",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+            ],
         ),
         migrations.AddIndex(
             model_name="message",
