@@ -34,17 +34,24 @@ class Page(Generic[M]):
 
 def page_of(rows: QuerySet[M], cursor: str | None, limit: int) -> Page[M]:
     """The rows after `cursor`. Order `rows` by their own non-null columns, ending in a unique one."""
-    ordering = [str(column) for column in rows.query.order_by]
-    if cursor:
-        try:
-            rows = rows.filter(_after(ordering, door.loads(urlsafe_base64_decode(cursor))))
-        except (Refused, TypeError, ValueError, OverflowError, ValidationError):
-            raise Refused("This cursor is not one that this list gave out.") from None
-    items = list(rows[: limit + 1])
+    items = list(rows_after(rows, cursor)[: limit + 1])
     if len(items) <= limit:
         return Page(items, None)
-    last = [getattr(items[limit - 1], column.removeprefix("-")) for column in ordering]
+    last = [getattr(items[limit - 1], column.removeprefix("-")) for column in _ordering(rows)]
     return Page(items[:limit], urlsafe_base64_encode(json.dumps(last, default=str).encode()))
+
+
+def rows_after(rows: QuerySet[M], cursor: str | None) -> QuerySet[M]:
+    if not cursor:
+        return rows
+    try:
+        return rows.filter(_after(_ordering(rows), door.loads(urlsafe_base64_decode(cursor))))
+    except (Refused, TypeError, ValueError, OverflowError, ValidationError):
+        raise Refused("This cursor is not one that this list gave out.") from None
+
+
+def _ordering(rows: QuerySet[M]) -> list[str]:
+    return [str(column) for column in rows.query.order_by]
 
 
 def _after(ordering: list[str], values: list[Any]) -> Q:

@@ -1,3 +1,109 @@
-from ninja import Router
+"""Routes that read conversations and their messages."""
 
-router = Router()
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Field, Query, Router, Schema
+from pydantic import field_validator
+
+from conversations import search
+from conversations.models import Conversation, Message
+from conversations.models.conversation import NEWEST_FIRST
+from ctxkit import door, money
+from ctxkit.paging import Page, PageOut, PageQuery, page_of
+
+router = Router(tags=["Conversations"])
+
+
+class ConversationQuery(PageQuery):
+    q: str = Field(
+        "",
+        max_length=search.MAX_QUERY_LENGTH,
+        description="Any part of a message, the title, the user id or the session id, in any letter case.",
+    )
+    user_id: str | None = None
+    session_id: str | None = None
+    app: str | None = None
+    model: str | None = None
+    is_archived: bool | None = None
+
+    @field_validator("q", "user_id", "session_id", "app", "model")
+    @classmethod
+    def as_stored(cls, text: str | None) -> str | None:
+        return text and door.clean_text(text)
+
+
+class ConversationOut(Schema):
+    id: UUID
+    user_id: str
+    session_id: str | None
+    app: str
+    title: str
+    model: str
+    metadata: Any
+    created_at: datetime
+    last_updated: datetime
+    is_archived: bool
+    is_sample: bool
+    message_count: int
+    token_count: int = Field(description="An estimate of the stored messages' size.")
+    cost_usd: str | None = Field(description="Null when no priced call is known.")
+    unpriced_calls: int
+    failed_calls: int
+    forgot: bool
+    near_window: bool
+    has_secret: bool
+
+    @staticmethod
+    def resolve_cost_usd(conversation: Conversation) -> str | None:
+        return None if conversation.cost_nanos is None else money.exact(conversation.cost_nanos)
+
+
+class ConversationDetail(ConversationOut):
+    system_prompt: str
+    tools: Any
+
+
+class MessageOut(Schema):
+    id: UUID
+    position: int
+    turn: int
+    role: str
+    content: str | list[Any] = Field(description="As it arrived.")
+    created_at: datetime
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    pinned: bool
+    metadata: Any
+
+    @staticmethod
+    def resolve_content(message: Message) -> str | list[Any]:
+        return message.body
+
+    @staticmethod
+    def resolve_model(message: Message) -> str | None:
+        return message.model_used or None
+
+
+@router.get("/conversations", response=PageOut[ConversationOut])
+def list_conversations(request: HttpRequest, query: Query[ConversationQuery]) -> Page[Conversation]:
+    """Conversations, the most recently active first."""
+    exact = query.model_dump(exclude={"q", "cursor", "limit"}, exclude_none=True)
+    conversations = Conversation.objects.filter(**exact).defer("system_prompt", "tools")
+    return search.page(conversations.order_by(*NEWEST_FIRST), query.q, query.cursor, query.limit)
+
+
+@router.get("/conversations/{id}", response=ConversationDetail)
+def get_conversation(request: HttpRequest, id: UUID) -> Conversation:
+    return get_object_or_404(Conversation, pk=id)
+
+
+@router.get("/conversations/{id}/messages", response=PageOut[MessageOut])
+def list_messages(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> Page[Message]:
+    """The transcript in order, without messages that a regenerated or edited one replaced."""
+    conversation = get_object_or_404(Conversation.objects.only("pk"), pk=id)
+    return page_of(conversation.messages.current(), query.cursor, query.limit)

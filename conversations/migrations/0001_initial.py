@@ -71,6 +71,12 @@ class Migration(migrations.Migration):
                 ("unpriced_calls", models.PositiveIntegerField(default=0, editable=False)),
                 ("failed_calls", models.PositiveIntegerField(default=0, editable=False)),
                 (
+                    "slowest_ms",
+                    models.PositiveIntegerField(
+                        default=0, editable=False, help_text="0: no latency is known."
+                    ),
+                ),
+                (
                     "forgot",
                     models.BooleanField(
                         default=False, editable=False, help_text="A dropped fact was missed later."
@@ -443,6 +449,43 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="SearchEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("text", models.TextField()),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "message",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        help_text="Empty for the conversation's title and ids.",
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "search entries",
+                "db_table": "search_entries",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Summary",
             fields=[
                 (
@@ -536,8 +579,96 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["conversation", "position"], name="message_order"),
         ),
         migrations.AddIndex(
+            model_name="exchange",
+            index=models.Index(fields=["stop_reason", "conversation"], name="exchange_stop"),
+        ),
+        migrations.AddIndex(
             model_name="conversation",
             index=models.Index(fields=["-last_updated", "-id"], name="conversation_newest"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["message_count", "id"], name="conversation_longest"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["token_count", "id"], name="conversation_largest"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["slowest_ms", "id"], name="conversation_slowest"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                models.Func("cost_nanos", template="COALESCE(%(expressions)s, -1)"),
+                models.F("id"),
+                name="conversation_dearest",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["session_id"], name="conversation_by_session"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["user_id", "-last_updated", "-id"], name="conversation_by_user_id"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["app", "-last_updated", "-id"], name="conversation_by_app"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["model", "-last_updated", "-id"], name="conversation_by_model"),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("forgot", True)),
+                fields=["-last_updated", "-id"],
+                name="conversation_forgot",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("near_window", True)),
+                fields=["-last_updated", "-id"],
+                name="conversation_near_window",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("failed_calls__gt", 0)),
+                fields=["-last_updated", "-id"],
+                name="conversation_failed",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("unpriced_calls__gt", 0)),
+                fields=["-last_updated", "-id"],
+                name="conversation_unpriced",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("has_secret", True)),
+                fields=["-last_updated", "-id"],
+                name="conversation_secret",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("is_archived", True)),
+                fields=["-last_updated", "-id"],
+                name="conversation_archived",
+            ),
         ),
         migrations.AddConstraint(
             model_name="conversation",

@@ -1,6 +1,7 @@
 import uuid
 
 from django.db import models
+from django.db.models import Func, Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -8,6 +9,10 @@ from conversations.models.policy import Policy
 from ctxkit.fields import OrderedJSONField
 
 DEFAULT_MODEL = "claude-sonnet-4-6"
+
+# An unknown cost sorts lowest. The -1 is in the SQL, since SQLite matches no parameter to an index.
+COST_RANK = Func("cost_nanos", template="COALESCE(%(expressions)s, -1)")
+NEWEST_FIRST = ["-last_updated", "-id"]
 
 
 class Conversation(models.Model):
@@ -44,6 +49,7 @@ class Conversation(models.Model):
     )
     unpriced_calls = models.PositiveIntegerField(default=0, editable=False)
     failed_calls = models.PositiveIntegerField(default=0, editable=False)
+    slowest_ms = models.PositiveIntegerField(default=0, editable=False, help_text="0: no latency is known.")
     forgot = models.BooleanField(default=False, editable=False, help_text="A dropped fact was missed later.")
     near_window = models.BooleanField(default=False, editable=False)
     has_secret = models.BooleanField(default=False, editable=False)
@@ -51,7 +57,30 @@ class Conversation(models.Model):
     class Meta:
         db_table = "conversations"
         constraints = [models.UniqueConstraint(fields=["user_id", "session_id"], name="one_session_per_user")]
-        indexes = [models.Index(fields=["-last_updated", "-id"], name="conversation_newest")]
+        # One for each sort and filter of the list, so that none of them reads the whole table.
+        indexes = [
+            models.Index(fields=NEWEST_FIRST, name="conversation_newest"),
+            models.Index(fields=["message_count", "id"], name="conversation_longest"),
+            models.Index(fields=["token_count", "id"], name="conversation_largest"),
+            models.Index(fields=["slowest_ms", "id"], name="conversation_slowest"),
+            models.Index(COST_RANK, "id", name="conversation_dearest"),
+            models.Index(fields=["session_id"], name="conversation_by_session"),
+            *(
+                models.Index(fields=[column, *NEWEST_FIRST], name=f"conversation_by_{column}")
+                for column in ["user_id", "app", "model"]
+            ),
+            *(
+                models.Index(fields=NEWEST_FIRST, name=f"conversation_{name}", condition=condition)
+                for name, condition in [
+                    ("forgot", Q(forgot=True)),
+                    ("near_window", Q(near_window=True)),
+                    ("failed", Q(failed_calls__gt=0)),
+                    ("unpriced", Q(unpriced_calls__gt=0)),
+                    ("secret", Q(has_secret=True)),
+                    ("archived", Q(is_archived=True)),
+                ]
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.title or self.session_id or str(self.id)

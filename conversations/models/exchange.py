@@ -20,5 +20,8 @@ class Exchange(models.Model):
     error = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
+    class Meta:
+        indexes = [models.Index(fields=["stop_reason", "conversation"], name="exchange_stop")]
+
     def __str__(self) -> str:
         return f"Call at {self.created_at:%Y-%m-%d %H:%M:%S}"

@@ -1,4 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from conversations.views import listing, transcript
 
 app_name = "conversations"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", listing.index, name="list"),
+    path("archive/", listing.archive, name="archive"),
+    path("<uuid:pk>/", transcript.detail, name="detail"),
+]

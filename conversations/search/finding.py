@@ -1,0 +1,96 @@
+"""Finds the conversations and messages that hold a piece of text.
+
+The trigram index costs time in step with the number of matches, which suits a rare term. A common one is
+found sooner by reading down the list until the page is full. `page` tries that first, and gives up on it
+as soon as matches prove scarce.
+"""
+
+from collections.abc import Iterable
+from itertools import count
+from uuid import UUID
+
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db import connection
+from django.db.models import Exists, Func, Min, OuterRef, QuerySet, UUIDField, Value
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import StrIndex
+from django.db.models.lookups import GreaterThan
+
+from conversations.models import Conversation, Message, SearchEntry
+from conversations.search.folding import searchable
+from ctxkit.paging import Page, page_of, rows_after
+
+MAX_QUERY_LENGTH = 500
+STEP = 100
+SCARCE = 0.04
+
+
+def matching(conversations: QuerySet[Conversation], query: str) -> QuerySet[Conversation]:
+    """All of `conversations` that hold `query` in a message, the title, the user id or the session id."""
+    if connection.vendor == "sqlite":
+        return conversations.filter(pk__in=_proposed_by_fts(query).values("conversation"))
+    entries = SearchEntry.objects.filter(text__contains=searchable(query))
+    # Given IN, PostgreSQL may bet on early matches and read every conversation. An array it builds first.
+    found = ArraySubquery(entries.values("conversation"))
+    return conversations.filter(pk__exact=_Any(found))
+
+
+def page(
+    conversations: QuerySet[Conversation], query: str, cursor: str | None, limit: int
+) -> Page[Conversation]:
+    """One page of `matching`, in the order of `conversations`. An empty query matches them all."""
+    if not query:
+        return page_of(conversations, cursor, limit)
+    found = _read_down(rows_after(conversations, cursor), query, wanted=limit + 1)
+    matches = matching(conversations, query) if found is None else conversations.filter(pk__in=found)
+    return page_of(matches, cursor, limit)
+
+
+def messages_with(conversation: Conversation, query: str) -> QuerySet[Message]:
+    entries = _holding(query).filter(conversation=conversation)
+    return Message.objects.filter(pk__in=entries.values("message"))
+
+
+def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUID, Message]:
+    """For each conversation, the earliest stored message that holds `query`."""
+    entries = _holding(query).filter(conversation__in=conversations, message__isnull=False)
+    earliest = entries.values("conversation").annotate(first=Min("pk")).values("first")
+    messages = Message.objects.filter(pk__in=SearchEntry.objects.filter(pk__in=earliest).values("message"))
+    return {
+        found.conversation_id: found for found in messages.only("conversation", "position", "role", "content")
+    }
+
+
+def _read_down(conversations: QuerySet[Conversation], query: str, wanted: int) -> list[UUID] | None:
+    """At least the first `wanted` matches, or all that there are. None when they are too scarce."""
+    holds = Exists(_holding(query).filter(conversation=OuterRef("pk")))
+    found: list[UUID] = []
+    for read in count(STEP, STEP):
+        step = Conversation.objects.filter(pk__in=conversations.values("pk")[read - STEP : read])
+        rows = list(step.annotate(holds=holds).values_list("pk", "holds"))
+        found += [pk for pk, is_match in rows if is_match]
+        if len(found) >= wanted or len(rows) < STEP:
+            return found
+        if len(found) < read * SCARCE:
+            break
+    return None
+
+
+def _holding(query: str) -> QuerySet[SearchEntry]:
+    """Entries that hold `query`, found by reading them: no index serves this test."""
+    return SearchEntry.objects.filter(GreaterThan(StrIndex("text", Value(searchable(query))), 0))
+
+
+def _proposed_by_fts(query: str) -> QuerySet[SearchEntry]:
+    text = searchable(query)
+    trigrams = sorted({text[start : start + 3].replace('"', '""') for start in range(len(text) - 2)})
+    if not trigrams:
+        return _holding(query)
+    all_of_them = " AND ".join(f'"{trigram}"' for trigram in trigrams)
+    proposed = RawSQL("SELECT rowid FROM search_trigrams WHERE search_trigrams MATCH %s", [all_of_them])
+    return _holding(query).filter(pk__in=proposed)
+
+
+class _Any(Func):
+    function = "ANY"
+    output_field = UUIDField()

@@ -1,0 +1,132 @@
+"""The conversation list's filters. The lab chooses its conversations with the same ones."""
+
+from datetime import date, datetime, time
+from functools import partial
+from typing import Any
+
+import django_filters
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from conversations import search
+from conversations.models import Conversation, Exchange
+
+Conversations = QuerySet[Conversation]
+
+MAX_CHOICES = 40
+FLAGS = {
+    "forgot": ("Forgot a fact", Q(forgot=True)),
+    "near_window": ("Near the window", Q(near_window=True)),
+    "failed": ("Has failed calls", Q(failed_calls__gt=0)),
+    "unpriced": ("Has unpriced calls", Q(unpriced_calls__gt=0)),
+    "secret": ("Holds a secret", Q(has_secret=True)),
+}
+USUAL_STOPS = ["end_turn", "tool_use"]
+UNUSUAL_STOPS = ["max_tokens", "model_context_window_exceeded", "refusal", "pause_turn", "stop_sequence"]
+
+
+def values_in_use(column: str) -> list[tuple[str, str]]:
+    """Choices for a menu. Each is one hop in the column's index, where DISTINCT would read all of it."""
+    values = Conversation.objects.order_by(column).values_list(column, flat=True)
+    found = [""]
+    while len(found) <= MAX_CHOICES and (value := values.filter(**{f"{column}__gt": found[-1]}).first()):
+        found.append(value)
+    return [(value, value or "Any") for value in found]
+
+
+class Menu(forms.Select):
+    """Offers the values in use, and keeps showing one from the URL that is not among them."""
+
+    def __init__(self, column: str) -> None:
+        super().__init__()
+        self.offered = partial(values_in_use, column)
+
+    def optgroups(self, name: str, value: list[str], attrs: dict[str, Any] | None = None) -> Any:
+        self.choices = list(({chosen: chosen for chosen in value} | dict(self.offered())).items())
+        return super().optgroups(name, value, attrs)
+
+
+class DayFilter(django_filters.DateFilter):  # type: ignore[misc]
+    """Compares with an edge of the day, so that the column's index serves it."""
+
+    def __init__(self, edge: time, **kwargs: Any) -> None:
+        in_range = [MinValueValidator(date(1970, 1, 1)), MaxValueValidator(date(2999, 12, 31))]
+        super().__init__(widget=forms.DateInput({"type": "date"}), validators=in_range, **kwargs)
+        self.edge = edge
+
+    def filter(self, conversations: Conversations, day: date | None) -> Any:
+        moment = day and datetime.combine(day, self.edge, timezone.get_current_timezone())
+        return super().filter(conversations, moment)
+
+
+class ConversationFilter(django_filters.FilterSet):  # type: ignore[misc]
+    """`.qs` is every match. The list page takes `.unsearched`, and leaves `q` to `search.page`."""
+
+    q = django_filters.CharFilter(
+        label="Search",
+        method="holding",
+        max_length=search.MAX_QUERY_LENGTH,
+        widget=forms.SearchInput({"placeholder": "Any part of a message, title or id"}),
+    )
+    user = django_filters.CharFilter("user_id", label="User", widget=forms.TextInput({"placeholder": "Any"}))
+    app = django_filters.CharFilter(label="App", strip=False, widget=Menu("app"))
+    model = django_filters.CharFilter(label="Model", strip=False, widget=Menu("model"))
+    since = DayFilter(time.min, field_name="last_updated", lookup_expr="gte", label="Last active from")
+    until = DayFilter(time.max, field_name="last_updated", lookup_expr="lte", label="Last active to")
+    flag = django_filters.ChoiceFilter(
+        label="Flag",
+        method="flagged",
+        empty_label="Any",
+        choices=[(name, label) for name, (label, _) in FLAGS.items()],
+    )
+    stop = django_filters.ChoiceFilter(
+        label="Stop reason",
+        method="stopped_by",
+        empty_label="Any",
+        choices=[(reason, reason) for reason in UNUSUAL_STOPS + USUAL_STOPS],
+    )
+    slower = django_filters.NumberFilter(
+        label="A call slower than (s)", method="slower_than", min_value=0, max_value=86_400
+    )
+    archived = django_filters.ChoiceFilter(
+        label="Archived", method="by_archive", empty_label="Hide", choices=[("all", "Show"), ("only", "Only")]
+    )
+
+    class Meta:
+        model = Conversation
+        fields: list[str] = []
+
+    def __init__(self, data: Any = None, queryset: Conversations | None = None, **kwargs: Any) -> None:
+        super().__init__(data or {}, queryset, **kwargs)  # Always bound: no choice hides the archive too.
+
+    @property
+    def unsearched(self) -> Conversations:
+        return self.filter_queryset(self.queryset, skip="q")
+
+    def filter_queryset(self, queryset: Conversations, skip: str = "") -> Conversations:
+        if not self.is_valid():
+            return queryset.none()
+        for name, value in self.form.cleaned_data.items():
+            if name != skip:
+                queryset = self.filters[name].filter(queryset, value)
+        return queryset if self.form.cleaned_data["archived"] else queryset.filter(is_archived=False)
+
+    def holding(self, conversations: Conversations, name: str, query: str) -> Conversations:
+        return search.matching(conversations, query)
+
+    def flagged(self, conversations: Conversations, name: str, flag: str) -> Conversations:
+        return conversations.filter(FLAGS[flag][1])
+
+    def stopped_by(self, conversations: Conversations, name: str, reason: str) -> Conversations:
+        calls = Exchange.objects.filter(stop_reason=reason)
+        if reason in USUAL_STOPS:  # Most conversations have one, so asking each in turn ends soonest.
+            return conversations.filter(Exists(calls.filter(conversation=OuterRef("pk"))))
+        return conversations.filter(pk__in=calls.values("conversation"))
+
+    def slower_than(self, conversations: Conversations, name: str, seconds: float) -> Conversations:
+        return conversations.filter(slowest_ms__gt=int(seconds * 1000))
+
+    def by_archive(self, conversations: Conversations, name: str, choice: str) -> Conversations:
+        return conversations.filter(is_archived=True) if choice == "only" else conversations
