@@ -1,12 +1,35 @@
+"""The `ctxadmin` command: `manage.py` under another name."""
+
 import os
 import sys
 
-from django.core.management import execute_from_command_line
+from django.core.management import BaseCommand, ManagementUtility, get_commands
+from django.db import OperationalError
+
+from ctxadmin.operations import database
+from ctxkit.errors import Refused
+
+APPS_WITH_DATA = {"ctxadmin", "conversations", "costs", "django.contrib.auth"}
+
+
+class Utility(ManagementUtility):
+    def fetch_command(self, subcommand: str) -> BaseCommand:
+        """Create the tables on first use, so that `create_key` or an import may come before `serve`."""
+        command = super().fetch_command(subcommand)
+        wants_help = {"help", "--help", "-h"}.intersection(self.argv)
+        if get_commands()[subcommand] in APPS_WITH_DATA and not wants_help and database.is_blank():
+            database.migrate()
+        return command
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxadmin.settings")
-    execute_from_command_line(["ctxadmin", *sys.argv[1:]])
+    try:
+        Utility(["ctxadmin", *sys.argv[1:]]).execute()
+    except Refused as error:
+        sys.exit(str(error))
+    except OperationalError as error:
+        sys.exit(f"The database is unavailable: {error}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,14 @@
 import os
 
 from celery import Celery
+from celery.signals import setup_logging
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxadmin.settings")
 
 app = Celery("ctxadmin")
 app.config_from_object("django.conf:settings", namespace="CELERY")
+
+
+@setup_logging.connect
+def keep_django_logging(**arguments: object) -> None:
+    """With a receiver on this signal, Celery leaves the LOGGING setting in force."""

@@ -13,7 +13,15 @@ DATA_DIR = (
 )
 DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-BASE_URL: str = env.str("CTXADMIN_BASE_URL", "http://127.0.0.1:8000").rstrip("/")
+# `serve` notes its address here, so that links are right in mail that other commands cause.
+ADDRESS_FILE = DATA_DIR / "address"
+_served = ADDRESS_FILE.read_text() if ADDRESS_FILE.exists() else "http://127.0.0.1:8000"
+BASE_URL_IS_SET = bool(env.str("CTXADMIN_BASE_URL", ""))
+BASE_URL: str = (env.str("CTXADMIN_BASE_URL", "") or _served).rstrip("/")
+ADMIN_PASSWORD: str = env.str("CTXADMIN_ADMIN_PASSWORD", "")
+WEB_PROCESSES: int = env.int("CTXADMIN_WEB_PROCESSES", 1)
+WEB_THREADS: int = env.int("CTXADMIN_WEB_THREADS", 16)
+WORKER_THREADS: int = env.int("CTXADMIN_WORKER_THREADS", 4)
 TIME_ZONE: str = env.str("CTXADMIN_TIME_ZONE", "UTC")
 
 DEFAULT_FROM_EMAIL: str = env.str("CTXADMIN_FROM_EMAIL", f"ctxadmin@{urlsplit(BASE_URL).hostname}")

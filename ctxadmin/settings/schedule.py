@@ -1,5 +1,7 @@
 """Where the background work is defined, and what runs by the clock."""
 
+from datetime import UTC, datetime
+
 CELERY_IMPORTS = [
     "ctxkit.tasks",
     "costs.tasks",
@@ -18,8 +20,11 @@ _EVERY_SECONDS = {
     "conversations.summaries.tasks.calibrate_tokens": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
 }
+# Beat keeps no file that a crash could damage. Instead, everything is due when it starts.
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
 # A tick that nobody took is dropped, so that ticks don't pile up while the workers are down.
 CELERY_BEAT_SCHEDULE = {
-    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
+    task: {"task": task, "schedule": seconds, "last_run_at": _LONG_AGO, "options": {"expires": seconds}}
     for task, seconds in _EVERY_SECONDS.items()
 }

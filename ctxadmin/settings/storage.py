@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ctxadmin.settings.product import DATA_DIR, env
+from ctxadmin.settings.product import DATA_DIR, WEB_THREADS, WORKER_THREADS, env
 
 _database: dict[str, Any]
 if _url := env.str("DATABASE_URL", ""):
@@ -20,7 +20,13 @@ if _database["ENGINE"].endswith("sqlite3"):
     }
 else:
     _database["CONN_HEALTH_CHECKS"] = True
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 16, "timeout": 5}
+    _database.setdefault("OPTIONS", {})["pool"] = {
+        "min_size": 1,
+        "max_size": max(WEB_THREADS, 2 * WORKER_THREADS),  # A job's lease is renewed from a second thread.
+        "timeout": 5,
+        # Give up early, so that the next request tries afresh and need not wait out a long backoff.
+        "reconnect_timeout": 3,
+    }
 
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 from csp.constants import NONE, SELF
+from django.http.request import split_domain_port
 
-from ctxadmin.settings.product import BASE_URL, DATA_DIR, env
+from ctxadmin.settings.product import BASE_URL, BASE_URL_IS_SET, DATA_DIR, env
 
 django_stubs_ext.monkeypatch()
 
@@ -28,7 +29,10 @@ def _saved_secret() -> str:
 
 DEBUG: bool = env.bool("CTXADMIN_DEBUG", False)
 SECRET_KEY: str = env.str("CTXADMIN_SECRET_KEY", "") or _saved_secret()
-ALLOWED_HOSTS = [urlsplit(BASE_URL).hostname or "", "127.0.0.1", "localhost", "[::1]"]
+_LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
+_host, _ = split_domain_port(urlsplit(BASE_URL).netloc)
+# Serving the network without a stated address, we cannot know the names that lead here.
+ALLOWED_HOSTS = [_host, *_LOOPBACK] if BASE_URL_IS_SET or _host in _LOOPBACK else ["*"]
 CSRF_TRUSTED_ORIGINS = [BASE_URL]
 
 INSTALLED_APPS = [

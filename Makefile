@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or newer. Everything else goes into .venv.
+PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14 python; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test test-postgres lint constraints
+
+# Serve the demo. For another port: make run PORT=8001
+run: .venv/has-product
+	@$(BIN)/ctxadmin serve --demo $(if $(PORT),--port $(PORT))
+
+# For some of the tests: make test ARGS="-k budget"
+test: .venv/has-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# The same, on a PostgreSQL server that is started for the run.
+test-postgres: .venv/has-test
+	$(BIN)/python -m tests.support.postgres $(MAKE) test
+
+lint: .venv/has-test .venv/has-lint .venv/has-semantic
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/ctxadmin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+# Pin the newest versions that pyproject.toml allows.
+constraints: $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+$(BIN)/python:
+	$(if $(PYTHON),,$(error ctxadmin needs Python 3.11 or newer. Name one with PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+
+.venv/has-product: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a minute or two the first time."
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-%: .venv/has-product
+	$(INSTALL) --editable '.[$*]'
+	@touch $@

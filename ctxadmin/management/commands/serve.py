@@ -1,0 +1,85 @@
+import os
+import sys
+from argparse import ArgumentParser
+from functools import partial
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, call_command
+
+from ctxadmin.access.accounts import FIRST_USERNAME, create_first_operator
+from ctxadmin.operations import database, processes
+from ctxadmin.operations.address import Address
+from ctxadmin.operations.supervisor import Supervisor, Target
+from ctxkit import jobs
+
+ROLES = ["web", "worker", "beat"]
+
+
+class Command(BaseCommand):
+    help = "Migrate, make the first operator, and run the web server and the background workers."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--demo", action="store_true", help="Add sample data, once.")
+        parser.add_argument("--host", default="127.0.0.1", help="Default: %(default)s.")
+        parser.add_argument("--port", default=8000, type=int, help="Default: %(default)s.")
+        parser.add_argument(
+            "--role",
+            action="append",
+            choices=ROLES,
+            dest="roles",
+            help="Run only this part. May be given more than once. Default: all three.",
+        )
+
+    def handle(self, *, demo: bool, host: str, port: int, roles: list[str] | None, **options: Any) -> None:
+        roles = roles or ROLES
+        address = Address(host, port)
+        if "web" in roles:
+            address = address.resolve_free()
+            self.adopt(address)
+        self.check()
+        database.migrate()
+        if demo:
+            call_command("load_demo", stdout=self.stdout)
+        greeting = (
+            self.sign_in(address) if "web" in roles else f"ctxadmin is running as {' and '.join(roles)}."
+        )
+        database.disconnect()
+        with Supervisor(_targets(roles, address)) as supervisor:
+            if "web" in roles:
+                supervisor.watch(until=address.is_listening)
+            self.stdout.write(greeting)
+            self.stdout.flush()
+            supervisor.watch()
+
+    def adopt(self, address: Address) -> None:
+        """Make this the address of links in mail, unless CTXADMIN_BASE_URL names one."""
+        if not settings.BASE_URL_IS_SET and address.url != settings.BASE_URL:
+            settings.ADDRESS_FILE.write_text(address.url)
+            # Other settings follow from it, and they have all been read by now.
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+    def sign_in(self, address: Address) -> str:
+        password = create_first_operator()
+        if password is None:
+            hint = f"Forgot the password? `ctxadmin changepassword {FIRST_USERNAME}` resets it."
+        elif settings.ADMIN_PASSWORD:
+            hint = "Password: as in CTXADMIN_ADMIN_PASSWORD"
+        else:
+            hint = f"Password: {password}\n  The password is shown only this once."
+        proxied = "" if address.url == settings.BASE_URL else f" (listening on {address.url})"
+        return (
+            f"\nctxadmin is running at {settings.BASE_URL}{proxied}\n\n"
+            f"  Username: {FIRST_USERNAME}\n  {hint}\n\n"
+            f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it."
+        )
+
+
+def _targets(roles: list[str], address: Address) -> dict[str, Target]:
+    by_role: dict[str, dict[str, Target]] = {
+        "web": {"web": partial(processes.web, address.host, address.port)},
+        "worker": {f"{queue} worker": partial(processes.worker, queue) for queue in (jobs.QUICK, jobs.SLOW)},
+        "beat": {"beat": processes.beat},
+    }
+    return {name: target for role in roles for name, target in by_role[role].items()}

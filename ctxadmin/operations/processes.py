@@ -1,0 +1,56 @@
+"""What each of `serve`'s processes runs. On macOS a child imports this before Django is set up."""
+
+import os
+
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.wsgi import get_wsgi_application
+from granian.constants import Interfaces
+from granian.log import LogLevels
+from granian.server import Server
+
+from ctxadmin.celery import app
+from ctxadmin.operations.supervisor import GRACE_SECONDS, stop_with_parent
+
+
+def web(host: str, port: int) -> None:
+    server = Server(
+        "ctxadmin",
+        address=host,
+        port=port,
+        interface=Interfaces.WSGI,
+        workers=settings.WEB_PROCESSES,
+        blocking_threads=settings.WEB_THREADS,
+        websockets=False,
+        respawn_failed_workers=True,
+        respawn_interval=0,
+        workers_kill_timeout=GRACE_SECONDS - 1,
+        log_level=LogLevels.error,
+    )
+    server.serve(target_loader=_application, wrap_loader=False)
+
+
+def _application() -> WSGIHandler:
+    stop_with_parent()
+    return get_wsgi_application()
+
+
+def worker(queue: str) -> None:
+    """One queue a process, so that a slow model call never holds up an alert."""
+    app.start(
+        [
+            "--quiet",
+            "worker",
+            f"--queues={queue}",
+            f"--hostname={queue}-{os.getpid()}@%h",
+            "--pool=threads",
+            f"--concurrency={settings.WORKER_THREADS}",
+            "--without-gossip",
+            "--without-mingle",
+            "--without-heartbeat",
+        ]
+    )
+
+
+def beat() -> None:
+    app.start(["--quiet", "beat"])

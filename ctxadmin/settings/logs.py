@@ -1,0 +1,18 @@
+"""Logs go to standard error, for a terminal or a service manager to keep."""
+
+from ctxadmin.settings.product import env
+
+_level = env.str("CTXADMIN_LOG_LEVEL", "WARNING").upper()
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": _level},
+    "loggers": {
+        "django": {"level": _level},
+        # A 4xx is the client's to see; here it would only bury our own faults.
+        "django.request": {"level": "ERROR" if _level == "WARNING" else _level},
+    },
+}
