@@ -7,14 +7,16 @@ as soon as matches prove scarce.
 
 from collections.abc import Iterable
 from itertools import count
+from typing import Any
 from uuid import UUID
 
-from django.contrib.postgres.expressions import ArraySubquery
 from django.db import connection
-from django.db.models import Exists, Func, Min, OuterRef, QuerySet, UUIDField, Value
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import BooleanField, Exists, F, Func, Min, OuterRef, QuerySet, Subquery, Value
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import StrIndex
 from django.db.models.lookups import GreaterThan
+from django.db.models.sql.compiler import SQLCompiler
 
 from conversations.models import Conversation, Message, SearchEntry
 from conversations.search.folding import searchable
@@ -25,14 +27,24 @@ STEP = 100
 SCARCE = 0.04
 
 
+class Among(Func):
+    """`IN (subquery)`, with the subquery run first. PostgreSQL may else bet on early matches, and lose."""
+
+    template = "%(expressions)s"
+    arg_joiner = " IN "
+    output_field = BooleanField()
+
+    def as_postgresql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> tuple[str, Any]:
+        return self.as_sql(compiler, connection, template="%(expressions)s)", arg_joiner=" = ANY(ARRAY")
+
+
 def matching(conversations: QuerySet[Conversation], query: str) -> QuerySet[Conversation]:
     """All of `conversations` that hold `query` in a message, the title, the user id or the session id."""
     if connection.vendor == "sqlite":
-        return conversations.filter(pk__in=_proposed_by_fts(query).values("conversation"))
-    entries = SearchEntry.objects.filter(text__contains=searchable(query))
-    # Given IN, PostgreSQL may bet on early matches and read every conversation. An array it builds first.
-    found = ArraySubquery(entries.values("conversation"))
-    return conversations.filter(pk__exact=_Any(found))
+        entries = _proposed_by_fts(query)
+    else:
+        entries = SearchEntry.objects.filter(text__contains=searchable(query))
+    return conversations.filter(Among(F("pk"), Subquery(entries.values("conversation"))))
 
 
 def page(
@@ -89,8 +101,3 @@ def _proposed_by_fts(query: str) -> QuerySet[SearchEntry]:
     all_of_them = " AND ".join(f'"{trigram}"' for trigram in trigrams)
     proposed = RawSQL("SELECT rowid FROM search_trigrams WHERE search_trigrams MATCH %s", [all_of_them])
     return _holding(query).filter(pk__in=proposed)
-
-
-class _Any(Func):
-    function = "ANY"
-    output_field = UUIDField()
