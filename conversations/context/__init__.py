@@ -1,19 +1,48 @@
 """What the model sees: strategies, token counts, key facts and valid requests. No Django, and no I/O."""
 
 from conversations.context.blocks import Block, Content, starts_turn, text_of
-from conversations.context.secrets import has_secret, mask
+from conversations.context.building import Context, Fate, build
+from conversations.context.extractive import summarise
+from conversations.context.facts import KeyFact, key_facts
+from conversations.context.history import Entry, History
+from conversations.context.masking import masked_text
+from conversations.context.pacing import roll_due, summary_reach, summary_tokens
+from conversations.context.secrets import MASK, has_secret, mask
+from conversations.context.source import Settings, Source, StoredMemory, StoredSummary
+from conversations.context.strategies import STRATEGIES
 from conversations.context.tokens import count_content, count_text, count_tools, default_factor, family
+from conversations.context.words import sentences, terms
 
 __all__ = [
+    "MASK",
+    "STRATEGIES",
     "Block",
     "Content",
+    "Context",
+    "Entry",
+    "Fate",
+    "History",
+    "KeyFact",
+    "Settings",
+    "Source",
+    "StoredMemory",
+    "StoredSummary",
+    "build",
     "count_content",
     "count_text",
     "count_tools",
     "default_factor",
     "family",
     "has_secret",
+    "key_facts",
     "mask",
+    "masked_text",
+    "roll_due",
+    "sentences",
     "starts_turn",
+    "summarise",
+    "summary_reach",
+    "summary_tokens",
+    "terms",
     "text_of",
 ]

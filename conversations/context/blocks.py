@@ -33,6 +33,14 @@ def is_result(block: Block) -> bool:
     return kind_of(block).endswith("tool_result")
 
 
+def is_signed_compaction(block: Block) -> bool:
+    return kind_of(block) == "compaction" and bool(block.get("signature"))
+
+
+def without_thinking(content: Content) -> Content:
+    return content if isinstance(content, str) else [b for b in content if kind_of(b) not in THINKING]
+
+
 def starts_turn(role: str, content: Content) -> bool:
     """A turn starts at a user message that is not a tool result."""
     return role == "user" and not any(kind_of(block) == "tool_result" for block in blocks_of(content))

@@ -78,6 +78,12 @@ def default_factor(model: str) -> float:
     return 1.4 if parts and parts[1:] >= (4, 7) else 1.1
 
 
+def binds_thinking(model: str) -> bool:
+    """Whether the model refuses a thinking block once anything before it has changed."""
+    parts = _line_and_version(model)
+    return parts is not None and parts[1:] >= ((5, 1) if parts[0] in ("fable", "mythos") else (5, 5))
+
+
 def _line_and_version(model: str) -> tuple[str, int, int] | None:
     if match := _VERSION_FIRST.search(model.lower()):
         major, minor, line = match.groups("0")

@@ -1,0 +1,122 @@
+"""Building a context: the one function behind the preview, the API, the assistant and the lab."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from conversations.context.blocks import Content
+from conversations.context.history import Entry
+from conversations.context.plan import Plan
+from conversations.context.rendering import Request, render
+from conversations.context.scene import Scene
+from conversations.context.source import Settings, Source
+from conversations.context.strategies import STRATEGIES
+from conversations.context.tokens import binds_thinking
+
+Fate = Literal["sent", "shortened", "summarised", "recalled", "dropped"]
+
+_DROP_STALE_THINKING = {
+    "extra_headers": {"anthropic-beta": "thinking-binding-controls-2026-08-01"},
+    "extra_body": {
+        "thinking": {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+    },
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    scene: Scene
+    plan: Plan
+    upto: int
+    unbinds_thinking: bool = False
+
+    @property
+    def settings(self) -> Settings:
+        """With the strategy's defaults filled in."""
+        return self.scene.settings
+
+    @cached_property
+    def tokens(self) -> int:
+        """An estimate of the prompt as the model counts it."""
+        return self.tokens_upto(self.scene.length, with_aside=True)
+
+    @property
+    def over_budget(self) -> bool:
+        return self.settings.token_budget is not None and self.tokens > self.settings.token_budget
+
+    @property
+    def is_truncated(self) -> bool:
+        cut = self.plan.cut
+        return cut.start > 0 or self.scene.bulk(0, cut.whole_from) > 0
+
+    @cached_property
+    def keeps_thinking(self) -> bool:
+        """Earlier turns keep theirs only if nothing before it has changed, and there is room."""
+        scene, plan = self.scene, self.plan
+        changed = plan.cut.start > scene.first or scene.bulk(0, plan.cut.whole_from)
+        if changed or plan.record.tokens or plan.aside.tokens:
+            return False
+        return scene.everything <= scene.room or self.settings.strategy == "full"
+
+    @cached_property
+    def request(self) -> Request:
+        request = render(self.scene, self.plan, keep_thinking=self.keeps_thinking)
+        return request | _DROP_STALE_THINKING if self.unbinds_thinking else request
+
+    @cached_property
+    def fates(self) -> list[Fate]:
+        """One for each of the stored messages that the context was built from."""
+        scene, plan, cut = self.scene, self.plan, self.plan.cut
+        fates: list[Fate] = ["dropped"] * (self.upto + 1)
+        summarised = max(min(plan.record.summarised, cut.start), scene.first)
+        fates[:summarised] = ["summarised"] * summarised
+        for position in range(cut.start, scene.stored):
+            is_short = position < cut.whole_from and scene.bulk(position, position + 1)
+            fates[position] = "shortened" if is_short else "sent"
+        for position in plan.aside.quoted:
+            fates[position] = "recalled"
+        for position in [*plan.record.quoted, *self.kept_apart]:
+            fates[position] = "sent"
+        return fates[: self.upto]
+
+    @property
+    def kept_apart(self) -> list[int]:
+        """The messages that are sent as they are, though they come before the cut."""
+        compaction = [] if self.scene.compaction is None else [self.scene.compaction]
+        return compaction + ([self.scene.question] if self.plan.cut.with_question else [])
+
+    def tokens_upto(self, stop: int, *, with_aside: bool = False) -> int:
+        """Of the prompt as far as the message at `stop`, without it."""
+        scene, plan = self.scene, self.plan
+        size = scene.fixed + plan.record.tokens + scene.size(plan.cut, stop)
+        if self.keeps_thinking:
+            size += scene.thinking(plan.cut.start, min(scene.question, stop))
+        return math.ceil((size + (plan.aside.tokens if with_aside else 0)) * scene.source.factor)
+
+
+def build(
+    source: Source, settings: Settings, *, upto: int | None = None, message: Content | None = None
+) -> Context:
+    """The context for `message`, after the first `upto` stored messages. Without it, for the last user message."""
+    entries = source.history.entries
+    upto = stored = len(entries) if upto is None else min(upto, len(entries))
+    while message is None and stored and entries[stored - 1].role != "user":
+        stored -= 1
+    settings = with_defaults(settings)
+    scene = Scene(source, settings, stored, None if message is None else Entry.of("user", message))
+    plan = STRATEGIES[settings.strategy].plan
+    if not scene.thinking(scene.question, scene.length):
+        return Context(scene, plan(scene), upto)
+
+    # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
+    as_it_began = Context(scene, plan(Scene(source, settings, scene.question + 1)), upto)
+    if not as_it_began.over_budget or as_it_began.plan == plan(scene):
+        return as_it_began
+    return Context(scene, plan(scene), upto, unbinds_thinking=binds_thinking(source.model))
+
+
+def with_defaults(settings: Settings) -> Settings:
+    strategy = STRATEGIES[settings.strategy]
+    turns = settings.max_turns or (None if settings.max_messages else strategy.max_turns)
+    return replace(settings, token_budget=settings.token_budget or strategy.token_budget, max_turns=turns)

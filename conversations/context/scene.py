@@ -1,0 +1,125 @@
+"""A history as it stood when one call was to be made. Sizes here are tiktoken's, before the model's factor."""
+
+import math
+from bisect import bisect_left
+from typing import NamedTuple
+
+from conversations.context.history import Entry
+from conversations.context.source import Settings, Source, StoredMemory, StoredSummary
+from conversations.context.validity import OPENER_TOKENS
+
+UNLIMITED = 10**12
+
+
+class Cut(NamedTuple):
+    """The run of recent messages that a request holds."""
+
+    start: int
+    whole_from: int = 0  # Bulky tool results before this position are shortened.
+    with_question: bool = False  # A cut inside the current turn may still keep the message that began it.
+
+
+class Scene:
+    def __init__(self, source: Source, settings: Settings, stored: int, message: Entry | None = None) -> None:
+        self.source, self.settings, self.history = source, settings, source.history
+        self.stored, self.message = stored, message
+        self.length = stored + (message is not None)
+        self._message_weight = (
+            message.weight_after(self.entry(stored - 1) if stored else None) if message else 0
+        )
+        self._stored_turns = bisect_left(self.history.turn_starts, stored)
+        self.turns = self._stored_turns + bool(message and message.starts_turn)
+        self.question = self.turn_start(1)
+        self.floor = self._floor()
+        self.compaction, self.first = self._compacted()
+        self.question = max(self.question, self.first)
+
+    @property
+    def room(self) -> int:
+        """What the budget leaves for messages and for the record of older ones."""
+        budget = self.settings.token_budget
+        return UNLIMITED if budget is None else math.floor(budget / self.source.factor - 1e-6) - self.fixed
+
+    @property
+    def fixed(self) -> int:
+        compaction = 0 if self.compaction is None else self.weight(self.compaction, self.compaction + 1)
+        return self.source.head_tokens + compaction
+
+    @property
+    def everything(self) -> int:
+        """The size of all the messages, with nothing taken out."""
+        return self.weight(self.first, self.length) + self.opener_size(Cut(self.first))
+
+    @property
+    def summary(self) -> StoredSummary | None:
+        """The newest that knows nothing from after this turn."""
+        return next((each for each in reversed(self.source.summaries) if each.covers <= self.stored), None)
+
+    @property
+    def memory(self) -> list[StoredMemory]:
+        return [
+            item for item in self.source.memory if item.position < self.stored <= (item.ended_at or UNLIMITED)
+        ]
+
+    def entry(self, position: int) -> Entry:
+        return self.message if self.message and position == self.stored else self.history.entries[position]
+
+    def turn_start(self, back: int) -> int:
+        """Where the last `back` turns begin, the current one included."""
+        index = self.turns - back
+        if index < 0:
+            return 0
+        return self.history.turn_starts[index] if index < self._stored_turns else self.stored
+
+    def turn_start_from(self, position: int) -> int | None:
+        back = self.turns - bisect_left(self.history.turn_starts, position, hi=self._stored_turns)
+        return self.turn_start(back) if back and self.turn_start(back) >= position else None
+
+    def turn_start_upto(self, position: int) -> int:
+        if position >= self.question:
+            return self.question
+        index = bisect_left(self.history.turn_starts, position + 1)
+        return max(self.history.turn_starts[index - 1] if index else 0, self.first)
+
+    def weight(self, start: int, stop: int) -> int:
+        return self._sum(self.history.totals, start, stop) + (
+            self._message_weight if start <= self.stored < stop else 0
+        )
+
+    def bulk(self, start: int, stop: int) -> int:
+        return self._sum(self.history.bulk, start, stop)
+
+    def thinking(self, start: int, stop: int) -> int:
+        return self._sum(self.history.thinking, start, stop)
+
+    def size(self, cut: Cut, stop: int | None = None) -> int:
+        """Of the messages that a cut keeps, up to `stop`, once earlier turns have lost their thinking."""
+        stop = self.length if stop is None else stop
+        saved = self.thinking(cut.start, min(self.question, stop)) + self.bulk(
+            cut.start, min(cut.whole_from, stop)
+        )
+        return self.opener_size(cut) + self.weight(cut.start, stop) - saved
+
+    def opener_size(self, cut: Cut) -> int:
+        """A request must begin with the user."""
+        if cut.with_question:
+            return self.weight(self.question, self.question + 1)
+        return 0 if cut.start < self.length and self.entry(cut.start).starts_turn else OPENER_TOKENS
+
+    def _sum(self, totals: list[int], start: int, stop: int) -> int:
+        stop = min(stop, self.stored)
+        return totals[stop] - totals[start] if start < stop else 0
+
+    def _floor(self) -> int:
+        """The newest message is never cut, nor the tool call that it answers."""
+        newest = max(self.length - 1, 0)
+        replies = (at for at in range(newest, self.question - 1, -1) if self.entry(at).role == "assistant")
+        return next(replies, newest) if self.length else 0
+
+    def _compacted(self) -> tuple[int | None, int]:
+        """A signed compaction block stands for all before it: its position, and the first one left to cut."""
+        count = bisect_left(self.history.compactions, self.stored)
+        if not count:
+            return None, 0
+        position = self.history.compactions[count - 1]
+        return (position, position + 1) if position < self.floor else (None, self.floor)

@@ -1,0 +1,59 @@
+"""What a context is built from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from conversations.context.blocks import Block
+from conversations.context.history import History
+from conversations.context.tokens import count_text, count_tools, default_factor
+
+
+class StoredSummary(NamedTuple):
+    text: str
+    covers: int  # How many leading messages it stands for.
+
+
+class StoredMemory(NamedTuple):
+    kind: str
+    text: str
+    position: int
+    ended_at: int | None = None  # The message that corrected or settled it.
+
+
+@dataclass(frozen=True)
+class Source:
+    history: History
+    model: str
+    system_prompt: str = ""
+    tools: Sequence[Block] = ()
+    summaries: Sequence[StoredSummary] = ()  # Oldest first.
+    memory: Sequence[StoredMemory] = ()  # Oldest first.
+    facts: Sequence[str] = ()  # Added by operators.
+    token_factor: float | None = None
+    similarity: Callable[[str], Sequence[float]] | None = (
+        None  # A question's cosine with each message, or NaN.
+    )
+
+    @cached_property
+    def factor(self) -> float:
+        return self.token_factor or default_factor(self.model)
+
+    @cached_property
+    def head_tokens(self) -> int:
+        """The tools and the system prompt, before the model's factor."""
+        return count_tools(self.tools) + count_text(self.system_prompt)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A size that is None takes the strategy's default."""
+
+    strategy: str = "hybrid"
+    token_budget: int | None = None
+    max_turns: int | None = None
+    max_messages: int | None = None
+    cache: bool = False
+    placement: Literal["system", "messages"] = "system"
+    max_tokens: int = 1024

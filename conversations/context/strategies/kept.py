@@ -1,0 +1,80 @@
+"""What `hybrid` and `recall` both carry past a cut: pins, operators' facts, summary, memory and key facts."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from conversations.context.facts import STRONG, KeyFact, key_facts
+from conversations.context.record import FACTS, Record, frame_tokens, line_tokens, memory_line, quote
+from conversations.context.scene import Cut, Scene
+from conversations.context.source import StoredMemory, StoredSummary
+
+HEADING_TOKENS = 12
+MOST_MEMORY_ITEMS = 100
+
+
+@dataclass(frozen=True)
+class Kept:
+    pinned: Sequence[int]
+    facts: Sequence[str]
+    summary: StoredSummary | None
+    memory: Sequence[StoredMemory]
+
+    @classmethod
+    def of(cls, scene: Scene) -> Self:
+        pinned = scene.history.pinned[: bisect_left(scene.history.pinned, scene.stored)]
+        return cls(tuple(pinned), tuple(scene.source.facts), scene.summary, scene.memory[-MOST_MEMORY_ITEMS:])
+
+    def size(self, scene: Scene, cut: Cut | None = None) -> int:
+        """In steps, so that one more memory item seldom moves the cut."""
+        pinned = self.pinned if cut is None else _left_out(scene, cut, self.pinned)
+        lines = [*(quote(scene, at) for at in pinned), *self.facts, *map(memory_line, self.memory)]
+        if self.summary:
+            lines.append(self.summary.text)
+        if not lines:
+            return 0
+        step = max(scene.room // 20, 1)
+        return -(-(sum(map(line_tokens, lines)) + 2 * frame_tokens() + HEADING_TOKENS) // step) * step
+
+    def split_memory(self, scene: Scene, cut: Cut) -> tuple[list[StoredMemory], list[StoredMemory]]:
+        """For the record, and for the aside: a new item in the record would cost the whole cached prefix."""
+        edge = cut.start if scene.settings.cache else scene.stored
+        return [m for m in self.memory if m.position < edge], [m for m in self.memory if m.position >= edge]
+
+    def record(self, scene: Scene, cut: Cut, room: int, found: int, extracts: int) -> Record:
+        """At most `room` tokens. Key facts may take `found` of them, and extracts `extracts` of those."""
+        pinned, (memory, _) = _left_out(scene, cut, self.pinned), self.split_memory(scene, cut)
+        edge = min(max(cut.start, cut.whole_from), scene.stored)
+
+        def fill() -> Record:
+            ranked = _missing_facts(scene, cut, edge)
+            record = Record(room)
+            record.add_pinned(scene, pinned)
+            for fact in self.facts:
+                record.add(FACTS, fact)
+            spare = min(found, room // 3, sum(line_tokens(fact.text) for fact in ranked[:50]))
+            if self.summary:
+                record.add_summary(self.summary.text, self.summary.covers, spare)
+            record.add_memory(memory, spare)
+            record.room = min(room, record.tokens + found)
+            record.add_facts(fact for fact in ranked if fact.score >= STRONG)
+            record.add_extracts(
+                scene, min(cut.start, scene.stored), min(extracts, record.left(FACTS) * 3 // 4)
+            )
+            record.add_facts(fact for fact in ranked if fact.score < STRONG)
+            return record
+
+        key = cut, edge, scene.first, room, found, extracts, pinned, self.facts, self.summary, tuple(memory)
+        return scene.history.remember(key, fill)
+
+
+def _left_out(scene: Scene, cut: Cut, positions: Sequence[int]) -> tuple[int, ...]:
+    return tuple(at for at in positions if at < cut.start or (at < cut.whole_from and scene.bulk(at, at + 1)))
+
+
+def _missing_facts(scene: Scene, cut: Cut, edge: int) -> list[KeyFact]:
+    facts = key_facts(scene.history, edge)
+    return [
+        fact for fact in facts if fact.position < cut.start or scene.bulk(fact.position, fact.position + 1)
+    ]

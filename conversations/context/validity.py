@@ -1,0 +1,155 @@
+"""Mending any run of messages into one that the Messages API accepts. Sound messages pass unchanged."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count, groupby
+from typing import Any, NamedTuple
+
+from conversations.context.blocks import (
+    Block,
+    Content,
+    block_text,
+    blocks_of,
+    is_call,
+    is_result,
+    is_signed_compaction,
+    kind_of,
+    text_block,
+)
+
+# What mending may add, with an upper bound on the tokens of each.
+OPENER, OPENER_TOKENS = "(No earlier messages are shown.)", 11
+EMPTY, EMPTY_TOKENS = "(empty)", 3
+NO_RESULT, NO_RESULT_TOKENS = "No result was recorded.", 34
+
+_NOT_IN_AN_ID = re.compile(r"[^\w-]", re.ASCII)
+
+
+class Said(NamedTuple):
+    role: str
+    content: Content
+
+
+def mended(messages: Iterable[Said]) -> list[Said]:
+    """Stored cache markers are taken out too, since they were placed for another request."""
+    cleaned = [said for message in messages if (said := _cleaned(message))]
+    paired = list(_Pairing().mend(cleaned))
+    if not paired or not (
+        paired[0].role == "user" or any(map(is_signed_compaction, blocks_of(paired[0].content)))
+    ):
+        paired.insert(0, Said("user", OPENER))
+    return paired
+
+
+def unmarked(block: Block) -> Block:
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def _cleaned(message: Said) -> Said | None:
+    role, content = message
+    kept = (content if content.strip() else "") if isinstance(content, str) else _clean_blocks(content)
+    if kept:
+        return Said(role, kept)
+    return Said(role, EMPTY) if role == "user" else None
+
+
+def _clean_blocks(blocks: list[Any]) -> list[Block]:
+    kept = []
+    for block in blocks:
+        if not isinstance(block, dict) or (kind_of(block) == "text" and not block_text(block).strip()):
+            continue
+        kept.append(unmarked(block))
+        if kind_of(block) == "tool_result" and isinstance(block.get("content"), list):
+            kept[-1]["content"] = _clean_blocks(block["content"])
+    return kept
+
+
+class _Pairing:
+    """Pairs tool calls with their results by position, since agents reuse ids, and makes the ids unique."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+        self._waiting: list[tuple[str, Block]] = []  # Each unanswered call, after the id that it came with.
+
+    def mend(self, messages: list[Said]) -> Iterator[Said]:
+        runs = [list(run) for _, run in groupby(messages, lambda said: said.role == "assistant")]
+        paired = [self._replies(run) if run[0].role == "assistant" else self._answers(run) for run in runs]
+        # A server tool that has not answered by the last reply never will, and its call alone is refused.
+        abandoned = {id(call) for _, call in self._waiting}
+        for number, run in enumerate(paired):
+            for role, content in run:
+                if abandoned and number < len(paired) - 2 and isinstance(content, list):
+                    content = [block for block in content if id(block) not in abandoned]
+                if content:
+                    yield Said(role, content)
+
+    def _replies(self, run: list[Said]) -> list[Said]:
+        if any(kind_of(block) == "tool_use" for said in run[:-1] for block in blocks_of(said.content)):
+            run = [Said("assistant", [block for said in run for block in blocks_of(said.content)])]
+        return [
+            said if isinstance(said.content, str) else Said(said.role, self._calls(said.content))
+            for said in run
+        ]
+
+    def _calls(self, blocks: list[Block]) -> list[Block]:
+        mended = []
+        for block in blocks:
+            if is_call(block):
+                mended.append({**block, "id": self._unique(block.get("id"))})
+                self._waiting.append((str(block.get("id")), mended[-1]))
+            elif is_result(block):
+                answer = self._answer(block, by_server=True) if kind_of(block) != "tool_result" else None
+                mended += [answer] if answer else _as_words(block)
+            else:
+                mended.append(block)
+        return mended
+
+    def _answers(self, run: list[Said]) -> list[Said]:
+        """Results go first in the very next message, wherever in the run they were."""
+        results: list[Block] = []
+        rest = [Said(role, self._without_results(content, results)) for role, content in run]
+        for given_id, call in self._waiting.copy():
+            if kind_of(call) == "tool_use":
+                missing = {
+                    "type": "tool_result",
+                    "tool_use_id": given_id,
+                    "content": NO_RESULT,
+                    "is_error": True,
+                }
+                results.append(self._answer(missing, by_server=False) or missing)
+        if not results:
+            return rest
+        if run[0].role == "user" and any(map(is_result, blocks_of(run[0].content))):
+            return [Said("user", results + blocks_of(rest[0].content)), *rest[1:]]
+        return [Said("user", results), *rest]
+
+    def _without_results(self, content: Content, results: list[Block]) -> Content:
+        if isinstance(content, str):
+            return content
+        kept = []
+        for block in content:
+            if kind_of(block) == "tool_result" and (answer := self._answer(block, by_server=False)):
+                results.append(answer)
+            else:
+                kept += _as_words(block) if is_result(block) or is_call(block) else [block]
+        return kept
+
+    def _answer(self, result: Block, *, by_server: bool) -> Block | None:
+        for index, (given_id, call) in enumerate(self._waiting):
+            if given_id == str(result.get("tool_use_id")) and by_server == (kind_of(call) != "tool_use"):
+                del self._waiting[index]
+                return {**result, "tool_use_id": call["id"]}
+        return None
+
+    def _unique(self, given: object) -> str:
+        unique = wanted = _NOT_IN_AN_ID.sub("_", str(given or "call"))
+        numbers = count(2)
+        while unique in self._ids:
+            unique = f"{wanted}_{next(numbers)}"
+        self._ids.add(unique)
+        return unique
+
+
+def _as_words(block: Block) -> list[Block]:
+    """A call or a result that has no partner is still worth reading."""
+    return [text_block(f"[{kind_of(block).replace('_', ' ')}] {block_text(block)}")]
