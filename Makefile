@@ -23,7 +23,7 @@ lint: .venv/has-test .venv/has-lint .venv/has-semantic
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/ctxadmin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
 
 # Pin the newest versions that pyproject.toml allows.
 constraints: $(BIN)/python

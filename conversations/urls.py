@@ -7,5 +7,5 @@ urlpatterns = [
     path("", include("conversations.summaries.urls")),
     path("", include("conversations.lab.urls")),
     path("import/", include("conversations.ingest.urls")),
-    path("policies/", include("conversations.policies.urls")),
+    path("", include("conversations.policies.urls")),
 ]

@@ -3,6 +3,8 @@
 import os
 import sys
 
+import django
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, ManagementUtility, get_commands
 from django.db import OperationalError
 
@@ -25,8 +27,9 @@ class Utility(ManagementUtility):
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxadmin.settings")
     try:
+        django.setup()
         Utility(["ctxadmin", *sys.argv[1:]]).execute()
-    except Refused as error:
+    except (Refused, ImproperlyConfigured) as error:
         sys.exit(str(error))
     except OperationalError as error:
         sys.exit(f"The database is unavailable: {error}")

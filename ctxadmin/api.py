@@ -6,20 +6,14 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from ninja import NinjaAPI
-from ninja.errors import HttpError
+from ninja.errors import AuthenticationError, HttpError
 from ninja.parser import Parser
-from ninja.security import HttpBearer
 
 from conversations.api import calls, chat, context, conversations, replay, summaries, traces
 from costs import api as costs
-from ctxadmin.models import ApiKey
+from ctxadmin.access.keys import KeyAuth
 from ctxkit import door
 from ctxkit.errors import Refused
-
-
-class KeyAuth(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> ApiKey | None:
-        return ApiKey.objects.filter(digest=ApiKey.hash(token)).first()
 
 
 class DoorParser(Parser):
@@ -44,6 +38,14 @@ api.add_router("/v1", traces.router)
 @api.exception_handler(Refused)
 def refused(request: HttpRequest, error: Refused) -> HttpResponse:
     return api.create_response(request, {"detail": str(error)}, status=error.status)
+
+
+@api.exception_handler(AuthenticationError)
+def no_key(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    advice = "Send an API key as `Authorization: Bearer KEY`. `ctxadmin create_key NAME` makes one."
+    response = refused(request, Refused(advice, status=401))
+    response["WWW-Authenticate"] = "Bearer"
+    return response
 
 
 @api.exception_handler(HttpError)

@@ -1,11 +1,14 @@
 import os
+import sys
 
 from celery import Celery
 from celery.signals import setup_logging
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxadmin.settings")
 
+_import_path = sys.path.copy()
 app = Celery("ctxadmin")
+sys.path[:] = _import_path  # Celery puts the working folder first, where any email.py would hide Python's.
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 

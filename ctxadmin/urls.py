@@ -1,9 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from ctxadmin import overview
+from ctxadmin import errors, overview
 
 urlpatterns = [
+    path("", include("ctxadmin.api")),  # First, since nearly all requests are for it.
     path("", overview.index, name="overview"),
     path("", include("ctxadmin.access.urls")),
     path("", include("ctxadmin.operations.urls")),
@@ -13,5 +14,9 @@ urlpatterns = [
     path("costs/", include("costs.urls")),
     path("jobs/", include("ctxkit.urls")),
     path("admin/", admin.site.urls),
-    path("", include("ctxadmin.api")),
 ]
+
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -16,6 +16,10 @@ def exact(nanos: int) -> str:
     return f"{to_dollars(nanos).normalize():f}"
 
 
+def exact_or_none(nanos: int | None) -> str | None:
+    return None if nanos is None else exact(nanos)
+
+
 def display(nanos: int) -> str:
     """Dollars for reading. Small amounts keep two significant digits: $0.0042, never <$0.01."""
     dollars = abs(to_dollars(nanos))

@@ -1,3 +1,80 @@
-from ninja import Router
+"""Routes that record model calls and read them back."""
 
-router = Router()
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Body, Field, Query, Router, Schema
+
+from conversations.ingest.calls import record_calls
+from conversations.ingest.records import CallIn
+from conversations.models import Conversation, Exchange
+from ctxkit import money
+from ctxkit.paging import PageOut, PageQuery, page_of
+
+router = Router(tags=["Calls"])
+
+
+class CallOut(Schema):
+    cost_usd: str | None = Field(description="Null when the model has no price. A failed call costs 0.")
+    duplicate: bool
+    conversation_id: UUID | None
+
+
+class ExchangeOut(Schema):
+    id: int
+    created_at: datetime
+    model: str
+    position: int | None = Field(description="Of the request's newest message.")
+    reply_id: UUID | None
+    dropped: list[int] = Field(description="The positions of earlier messages that its request lacked.")
+    stop_reason: str | None
+    latency_ms: int | None
+    error: Any
+    cost_usd: str | None
+    forgot: str | None = Field(description="A dropped fact that the bot or the user missed in this call.")
+
+
+@router.post("/calls", response=CallOut)
+def record_call(request: HttpRequest, call: Body[CallIn]) -> CallOut:
+    """Record one call. Sending it again changes nothing."""
+    [recorded] = record_calls([call])
+    charge, conversation = recorded.charge, recorded.conversation
+    return CallOut(
+        cost_usd=money.exact_or_none(charge.cost_nanos if charge else 0),
+        duplicate=recorded.duplicate,
+        conversation_id=conversation.pk if conversation else charge and charge.conversation_id,
+    )
+
+
+@router.get("/conversations/{id}/exchanges", response=PageOut[ExchangeOut])
+def list_exchanges(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> dict[str, object]:
+    """Calls in the order in which they were made."""
+    conversation = get_object_or_404(Conversation, pk=id)
+    serials = list(conversation.messages.current().values_list("serial", flat=True))
+    page = page_of(conversation.exchanges.placed().in_order().select_related("charge"), query.cursor, query.limit)
+    return {"items": [_described(exchange, serials) for exchange in page.items], "next": page.next}
+
+
+@router.get("/conversations/{id}/exchanges/{int:exchange_id}/request", response=dict[str, Any])
+def get_request(request: HttpRequest, id: UUID, exchange_id: int) -> dict[str, Any]:
+    """What the call really sent."""
+    return get_object_or_404(Exchange, conversation=id, pk=exchange_id).request()
+
+
+def _described(exchange: Exchange, serials: list[int]) -> ExchangeOut:
+    return ExchangeOut(
+        id=exchange.pk,
+        created_at=exchange.created_at,
+        model=exchange.model,
+        position=exchange.position,
+        reply_id=exchange.reply_id,
+        dropped=exchange.dropped(serials),
+        stop_reason=exchange.stop_reason or None,
+        latency_ms=exchange.latency_ms,
+        error=exchange.error,
+        cost_usd=money.exact_or_none(exchange.charge.cost_nanos if exchange.charge else None),
+        forgot=exchange.forgot or None,
+    )

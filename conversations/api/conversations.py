@@ -1,4 +1,4 @@
-"""Routes that read conversations and their messages."""
+"""Routes for conversations and their messages."""
 
 from datetime import datetime
 from typing import Any
@@ -6,10 +6,12 @@ from uuid import UUID
 
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Query, Router, Schema
+from ninja import Body, Field, Query, Router, Schema, Status
 from pydantic import field_validator
 
 from conversations import search
+from conversations.ingest import writer
+from conversations.ingest.records import ConversationIn, MessagesIn
 from conversations.models import Conversation, Message
 from conversations.models.conversation import NEWEST_FIRST
 from ctxkit import door, money
@@ -59,7 +61,7 @@ class ConversationOut(Schema):
 
     @staticmethod
     def resolve_cost_usd(conversation: Conversation) -> str | None:
-        return None if conversation.cost_nanos is None else money.exact(conversation.cost_nanos)
+        return money.exact_or_none(conversation.cost_nanos)
 
 
 class ConversationDetail(ConversationOut):
@@ -87,6 +89,28 @@ class MessageOut(Schema):
     @staticmethod
     def resolve_model(message: Message) -> str | None:
         return message.model_used or None
+
+
+class AppendedOut(Schema):
+    added: int
+    message_count: int
+
+
+@router.post("/conversations", response={200: ConversationOut, 201: ConversationOut})
+def save_conversation(request: HttpRequest, record: Body[ConversationIn]) -> Status[ConversationOut]:
+    """Start a conversation (201), or bring the one with that `user_id` and `session_id` up to date (200)."""
+    saved = writer.save_conversation(record, recognise=False)
+    described = ConversationOut.from_orm(saved.conversation)
+    if not saved.created and not request.auth.may_read:  # type: ignore[attr-defined]
+        described.title, described.metadata = record.title, record.metadata
+    return Status(201 if saved.created else 200, described)
+
+
+@router.post("/conversations/{id}/messages", response={201: AppendedOut})
+def append_messages(request: HttpRequest, id: UUID, record: Body[MessagesIn]) -> Status[AppendedOut]:
+    """Add messages at the end."""
+    saved = writer.append(id, record.messages)
+    return Status(201, AppendedOut(added=saved.added, message_count=saved.conversation.message_count))
 
 
 @router.get("/conversations", response=PageOut[ConversationOut])

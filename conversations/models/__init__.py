@@ -1,10 +1,16 @@
-from conversations.models.conversation import *  # noqa: F403
-from conversations.models.exchange import *  # noqa: F403
-from conversations.models.imports import *  # noqa: F403
-from conversations.models.lab import *  # noqa: F403
-from conversations.models.learnt import *  # noqa: F403
-from conversations.models.memory import *  # noqa: F403
-from conversations.models.message import *  # noqa: F403
-from conversations.models.policy import *  # noqa: F403
-from conversations.models.search import *  # noqa: F403
-from conversations.models.summary import *  # noqa: F403
+from conversations.models.conversation import Conversation
+from conversations.models.exchange import Exchange, Fragment
+from conversations.models.imports import SyncSource, Upload, UploadChunk
+from conversations.models.lab import REPLAY_JOB, LabCandidate, LabReplay, LabResult, LabRun, Probe, ProbeAnswer
+from conversations.models.learnt import Embedding, TokenFactor
+from conversations.models.memory import Fact, MemoryItem
+from conversations.models.message import Message
+from conversations.models.policy import Policy
+from conversations.models.search import SearchEntry
+from conversations.models.summary import Bookmark, Summary
+
+__all__ = [
+    "REPLAY_JOB", "Bookmark", "Conversation", "Embedding", "Exchange", "Fact", "Fragment", "LabCandidate",
+    "LabReplay", "LabResult", "LabRun", "MemoryItem", "Message", "Policy", "Probe", "ProbeAnswer", "SearchEntry",
+    "Summary", "SyncSource", "TokenFactor", "Upload", "UploadChunk",
+]

@@ -1,7 +1,7 @@
 import uuid
 
 from django.db import models
-from django.db.models import Func, Q
+from django.db.models import F, Func, Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -37,11 +37,15 @@ class Conversation(models.Model):
     context_fetched_at = models.DateTimeField(
         null=True, editable=False, help_text="When a bot first fetched its context. Paid work waits for that."
     )
+    answering_until = models.DateTimeField(
+        null=True, editable=False, help_text="The built-in assistant's lease, which keeps its turns in order."
+    )
     revision = models.PositiveIntegerField(
         default=0, editable=False, help_text="Raised by any change to stored messages other than appending."
     )
 
     # Kept by the writer, so that the list page reads one table.
+    next_serial = models.PositiveIntegerField(default=0, editable=False)
     message_count = models.PositiveIntegerField(default=0, editable=False)
     token_count = models.PositiveBigIntegerField(default=0, editable=False)
     cost_nanos = models.BigIntegerField(
@@ -87,6 +91,10 @@ class Conversation(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("conversations:detail", args=[self.pk])
+
+    def revise(self) -> None:
+        """Note that stored messages have changed, so that no process uses its cached copy of them."""
+        Conversation.objects.filter(pk=self.pk).update(revision=F("revision") + 1)
 
     @property
     def effective_policy(self) -> Policy:

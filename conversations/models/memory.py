@@ -71,6 +71,10 @@ class MemoryItem(models.Model):
     def is_current(self) -> bool:
         return not self.is_deleted and self.ended_at is None
 
+    def by_kind(self) -> int:
+        """A sort key: the order in which the kinds are shown."""
+        return self.Kind.values.index(self.kind)
+
     def edit(self, *, kind: str, text: str, author: str) -> None:
         """An operator's word makes the item current, even if extraction ended it while they typed."""
         self.extracted_text = self.extracted_text or self.text

@@ -1,7 +1,7 @@
 import uuid
 from typing import Any, Self
 
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from ctxkit.fields import OrderedJSONField
@@ -24,6 +24,9 @@ class Message(models.Model):
         "conversations.Conversation", models.CASCADE, related_name="messages", db_index=False
     )
     position = models.PositiveIntegerField(help_text="From 0. This alone orders a conversation.")
+    serial = models.PositiveIntegerField(
+        default=0, editable=False, help_text="The order of arrival. Unlike the position, it never changes."
+    )
     turn = models.PositiveIntegerField(
         default=1, help_text="From 1. A turn starts at a user message that is not a tool result."
     )
@@ -39,18 +42,33 @@ class Message(models.Model):
     metadata = models.JSONField(default=dict, blank=True)
     pinned = models.BooleanField(default=False)
     superseded = models.BooleanField(default=False, help_text="A regenerated or edited message replaced it.")
+    digest = models.BigIntegerField(
+        default=0, editable=False, help_text="Of the role and content as they arrived, to know a repeat by."
+    )
+    after_gap = models.BooleanField(
+        default=False, editable=False, help_text="No request has shown what came just before it."
+    )
 
     objects = MessageQuerySet.as_manager()
 
     class Meta:
         db_table = "messages"
-        indexes = [models.Index(fields=["conversation", "position"], name="message_order")]
+        indexes = [
+            models.Index(fields=["conversation", "position"], name="message_order"),
+            models.Index(fields=["digest"], name="message_digest"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.role} message {self.position}"
 
     def get_absolute_url(self) -> str:
         return f"{self.conversation.get_absolute_url()}?at={self.position}#m{self.position}"
+
+    @transaction.atomic
+    def set_pinned(self, pinned: bool) -> None:
+        self.pinned = pinned
+        self.save(update_fields=["pinned"])
+        self.conversation.revise()
 
     @property
     def body(self) -> str | list[dict[str, Any]]:

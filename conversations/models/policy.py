@@ -1,6 +1,18 @@
+from typing import Literal, cast
+
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.db.models import Q
 from django.urls import reverse
+
+from conversations.context import STRATEGIES, Settings
+
+MAX_SETTING = 100_000_000
+IN_RANGE = [MinValueValidator(1), MaxValueValidator(MAX_SETTING)]
+
+
+def strategy_choices() -> list[tuple[str, str]]:
+    return [(name, name) for name in STRATEGIES]
 
 
 class PolicyManager(models.Manager["Policy"]):
@@ -17,12 +29,12 @@ class Policy(models.Model):
 
     name = models.CharField(max_length=100, unique=True)
     is_default = models.BooleanField(default=False, editable=False)
-    strategy = models.CharField(max_length=30, default="hybrid")
+    strategy = models.CharField(max_length=30, choices=strategy_choices, default="hybrid")
     token_budget = models.PositiveIntegerField(
-        null=True, blank=True, help_text="Empty: the strategy's default."
+        null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default."
     )
-    max_turns = models.PositiveIntegerField(null=True, blank=True, help_text="Empty: the strategy's default.")
-    max_messages = models.PositiveIntegerField(null=True, blank=True, help_text="In place of turns.")
+    max_turns = models.PositiveIntegerField(null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default.")
+    max_messages = models.PositiveIntegerField(null=True, blank=True, validators=IN_RANGE, help_text="In place of turns.")
     cache = models.BooleanField("add prompt cache markers", default=True)
     placement = models.CharField(
         "summary and memory go", max_length=10, choices=Placement, default=Placement.SYSTEM
@@ -30,10 +42,10 @@ class Policy(models.Model):
     summary_model = models.CharField(max_length=255, default="claude-haiku-4-5-20251001")
     summary_prompt = models.TextField(blank=True, help_text="Empty: the built-in prompt.")
     summarise_after_tokens = models.PositiveIntegerField(
-        null=True, blank=True, help_text="Tokens that no summary covers. Empty: when the budget is full."
+        null=True, blank=True, validators=IN_RANGE, help_text="Tokens that no summary covers. Empty: when the budget is full."
     )
     summarise_after_messages = models.PositiveIntegerField(
-        null=True, blank=True, help_text="Messages that no summary covers. Empty: tokens alone decide."
+        null=True, blank=True, validators=IN_RANGE, help_text="Messages that no summary covers. Empty: tokens alone decide."
     )
     always_summarise = models.BooleanField(
         default=False, help_text="Also for conversations whose context no bot fetches. This costs money."
@@ -54,6 +66,16 @@ class Policy(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("policies:edit", args=[self.pk])
+
+    def settings(self) -> Settings:
+        return Settings(
+            strategy=self.strategy,
+            token_budget=self.token_budget,
+            max_turns=self.max_turns,
+            max_messages=self.max_messages,
+            cache=self.cache,
+            placement=cast(Literal["system", "messages"], self.placement),
+        )
 
     @transaction.atomic
     def make_default(self) -> None:

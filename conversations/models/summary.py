@@ -53,6 +53,10 @@ class Summary(models.Model):
         return reverse("summaries:version", args=[self.conversation_id, self.version])
 
     @property
+    def is_edit(self) -> bool:
+        return self.source == self.Source.OPERATOR
+
+    @property
     def covers(self) -> int:
         """How many messages it stands for: 0 once the last of them has been replaced or deleted."""
         last = self.covers_up_to_message

@@ -20,8 +20,9 @@ def marked(text: str, query: str) -> SafeString:
     """`text` as HTML, with each match in a <mark>."""
     html, done = [], 0
     for start, end in islice(spans(text, query), MAX_MARKS if query else 0):
-        html += [escape(text[done:start]), f"<mark>{escape(text[max(start, done) : end])}</mark>"]
-        done = end
+        if start >= done:  # Both halves of "ss" are the one letter ß.
+            html += [escape(text[done:start]), f"<mark>{escape(text[start:end])}</mark>"]
+            done = end
     return SafeString("".join([*html, escape(text[done:])]))
 
 

@@ -1,0 +1,1 @@
+"""Summaries and structured memory: what stands in for the messages that a context leaves out."""

@@ -1,4 +1,24 @@
-from django.urls import URLPattern
+from django.urls import include, path
+
+from conversations.summaries.views import bulk, memory, summary
 
 app_name = "summaries"
-urlpatterns: list[URLPattern] = []
+
+_of_conversation = [
+    path("summary/", summary.index, name="index"),
+    path("summary/edit/", summary.edit, name="edit"),
+    path("summary/roll/", summary.roll, name="roll"),
+    path("summary/<int:version>/", summary.version, name="version"),
+    path("summary/<int:version>/restore/", summary.restore, name="restore"),
+    path("memory/extract/", memory.extract, name="extract"),
+    path("memory/<int:item>/", memory.edit, name="edit_item"),
+    path("memory/<int:item>/delete/", memory.delete, name="delete_item"),
+    path("facts/", memory.add_fact, name="add_fact"),
+    path("facts/<int:fact>/delete/", memory.delete_fact, name="delete_fact"),
+]
+urlpatterns = [
+    path("conversations/<uuid:pk>/", include(_of_conversation)),
+    path("summaries/estimate/", bulk.estimate, name="bulk"),
+    path("summaries/start/", bulk.start, name="start"),
+    path("summaries/progress/", bulk.progress, name="progress"),
+]

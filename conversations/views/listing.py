@@ -18,6 +18,7 @@ from conversations.models import Conversation, Message
 from conversations.models.conversation import COST_RANK
 from conversations.search.excerpts import excerpt, marked
 from conversations.views.filters import ConversationFilter, Conversations
+from conversations.views.forms import ArchiveForm
 from ctxkit.errors import Refused
 from ctxkit.paging import Page
 
@@ -62,13 +63,6 @@ class Row:
             return excerpt(self.match.content, self.query)
         session = marked(f"Session {self.conversation.session_id or ''}", self.query)
         return session if "<mark>" in session else ""
-
-
-class ArchiveForm(forms.Form):
-    ids = forms.ModelMultipleChoiceField(
-        Conversation.objects.all(), error_messages={"required": "Select at least one conversation."}
-    )
-    restore = forms.BooleanField(required=False)
 
 
 @permission_required("conversations.view_conversation", raise_exception=True)

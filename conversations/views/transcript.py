@@ -1,16 +1,55 @@
 """The transcript page."""
 
+from bisect import bisect_left, bisect_right
 from uuid import UUID
 
 from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 
+from conversations import search
 from conversations.models import Conversation
+from conversations.views.forms import PlaceForm
+from conversations.views.growth import Growth
+from conversations.views.pages import TranscriptPage
+from conversations.views.parts import as_text
+
+
+class Matches:
+    """The messages that hold what is being looked for, and the ones either side of the reader's place."""
+
+    def __init__(self, conversation: Conversation, query: str, at: int | None) -> None:
+        found = search.messages_with(conversation, query).values_list("position", flat=True)
+        self.positions = sorted(set(found)) if query else []
+        self.at = at
+        before = self.positions[: bisect_left(self.positions, at or 0)]
+        after = self.positions[bisect_right(self.positions, at or 0) :]
+        self.previous = before[-1] if before else None
+        self.next = after[0] if after else None
+        self.number = len(before) + 1 if at in self.positions else None
 
 
 @permission_required("conversations.view_conversation", raise_exception=True)
 def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return render(
-        request, "conversations/frame.html", {"conversation": get_object_or_404(Conversation, pk=pk)}
-    )
+    conversation = get_object_or_404(Conversation, pk=pk)
+    place = PlaceForm(request.GET)
+    query, at = place.query, place.cleaned_data.get("at")
+    matches = Matches(conversation, query, at)
+    if turn := place.cleaned_data.get("turn"):
+        messages = conversation.messages.current()
+        return redirect(messages.filter(turn__gte=turn).first() or messages.last() or conversation)
+    if at is None and matches.positions:
+        return redirect(place_url(conversation, matches.positions[0], query))
+    context = {
+        "conversation": conversation,
+        "page": TranscriptPage(conversation, at or 0),
+        "growth": Growth(conversation),
+        "place": place,
+        "at": at,
+        "query": query,
+        "matches": matches,
+        "may_pin": request.user.has_perm("conversations.change_conversation"),
+        "tools": [(tool.get("name") or tool.get("type"), tool.get("description", "")) for tool in conversation.tools],
+        "metadata": conversation.metadata and as_text(conversation.metadata),
+    }
+    return render(request, "conversations/transcript.html", context)

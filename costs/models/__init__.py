@@ -1,3 +1,17 @@
+from costs.models.alert import Alert
+from costs.models.budget import Budget, ExcludedApp, Period
 from costs.models.charge import Charge, Purpose
+from costs.models.price import Price
+from costs.models.spend import DailySpend, DailyTotal
 
-__all__ = ["Charge", "Purpose"]
+__all__ = [
+    "Alert",
+    "Budget",
+    "Charge",
+    "DailySpend",
+    "DailyTotal",
+    "ExcludedApp",
+    "Period",
+    "Price",
+    "Purpose",
+]

@@ -1,7 +1,15 @@
 from django.contrib.auth import views as auth
 from django.urls import path
 
+from ctxadmin.access import views
+
 urlpatterns = [
     path("accounts/login/", auth.LoginView.as_view(), name="login"),
     path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
+    path("accounts/password/", views.change_password, name="password"),
+    path("people/", views.people, name="people"),
+    path("people/<int:pk>/", views.change_role, name="change_role"),
+    path("keys/", views.keys, name="keys"),
+    path("keys/new/", views.create_key, name="create_key"),
+    path("keys/<int:pk>/revoke/", views.revoke_key, name="revoke_key"),
 ]

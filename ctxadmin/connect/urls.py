@@ -1,4 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from ctxadmin.connect import views
 
 app_name = "connect"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", views.index, name="index"),
+    path("status/", views.status, name="status"),
+    path("status/<int:key_id>/<int:after>/", views.status, name="status"),
+]

@@ -1,0 +1,1 @@
+"""Sample data: about 200 invented conversations, played through the real writer."""

@@ -1,3 +1,5 @@
+from ctxadmin.models.audit import AuditEntry
+from ctxadmin.models.heartbeat import Heartbeat
 from ctxadmin.models.keys import ApiKey
 
-__all__ = ["ApiKey"]
+__all__ = ["ApiKey", "AuditEntry", "Heartbeat"]

@@ -1,5 +1,3 @@
-from django.urls import path
+from django.urls import URLPattern
 
-from ctxadmin.operations import views
-
-urlpatterns = [path("healthz", views.healthz, name="healthz")]
+urlpatterns: list[URLPattern] = []

@@ -1,8 +1,9 @@
 """Celery. The broker is only a doorbell: pending work is in the database."""
 
-from ctxadmin.settings.product import DATA_DIR, env
+from ctxadmin.settings import environment as env
+from ctxadmin.settings.product import DATA_DIR
 
-CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "") or "filesystem://"
+CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss", "filesystem") or "filesystem://"
 if CELERY_BROKER_URL == "filesystem://":
     _queue = DATA_DIR / "queue"
     _queue.mkdir(exist_ok=True)
@@ -12,6 +13,9 @@ if CELERY_BROKER_URL == "filesystem://":
         "control_folder": str(DATA_DIR / "queue-control"),
         "polling_interval": 0.25,
     }
+else:
+    # A write rings the bell before it answers, so a broker that is down must fail at once.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5}
 
 CELERY_TASK_DEFAULT_QUEUE = "quick"
 CELERY_TASK_IGNORE_RESULT = True

@@ -1,8 +1,8 @@
 """Logs go to standard error, for a terminal or a service manager to keep."""
 
-from ctxadmin.settings.product import env
+from ctxadmin.settings import environment as env
 
-_level = env.str("CTXADMIN_LOG_LEVEL", "WARNING").upper()
+_level = env.choice("CTXADMIN_LOG_LEVEL", "warning", ["debug", "info", "warning", "error"]).upper()
 
 LOGGING = {
     "version": 1,

@@ -3,36 +3,38 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import environ
 import platformdirs
+from django.core.exceptions import ImproperlyConfigured
 
-env = environ.Env()
+from ctxadmin.settings import environment as env
 
-DATA_DIR = (
-    Path(env.str("CTXADMIN_DATA_DIR", "") or platformdirs.user_data_dir("ctxadmin")).expanduser().resolve()
-)
-DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+DATA_DIR = Path(env.text("CTXADMIN_DATA_DIR", platformdirs.user_data_dir("ctxadmin"))).expanduser().resolve()
+try:
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+except OSError as error:
+    raise ImproperlyConfigured(f"CTXADMIN_DATA_DIR cannot be used: {error}") from None
 
 # `serve` notes its address here, so that links are right in mail that other commands cause.
 ADDRESS_FILE = DATA_DIR / "address"
 _served = ADDRESS_FILE.read_text() if ADDRESS_FILE.exists() else "http://127.0.0.1:8000"
-BASE_URL_IS_SET = bool(env.str("CTXADMIN_BASE_URL", ""))
-BASE_URL: str = (env.str("CTXADMIN_BASE_URL", "") or _served).rstrip("/")
-ADMIN_PASSWORD: str = env.str("CTXADMIN_ADMIN_PASSWORD", "")
-WEB_PROCESSES: int = env.int("CTXADMIN_WEB_PROCESSES", 1)
-WEB_THREADS: int = env.int("CTXADMIN_WEB_THREADS", 16)
-WORKER_THREADS: int = env.int("CTXADMIN_WORKER_THREADS", 4)
-TIME_ZONE: str = env.str("CTXADMIN_TIME_ZONE", "UTC")
+BASE_URL_IS_SET = bool(env.text("CTXADMIN_BASE_URL"))
+BASE_URL = env.origin("CTXADMIN_BASE_URL") or _served
+TIME_ZONE = env.time_zone("CTXADMIN_TIME_ZONE")
 
-DEFAULT_FROM_EMAIL: str = env.str("CTXADMIN_FROM_EMAIL", f"ctxadmin@{urlsplit(BASE_URL).hostname}")
-ALERT_EMAILS: list[str] = [email.strip() for email in env.list("CTXADMIN_ALERT_EMAILS", default=[])]
-DAILY_DIGEST: bool = env.bool("CTXADMIN_DAILY_DIGEST", False)
-SILENCE_MINUTES: int = env.int("CTXADMIN_SILENCE_MINUTES", 0)
+ADMIN_PASSWORD = env.text("CTXADMIN_ADMIN_PASSWORD")
+WEB_PROCESSES = env.number("CTXADMIN_WEB_PROCESSES", 1, least=1)
+WEB_THREADS = env.number("CTXADMIN_WEB_THREADS", 16, least=1)
+WORKER_THREADS = env.number("CTXADMIN_WORKER_THREADS", 4, least=1)
 
-ANTHROPIC_API_KEY: str = env.str("ANTHROPIC_API_KEY", "")
-ANTHROPIC_BASE_URL: str = env.str("ANTHROPIC_BASE_URL", "")
-OWN_DAILY_CAP_USD: str = env.str("CTXADMIN_OWN_DAILY_CAP_USD", "5")
-EMBEDDING_MODEL: str = env.str("CTXADMIN_EMBEDDING_MODEL", "")
+DEFAULT_FROM_EMAIL = env.text("CTXADMIN_FROM_EMAIL", f"ctxadmin@{urlsplit(BASE_URL).hostname}")
+ALERT_EMAILS = env.items("CTXADMIN_ALERT_EMAILS")
+DAILY_DIGEST = env.flag("CTXADMIN_DAILY_DIGEST")
+SILENCE_MINUTES = env.number("CTXADMIN_SILENCE_MINUTES", 0)
 
-SYNC_DATABASE_URL: str = env.str("CTXADMIN_SYNC_DATABASE_URL", "")
-RETENTION_DAYS: int = env.int("CTXADMIN_RETENTION_DAYS", 0)
+ANTHROPIC_API_KEY = env.text("ANTHROPIC_API_KEY")
+ANTHROPIC_BASE_URL = env.text("ANTHROPIC_BASE_URL")
+OWN_DAILY_CAP_USD = env.text("CTXADMIN_OWN_DAILY_CAP_USD", "5")
+EMBEDDING_MODEL = env.text("CTXADMIN_EMBEDDING_MODEL")
+
+SYNC_DATABASE_URL = env.text("CTXADMIN_SYNC_DATABASE_URL")
+RETENTION_DAYS = env.number("CTXADMIN_RETENTION_DAYS", 0)

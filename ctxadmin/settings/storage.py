@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from ctxadmin.settings.product import DATA_DIR, WEB_THREADS, WORKER_THREADS, env
+from environ import Env
+
+from ctxadmin.settings import environment as env
+from ctxadmin.settings.product import DATA_DIR, WEB_THREADS, WORKER_THREADS
 
 _database: dict[str, Any]
-if _url := env.str("DATABASE_URL", ""):
-    _database = env.db_url_config(_url)
+if _url := env.url("DATABASE_URL", "postgres", "postgresql", "sqlite"):
+    _database = Env.db_url_config(_url)
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "ctxadmin.sqlite3"}
 
@@ -16,7 +19,7 @@ if _database["ENGINE"].endswith("sqlite3"):
         # Writers queue for the lock at BEGIN, where they can wait, not halfway through, where they fail.
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
 else:
     _database["CONN_HEALTH_CHECKS"] = True
@@ -31,11 +34,12 @@ else:
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-_mail = env.email_url_config(env.str("EMAIL_URL", "") or "filemail://")
+_mail_url = env.url("EMAIL_URL", "smtp", "smtp+tls", "smtp+ssl", "filemail", "consolemail")
+_mail = Env.email_url_config(_mail_url or "filemail://")
 EMAIL_BACKEND = _mail["EMAIL_BACKEND"]
 EMAIL_FILE_PATH = _mail["EMAIL_FILE_PATH"] or DATA_DIR / "mail"
 EMAIL_HOST = _mail["EMAIL_HOST"]
-EMAIL_PORT = _mail["EMAIL_PORT"] or 25
+EMAIL_PORT = _mail["EMAIL_PORT"] or {"smtp+tls": 587, "smtp+ssl": 465}.get(_mail_url.partition(":")[0], 25)
 EMAIL_HOST_USER = _mail["EMAIL_HOST_USER"]
 EMAIL_HOST_PASSWORD = _mail["EMAIL_HOST_PASSWORD"]
 EMAIL_USE_TLS = _mail.get("EMAIL_USE_TLS", False)

@@ -11,7 +11,8 @@ import django_stubs_ext
 from csp.constants import NONE, SELF
 from django.http.request import split_domain_port
 
-from ctxadmin.settings.product import BASE_URL, BASE_URL_IS_SET, DATA_DIR, env
+from ctxadmin.settings import environment as env
+from ctxadmin.settings.product import BASE_URL, BASE_URL_IS_SET, DATA_DIR
 
 django_stubs_ext.monkeypatch()
 
@@ -27,8 +28,8 @@ def _saved_secret() -> str:
     return path.read_text()
 
 
-DEBUG: bool = env.bool("CTXADMIN_DEBUG", False)
-SECRET_KEY: str = env.str("CTXADMIN_SECRET_KEY", "") or _saved_secret()
+DEBUG = env.flag("CTXADMIN_DEBUG")
+SECRET_KEY = env.text("CTXADMIN_SECRET_KEY") or _saved_secret()
 _LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
 _host, _ = split_domain_port(urlsplit(BASE_URL).netloc)
 # Serving the network without a stated address, we cannot know the names that lead here.
@@ -47,12 +48,14 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "csp",
     "django_filters",
     "django_htmx",
     "ninja",
 ]
 MIDDLEWARE = [
+    "ctxadmin.operations.health.middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -61,15 +64,16 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "ctxadmin.incoming.IncomingMiddleware",
+    "ctxadmin.access.audit.AuditMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "ctxkit.htmx.middleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "ctxadmin.urls"
 WSGI_APPLICATION = "ctxadmin.wsgi.application"
-LOGIN_REDIRECT_URL = "overview"
-LOGOUT_REDIRECT_URL = "login"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 40_000_000
 
 # A wheel has templates/ and static/ inside the package; a checkout has them beside it.

@@ -35,7 +35,9 @@ SECTIONS = {
         Link("Privacy", "shield", "privacy", "ctxadmin.view_auditentry"),
     ],
     "System": [
-        Link("Status", "pulse", "status", "ctxkit.view_job"),
+        Link("Status", "pulse", "status", "ctxadmin.view_heartbeat"),
+        Link("API keys", "key", "keys", "ctxadmin.view_apikey"),
+        Link("People", "person", "people", "auth.change_user"),
         Link("Admin", "table", "admin:index", "auth.view_user"),
         Link("API", "code", "api:openapi-view"),
     ],

@@ -47,7 +47,7 @@ def test_other_commands_link_to_the_address_that_was_served(site):
     site.serve()
     asked = site.run("shell", "-v0", "-c", "from django.conf import settings; print(settings.BASE_URL)")
     assert asked.stdout.strip() == site.url
-    assert httpx2.get(f"{site.url}/healthz", headers={"Host": "elsewhere.example"}).status_code == 400
+    assert httpx2.get(f"{site.url}/", headers={"Host": "elsewhere.example"}).status_code == 400
 
 
 def test_a_taken_port_gets_one_line(site):

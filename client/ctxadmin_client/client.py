@@ -1,0 +1,150 @@
+"""A bot's connection to one ctxadmin installation."""
+
+import asyncio
+import atexit
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+import httpx2
+
+from ctxadmin_client.outbox import Outbox
+from ctxadmin_client.recorder import Recorder
+
+Content = str | Iterable[Mapping[str, Any]]
+
+
+class CtxadminError(Exception):
+    """A context or a budget could not be fetched. `status` is None if ctxadmin gave no answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Budget:
+    allowed: bool
+    over_limit: bool
+    spent_today_usd: Decimal
+    daily_usd: Decimal | None
+
+
+class Ctxadmin:
+    """Make one for the process. `url` and `key` default to CTXADMIN_URL and CTXADMIN_KEY."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        app: str | None = None,
+        timeout: float = 5,
+        buffer_bytes: int = 64_000_000,
+    ) -> None:
+        self._url = (url or os.environ.get("CTXADMIN_URL", "")).strip().rstrip("/").removesuffix("/api/v1")
+        self._key = (key or os.environ.get("CTXADMIN_KEY", "")).strip()
+        if not self._url.startswith(("http://", "https://")):
+            raise ValueError("Pass url or set CTXADMIN_URL, as in http://127.0.0.1:8000.")
+        if not self._key or self._key.startswith("sk-ant-"):
+            raise ValueError("Pass key or set CTXADMIN_KEY: a ctxadmin key, not the Anthropic one.")
+        self._app = app
+        self._timeout = timeout
+        self._http = self._connect(timeout)
+        self._outbox = Outbox(lambda: self._connect(timeout=60), buffer_bytes)
+        self.recorder = Recorder(self._outbox, app)
+        atexit.register(self.close)
+
+    def __enter__(self) -> "Ctxadmin":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many calls were not recorded, by reason."""
+        return dict(self._outbox.dropped)
+
+    @property
+    def shortened(self) -> dict[str, int]:
+        """How many calls lost their text but not their cost, by reason."""
+        return dict(self._outbox.shortened)
+
+    def context(
+        self,
+        user_id: object,
+        session_id: object,
+        message: Content | None = None,
+        *,
+        system: str | None = None,
+        model: str | None = None,
+        tools: Iterable[Mapping[str, Any]] | None = None,
+        **settings: Any,
+    ) -> dict[str, Any]:
+        """Arguments for `messages.create`: this session's history, as its policy cuts it, then `message`."""
+        session = (str(user_id), str(session_id))
+        if not self._outbox.flush(self._timeout, session):
+            raise CtxadminError(
+                "The context would lack this session's last call, which is not delivered yet."
+            )
+        wanted = {
+            "user_id": session[0],
+            "session_id": session[1],
+            "app": self._app,
+            "system_prompt": system,
+            "model": model,
+            "tools": None if tools is None else list(tools),
+        }
+        conversation = self._request("POST", "conversations", _given(wanted))
+        content = message if message is None or isinstance(message, str) else list(message)
+        path = f"conversations/{conversation['id']}/context"
+        return dict(self._request("POST", path, _given({"message": content, **settings}))["request"])
+
+    async def acontext(
+        self, user_id: object, session_id: object, message: Content | None = None, **options: Any
+    ) -> dict[str, Any]:
+        return await asyncio.to_thread(self.context, user_id, session_id, message, **options)
+
+    def budget(self, user_id: object) -> Budget:
+        # A dot is escaped too, or a user named ".." would be a step up the path.
+        segment = quote(str(user_id), safe="").replace(".", "%2E")
+        found = self._request("GET", f"users/{segment}/budget")
+        limit = None if found["daily_usd"] is None else Decimal(found["daily_usd"])
+        return Budget(found["allowed"], found["over_limit"], Decimal(found["spent_today_usd"]), limit)
+
+    async def abudget(self, user_id: object) -> Budget:
+        return await asyncio.to_thread(self.budget, user_id)
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Wait for the recorded calls to be delivered. False if the time ran out; they are still kept."""
+        return self._outbox.flush(self._timeout if timeout is None else timeout)
+
+    def close(self) -> None:
+        """Flush, stop, and log what was dropped. This happens by itself at exit."""
+        atexit.unregister(self.close)
+        self.recorder.finish_open_calls()
+        self._outbox.close(self._timeout)
+        self._http.close()
+
+    def _connect(self, timeout: float) -> httpx2.Client:
+        headers = {"Authorization": f"Bearer {self._key}"}
+        return httpx2.Client(base_url=f"{self._url}/api/v1/", headers=headers, timeout=timeout)
+
+    def _request(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
+        try:
+            answer = self._http.request(method, path, json=body)
+            if answer.is_success:
+                return answer.json()
+        except (httpx2.HTTPError, ValueError) as error:
+            raise CtxadminError(f"No usable answer from {self._url}: {error!r}") from error
+        raise CtxadminError(
+            f"ctxadmin answered {answer.status_code}: {answer.text[:300]}", answer.status_code
+        )
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,11 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class ConversationsConfig(AppConfig):
+    name = "conversations"
+
+    def ready(self) -> None:
+        for receivers in ("embeddings.vectors", "ingest.upkeep", "summaries.tasks"):
+            import_module(f"conversations.{receivers}")

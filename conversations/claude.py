@@ -1,0 +1,125 @@
+"""The one way that ctxadmin itself calls Claude."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import anthropic
+from anthropic.types import Message
+from django.conf import settings
+from django.utils import timezone
+
+from conversations.models import Conversation
+from costs import budgets, ledger
+from costs.models import Charge, Purpose
+from ctxkit import door, jobs, money
+from ctxkit.errors import Refused
+
+NO_KEY = "No model is connected. Set ANTHROPIC_API_KEY and restart ctxadmin."
+SAMPLE = "Sample data never causes a paid call. Use a conversation of your own, with ANTHROPIC_API_KEY set."
+
+_UNFINISHED = {
+    "max_tokens": "Claude's answer was cut off at its length limit.",
+    "model_context_window_exceeded": "Claude's answer was cut off at the end of the model's window.",
+    "refusal": "Claude refused to answer.",
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    text: str
+    charge: Charge
+    latency_ms: int
+
+    def whole_text(self) -> str:
+        """The text, or `Refused` if Claude declined, was cut off or said nothing."""
+        reason = self.message.stop_reason
+        if reason not in ("end_turn", "stop_sequence"):
+            raise Refused(_UNFINISHED.get(str(reason), f"Claude stopped early ({reason})."), status=424)
+        if not self.text.strip():
+            raise Refused("Claude's answer was empty.", status=424)
+        return self.text.strip()
+
+
+def available(conversation: Conversation) -> bool:
+    return bool(settings.ANTHROPIC_API_KEY) and not conversation.is_sample
+
+
+def require(conversation: Conversation) -> None:
+    """Refuse, with the remedy, where Claude may not be called for this conversation."""
+    if not available(conversation):
+        raise Refused(SAMPLE if settings.ANTHROPIC_API_KEY else NO_KEY, status=409)
+
+
+def client() -> anthropic.Anthropic:
+    return _client(settings.ANTHROPIC_API_KEY, settings.ANTHROPIC_BASE_URL)
+
+
+def allowance() -> int:
+    """The nano-dollars that ctxadmin's own calls may still spend today."""
+    return max(0, money.to_nanos(settings.OWN_DAILY_CAP_USD) - budgets.own_spend_today())
+
+
+def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
+    """Make one of ctxadmin's own calls, under the daily cap, and record its charge whatever the answer.
+
+    Call it outside a transaction, so that no lock waits for the model and no rollback loses the charge.
+    """
+    require(conversation)
+    if not allowance():
+        raise Refused(
+            f"ctxadmin's own calls have reached today's cap of ${settings.OWN_DAILY_CAP_USD}. "
+            "Try again tomorrow, or raise CTXADMIN_OWN_DAILY_CAP_USD.",
+            status=402,
+        )
+    message, latency_ms = send(conversation, **request)
+    charge = Charge(
+        key=message.id,
+        user_id=conversation.user_id,
+        app=conversation.app,
+        model=message.model,
+        purpose=purpose,
+        conversation_id=conversation.pk,
+        created_at=timezone.now(),
+        usage=message.usage.to_dict(mode="json", warnings=False),
+    )
+    [recorded] = ledger.record([charge])
+    text = "".join(block.text for block in message.content if block.type == "text")
+    return Reply(message, door.clean_text(text), recorded.charge, latency_ms)
+
+
+def send(conversation: Conversation, **request: Any) -> tuple[Message, int]:
+    """Call Claude, and return its message and the milliseconds it took. The caller records the charge.
+
+    A fault that may pass raises `jobs.Retry`, after the SDK's own quick retries. Any other raises `Refused`.
+    """
+    require(conversation)
+    started = time.monotonic()
+    try:
+        message = client().messages.create(**request)
+    except anthropic.APIConnectionError as error:
+        raise jobs.Retry(f"Claude could not be reached: {error.message}") from error
+    except anthropic.APIStatusError as error:
+        raise _failure(error) from error
+    if not isinstance(message, Message) or None in (message.id, message.usage, message.content):
+        raise Refused("The answer was not a Messages API response. Check ANTHROPIC_BASE_URL.", status=424)
+    return message, round((time.monotonic() - started) * 1000)
+
+
+@cache
+def _client(key: str, base_url: str) -> anthropic.Anthropic:
+    return anthropic.Anthropic(api_key=key, base_url=base_url or "https://api.anthropic.com", timeout=300)
+
+
+def _failure(error: anthropic.APIStatusError) -> Exception:
+    match error.body:
+        case {"error": {"message": str(detail)}}:
+            reason = f"Claude answered {error.status_code}: {door.clean_text(detail)}"
+        case _:
+            reason = f"Claude answered {error.status_code} {error.response.reason_phrase}."
+    if error.status_code in (408, 409, 429) or error.status_code >= 500:
+        wait = error.response.headers.get("Retry-After", "")
+        return jobs.Retry(reason, seconds=int(wait) if wait.isdecimal() else None)
+    return Refused(reason, status=424)

@@ -1,0 +1,40 @@
+"""Noticing that a bot has forgotten: a dropped fact that it asks for again, or that the user refers back to."""
+
+import re
+
+from conversations.context.facts import STRONG, KeyFact, key_facts
+from conversations.context.history import History
+from conversations.context.words import sentences, terms
+
+_ASKS = re.compile(
+    r"\b(?:(?:could|can|would|may) (?:you|I)(?: please| kindly)?|please) "
+    r"(?:tell|provide|give|share|confirm|remind|send|repeat|have|get|let me)\b"
+    r"|\bwhat(?:'s| is| was) (?:your|the)\b.*\?|\b(?:I don't|I do not|I can't|I cannot) (?:have|see|find)\b"
+    r"|\bno record of\b|\bI(?:'ll| will)? need your\b|请.{0,6}(?:提供|告诉|告知|发)|(?:没有|找不到|看不到).{0,12}(?:记录|信息|号)|是多少",
+    re.IGNORECASE | re.ASCII,
+)
+_REFERS_BACK = re.compile(
+    r"\bwhat (?:was|were|is|did) (?:my|I|the|our|we)\b|\bI (?:already )?(?:gave|told|mentioned|said|sent)\b"
+    r"|\b(?:remind me|do you remember|earlier|at the (?:start|beginning))\b|之前|刚才|前面|还记得|是多少",
+    re.IGNORECASE | re.ASCII,
+)
+_GENERIC = {*terms("number id code please yes sure ok hi hello thanks give tell need get"), "号码", "我的"}
+
+
+def requests_for_facts(question: str, reply: str) -> list[str]:
+    """The sentences of one call that reach for something said before. This is cheap, and most calls have none."""
+    cued = [(_REFERS_BACK, question[-2000:].replace("’", "'")), (_ASKS, reply[-2000:].replace("’", "'"))]
+    return [each for cue, text in cued if cue.search(text) for each in sentences(text) if cue.search(each)]
+
+
+def forgotten(dropped: History, sent: str, requests: list[str]) -> KeyFact | None:
+    """The dropped fact that one of `requests` is about, unless the request's text held it after all."""
+    wanted = _subject(" ".join(requests))
+    for fact in key_facts(dropped):
+        if fact.score >= STRONG and fact.voice != "tool" and _subject(fact.label) & wanted:
+            return None if fact.value in sent else fact
+    return None
+
+
+def _subject(text: str) -> set[str]:
+    return {term for term in terms(text) if len(term) > 1} - _GENERIC

@@ -1,0 +1,63 @@
+"""The upload form, and the import options that it shares with the command."""
+
+import io
+from dataclasses import fields
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.template.defaultfilters import filesizeformat
+
+from conversations.ingest import readers
+from ctxkit.door import MAX_ID_LENGTH
+from ctxkit.errors import Refused
+
+MAX_UPLOAD_BYTES = 500 * 1024**2
+
+
+class OptionsForm(forms.Form):
+    user = forms.CharField(
+        label="User id", required=False, max_length=MAX_ID_LENGTH, help_text="For records that name no user."
+    )
+    model = forms.CharField(
+        required=False, max_length=MAX_ID_LENGTH, help_text="For records that name no model."
+    )
+    encoding = forms.CharField(
+        required=False, max_length=40, help_text="If it is not Unicode: cp1252, gb18030 and so on."
+    )
+    date_order = forms.ChoiceField(
+        required=False,
+        choices=[("", "Ask if unclear"), ("day-first", "Day first"), ("month-first", "Month first")],
+        help_text="How to read 01/02/2026.",
+    )
+
+    def clean_encoding(self) -> str:
+        encoding: str = self.cleaned_data["encoding"]
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+        except LookupError:
+            raise forms.ValidationError(f"There is no text encoding called {encoding}.") from None
+        return encoding
+
+    def options(self) -> readers.Options:
+        return readers.Options(**{each.name: self.cleaned_data[each.name] for each in fields(readers.Options)})
+
+
+class UploadForm(OptionsForm):
+    file = forms.FileField(
+        max_length=255,
+        widget=forms.FileInput({"accept": ",".join(readers.READERS)}),
+        help_text=f"JSON Lines, JSON or CSV, up to {filesizeformat(MAX_UPLOAD_BYTES)}.",
+    )
+
+    def clean_file(self) -> UploadedFile:
+        file: UploadedFile = self.cleaned_data["file"]
+        try:
+            readers.reader_for(file.name or "")
+        except Refused as error:
+            raise forms.ValidationError(str(error)) from None
+        if (file.size or 0) > MAX_UPLOAD_BYTES:
+            raise forms.ValidationError(
+                f"The file is {filesizeformat(file.size)}, and the limit is {filesizeformat(MAX_UPLOAD_BYTES)}. "
+                "The command ctxadmin import_conversations has no limit."
+            )
+        return file

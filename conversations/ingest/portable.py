@@ -1,0 +1,164 @@
+"""What an export holds besides the transcript, and reading it back in.
+
+Messages are named by their index: first those in `messages`, then those in `replaced`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from conversations.ingest import billing, digests, transcript, upkeep, writer
+from conversations.ingest.records import ConversationIn, Count, Label, MessageIn, Record, Time
+from conversations.ingest.transcript import Transcript
+from conversations.models import Conversation, Exchange, Fact, Fragment, MemoryItem, Message, Policy, Probe, Summary
+from costs import ledger
+from ctxkit.errors import Refused
+
+FORMAT = 1
+
+Short = Annotated[str, Field(max_length=500)]
+Digest = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+
+
+class SummaryIn(Record):
+    version: Count
+    summary: str
+    source: Summary.Source
+    author: Label = ""
+    based_on: Count | None = None
+    covers_up_to_message: Count | None = None
+    charge_keys: list[Label] = Field(default_factory=list)
+    created_at: Time
+
+
+class MemoryIn(Record):
+    kind: MemoryItem.Kind
+    text: str
+    topic: Annotated[str, Field(max_length=100)] = ""
+    message: Count
+    ended_by: Count | None = None
+    source: MemoryItem.Source
+    edited_by: Label = ""
+    extracted_text: str = ""
+    is_deleted: bool = False
+    created_at: Time
+
+
+class FactIn(Record):
+    text: Short
+    author: Label = ""
+    created_at: Time
+
+
+class ProbeIn(Record):
+    question: Short
+    keywords: Short
+    created_at: Time
+
+
+class ReplacedIn(MessageIn):
+    position: Count
+
+
+class ExchangeIn(Record):
+    last: Count | None = None
+    reply: Count | None = None
+    held: list[tuple[Count, Count]]
+    head: Digest | None = None
+    inserted: list[tuple[Count, Digest]] = Field(default_factory=list)
+    altered: list[tuple[Count, Digest]] = Field(default_factory=list)
+    model: Label = ""
+    stop_reason: Annotated[str, Field(max_length=50)] = ""
+    latency_ms: Count | None = None
+    error: dict[str, Any] | None = None
+    forgot: Label = ""
+    created_at: Time
+
+
+class Extras(Record):
+    format: Literal[1]
+    policy: str = ""
+    near_window: bool = False
+    replaced: list[ReplacedIn] = Field(default_factory=list)
+    summaries: list[SummaryIn] = Field(default_factory=list)
+    memory: list[MemoryIn] = Field(default_factory=list)
+    facts: list[FactIn] = Field(default_factory=list)
+    probes: list[ProbeIn] = Field(default_factory=list)
+    exchanges: list[ExchangeIn] = Field(default_factory=list)
+    fragments: list[tuple[Digest, dict[str, Any]]] = Field(default_factory=list)
+
+
+def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
+    """Save a record. A conversation that is here already keeps its own summaries, memory and calls."""
+    extras = Extras.model_validate(fields["ctxadmin"]) if "ctxadmin" in fields else None
+    with ledger.locked():
+        saved = writer.save_conversation(record)
+        if extras and saved.created:
+            messages = saved.messages + _restore_replaced(saved.conversation, extras.replaced)
+            try:
+                _restore_notes(saved.conversation, extras, messages)
+                _restore_calls(saved.conversation, extras, messages)
+            except (IndexError, KeyError):
+                raise Refused('"ctxadmin" refers to a message or fragment that the record lacks.') from None
+    return saved
+
+
+def _restore_replaced(conversation: Conversation, replaced: list[ReplacedIn]) -> list[Message]:
+    if not replaced:
+        return []
+    opened = Transcript(conversation)
+    for old in replaced:
+        digest = digests.of_message(old.role, old.content)
+        message = opened.write(old.role, old.content, digest, old.created_at or conversation.created_at)
+        message.metadata = old.metadata
+        opened.set_aside(old.position, [message])
+    billing.bill(opened, list(zip(replaced, opened.added, strict=True)))
+    transcript.save([opened])
+    return opened.added
+
+
+def _restore_notes(conversation: Conversation, extras: Extras, messages: list[Message]) -> None:
+    def columns(row: Record, *links: str) -> dict[str, Any]:
+        found = {name: messages[index] for name in links if (index := getattr(row, name)) is not None}
+        return {**dict(row), **found, "conversation": conversation}
+
+    versions = {row.version: row for row in extras.summaries}.values()
+    Summary.objects.bulk_create(Summary(**columns(row, "covers_up_to_message")) for row in versions)
+    MemoryItem.objects.bulk_create(MemoryItem(**columns(row, "message", "ended_by")) for row in extras.memory)
+    Fact.objects.bulk_create(Fact(**columns(row)) for row in extras.facts)
+    Probe.objects.bulk_create(Probe(**columns(row)) for row in extras.probes)
+
+
+def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Message]) -> None:
+    fragments = dict(extras.fragments)
+    Fragment.objects.bulk_create(Fragment(conversation=conversation, digest=d, value=v) for d, v in fragments.items())
+    exchanges = [_exchange(conversation, row, messages, fragments) for row in extras.exchanges]
+    taken = set(Exchange.objects.filter(charge__in=conversation.messages.values("charge")).values_list("charge", flat=True))
+    for exchange in reversed(exchanges):
+        if exchange.reply and exchange.reply.charge_id not in taken:
+            exchange.charge_id = exchange.reply.charge_id
+            taken.add(exchange.charge_id)
+    Exchange.objects.bulk_create(exchanges)
+    Conversation.objects.filter(pk=conversation.pk).update(
+        policy=Policy.objects.filter(name=extras.policy).first() if extras.policy else None,
+        near_window=extras.near_window,
+        forgot=any(row.forgot for row in extras.exchanges),
+        failed_calls=sum(row.error is not None for row in extras.exchanges),
+        slowest_ms=max((row.latency_ms or 0 for row in extras.exchanges), default=0),
+    )
+    upkeep.recount_costs([conversation.pk])
+
+
+def _exchange(conversation: Conversation, row: ExchangeIn, messages: list[Message], fragments: dict[int, Any]) -> Exchange:
+    if not {digest for _, digest in [*row.inserted, *row.altered]} <= fragments.keys():
+        raise KeyError
+    extra = {"head": row.head, "inserted": row.inserted, "altered": [[messages[i].serial, d] for i, d in row.altered]}
+    exchange = Exchange(
+        conversation=conversation,
+        last=None if row.last is None else messages[row.last],
+        reply=None if row.reply is None else messages[row.reply],
+        extra={name: value for name, value in extra.items() if value},
+        **row.model_dump(include={"model", "stop_reason", "latency_ms", "error", "forgot", "created_at"}),
+    )
+    exchange.hold(messages[index].serial for first, last in row.held for index in range(first, last + 1))
+    return exchange

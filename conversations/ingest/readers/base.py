@@ -1,0 +1,61 @@
+"""What every reader is given, and what it gives back."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from ctxkit.errors import Refused
+
+MAX_RECORD_CHARACTERS = 200_000_000
+
+Fields = dict[str, Any]
+DateOrder = Literal["", "day-first", "month-first"]
+
+# What the "surrogateescape" handler makes of a byte that the encoding does not have.
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+@dataclass(frozen=True)
+class Options:
+    user: str = ""
+    model: str = ""
+    encoding: str = ""
+    date_order: DateOrder = ""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A conversation, a call or a lone message, not yet validated."""
+
+    line: int
+    fields: Fields
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int | None  # None for a fault of the whole file.
+    cause: str
+
+    def __str__(self) -> str:
+        return self.cause if self.line is None else f"line {self.line}: {self.cause}"
+
+
+def check_decoded(text: str) -> None:
+    if not text.isascii() and _UNDECODED.search(text):
+        raise Refused("The text is not UTF-8. Save the file as UTF-8, or name its encoding (--encoding).")
+
+
+def too_long() -> Refused:
+    return Refused(f"The record is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters.")
+
+
+def explain(error: ValidationError) -> str:
+    """Where the first fault is, and what it is. It never quotes what was said."""
+    faults = error.errors(include_input=False)
+    # Of a union's branches, the one that got furthest knows best.
+    fault = max((each for each in faults if each["loc"][:3] == faults[0]["loc"][:3]), key=lambda e: len(e["loc"]))
+    path = ".".join(str(step) for step in fault["loc"] if step != "str" and "[" not in str(step))
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{path}: {cause}." if path else f"{cause}."

@@ -1,0 +1,85 @@
+"""Finding the conversation that each call of a batch belongs to."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID, uuid4
+
+from conversations.ingest.alignment import CONTINUES_BONUS, Match
+from conversations.ingest.placing import Call
+from conversations.ingest.records import CallIn, as_uuid
+from conversations.ingest.transcript import Transcript
+from conversations.models import Conversation, Message
+
+LOOKBACK = 1000  # Messages further back than this, beyond a request's own length, are not searched for.
+CANDIDATES = 5
+
+
+class Sessions:
+    def __init__(self, calls: Sequence[CallIn], *, is_sample: bool) -> None:
+        self.open: dict[UUID, Transcript] = {}
+        self._is_sample = is_sample
+        self._tail = LOOKBACK + max((len(call.request.messages) for call in calls if call.request), default=0)
+        named = [call for call in calls if call.session_id]
+        rows = Conversation.objects.filter(
+            user_id__in={call.user_id for call in named}, session_id__in={call.session_id for call in named}
+        )
+        self._named = {(each.user_id, each.session_id): each for each in rows}
+
+    def opened(self, conversation: Conversation) -> Transcript:
+        if conversation.pk not in self.open:
+            self.open[conversation.pk] = Transcript(conversation, self._tail)
+        return self.open[conversation.pk]
+
+    def named(self, record: CallIn) -> Conversation | None:
+        return self._named.get((record.user_id, record.session_id))
+
+    def find(self, record: CallIn, call: Call) -> tuple[Transcript, Match]:
+        if conversation := self.named(record):
+            return self.opened(conversation), call.match(self.opened(conversation))
+        if not record.session_id:
+            matches = [(each, call.match(each)) for each in self._sharing_a_reply(record, call)]
+            if likely := [(each, match) for each, match in matches if _is_same_chat(call, match)]:
+                return max(likely, key=lambda pair: pair[1].score)
+        return self.opened(self._start(record, call.at)), Match()
+
+    def _sharing_a_reply(self, record: CallIn, call: Call) -> list[Transcript]:
+        replies = [digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"]
+        holders = Message.objects.filter(digest__in=replies[-2:], conversation__user_id=record.user_id)
+        unnamed = Conversation.objects.filter(user_id=record.user_id, session_id=None, app=record.app)
+        for each in unnamed.filter(pk__in=holders.values("conversation")).order_by("-last_updated")[:CANDIDATES]:
+            self.opened(each)
+        wanted = record.user_id, None, record.app
+        return [
+            each
+            for each in self.open.values()
+            if (each.conversation.user_id, each.conversation.session_id, each.conversation.app) == wanted
+        ]
+
+    def _start(self, record: CallIn, at: datetime) -> Conversation:
+        conversation = Conversation(
+            id=free_id(record.session_id),
+            user_id=record.user_id,
+            session_id=record.session_id or None,
+            app=record.app,
+            created_at=at,
+            last_updated=at,
+            is_sample=self._is_sample,
+        )
+        if conversation.pk in self.open:
+            conversation.pk = uuid4()
+        if record.session_id:
+            self._named[record.user_id, record.session_id] = conversation
+        return conversation
+
+
+def free_id(wanted: str | UUID | None) -> UUID:
+    """An application's own UUID is kept, so that its database can later be synced into the same conversation."""
+    given = as_uuid(wanted)
+    return given if given and not Conversation.objects.filter(pk=given).exists() else uuid4()
+
+
+def _is_same_chat(call: Call, match: Match) -> bool:
+    """Two chats often open alike, so with no session id, one that branches off is taken for another chat."""
+    if match.continues:
+        return match.score >= CONTINUES_BONUS + min(2, len(call.real) - 1)
+    return match.claims or len(match.pairs) == len(call.real) >= 3

@@ -1,0 +1,90 @@
+"""A model of the API's prompt cache: which of a prompt's tokens are read, written or billed in full."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from conversations.context import family
+
+LIFETIME = timedelta(minutes=5)
+LOOKBACK_BLOCKS = 20
+
+_LEAST_CACHEABLE = {
+    "fable-5-0": 512,
+    "fable-5-1": 512,
+    "fable-5-2": 512,
+    "mythos-5-0": 512,
+    "mythos-5-1": 512,
+    "mythos-5-2": 512,
+    "opus-5-5": 512,
+    "opus-5-0": 512,
+    "opus-4-7": 2048,
+    "opus-4-6": 4096,
+    "opus-4-5": 4096,
+    "sonnet-5-5": 512,
+    "haiku-5-5": 512,
+    "haiku-4-5": 4096,
+    "haiku-3-5": 2048,
+    "haiku-3-0": 2048,
+}
+
+
+def least_cacheable(model: str) -> int:
+    """The API ignores a marker on a shorter prefix than this."""
+    return _LEAST_CACHEABLE.get(family(model), 1024)
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A cache marker, which ends a prefix of `tokens` tokens.
+
+    `prefixes` names that prefix, then the shorter ones that the API looks back at, longest first.
+    """
+
+    tokens: int
+    prefixes: Sequence[Hashable]
+
+
+@dataclass(frozen=True)
+class Split:
+    """A prompt's tokens, by how they are billed."""
+
+    uncached: int
+    read: int = 0
+    written: int = 0
+
+    def usage(self, output_tokens: int) -> dict[str, int]:
+        return {
+            "input_tokens": self.uncached,
+            "cache_read_input_tokens": self.read,
+            "cache_creation_input_tokens": self.written,
+            "output_tokens": output_tokens,
+        }
+
+
+class PromptCache:
+    """One model's cache, empty at first. Send it prompts in the order of their times."""
+
+    def __init__(self, model: str) -> None:
+        self._least = least_cacheable(model)
+        self._entries: dict[Hashable, tuple[int, datetime]] = {}  # A prefix's tokens, and its last use.
+
+    def send(self, tokens: int, markers: Sequence[Marker], at: datetime) -> Split:
+        markers = [marker for marker in markers if marker.tokens >= self._least]
+        if not markers:
+            return Split(tokens)
+        cached = markers[-1].tokens
+        read = min(cached, max(self._read(marker, at) for marker in markers))
+        for marker in markers:
+            self._entries[marker.prefixes[0]] = marker.tokens, at
+        return Split(tokens - cached, read, cached - read)
+
+    def _read(self, marker: Marker, at: datetime) -> int:
+        """The tokens of the longest live prefix that this marker finds. Reading it renews it."""
+        for prefix in marker.prefixes:
+            if prefix in self._entries:
+                tokens, last_used = self._entries[prefix]
+                if at - last_used <= LIFETIME:
+                    self._entries[prefix] = tokens, at
+                    return tokens
+        return 0

@@ -1,0 +1,97 @@
+"""The chart of cost against facts kept."""
+
+from typing import Any
+
+from conversations.context import STRATEGIES
+from conversations.lab.report import Report, Row
+from ctxkit import charts, money
+from ctxkit.templatetags.kit import percent, usd
+
+_SYMBOLS = ["square", "triangle-down", "triangle-up", "diamond", "pentagon", "circle", "hexagram"]
+
+
+def trade_offs(report: Report, advised: Row | None) -> charts.Figure | None:
+    if not report.traffic.needed or not report.priced:
+        return None
+    strategies = [_strategy(report, name, index) for index, name in enumerate(STRATEGIES)]
+    traces = [_best(report), *strategies, _recorded(report)]
+    return charts.figure(
+        *(trace for trace in traces if trace["x"]),
+        xaxis={"title": {"text": "Cost, all in (left is better)"}, "tickprefix": "$", "showgrid": True},
+        yaxis={"title": {"text": "Needed facts kept"}, "ticksuffix": "%", "rangemode": "normal"},
+        hovermode="closest",
+        annotations=[_callout(advised)] if advised else [],
+    )
+
+
+def _points(rows: list[Row]) -> dict[str, Any]:
+    return {
+        "x": [float(money.to_dollars(row.cost_nanos or 0)) for row in rows],
+        "y": [100 * (row.facts_kept or 0) for row in rows],
+    }
+
+
+def _best(report: Report) -> dict[str, Any]:
+    return {
+        **_points([row for row in report.rows if row.is_best_trade_off]),
+        "name": "Best trade-offs",
+        "mode": "lines+markers",
+        "line": {"color": "--good", "dash": "dot", "width": 1.5, "shape": "hv"},
+        "marker": {"color": "--good", "symbol": "circle-open", "size": 22, "line": {"width": 1.5}},
+        "hoverinfo": "skip",
+    }
+
+
+def _strategy(report: Report, name: str, index: int) -> dict[str, Any]:
+    rows = [row for row in report.priced if row.candidate.settings["strategy"] == name]
+    symbol = _SYMBOLS[index % len(_SYMBOLS)]
+    return {
+        **_points(rows),
+        "name": name,
+        "mode": "markers",
+        "marker": {
+            "color": charts.series_colour(index),
+            "symbol": [f"{symbol}-open" if row.overflows else symbol for row in rows],
+            "size": 11,
+        },
+        "hovertext": [_hover(row) for row in rows],
+        "hoverinfo": "text",
+        "customdata": [row.candidate.get_absolute_url() for row in rows],
+    }
+
+
+def _recorded(report: Report) -> dict[str, Any]:
+    """What the bot really did, if every call was recorded: a part of the bill cannot share this axis."""
+    traffic = report.traffic
+    is_whole = traffic.billed_calls == traffic.calls and traffic.sent_needed == traffic.needed
+    return {
+        "x": [float(money.to_dollars(traffic.billed_nanos))] if is_whole else [],
+        "y": [100 * (traffic.facts_sent or 0)],
+        "name": "really sent",
+        "mode": "markers",
+        "marker": {"color": "--text", "symbol": "x", "size": 11},
+        "hovertext": f"<b>Really sent</b><br>{percent(traffic.facts_sent)} kept, {usd(traffic.billed_nanos)}",
+        "hoverinfo": "text",
+    }
+
+
+def _hover(row: Row) -> str:
+    overflows = f"<br>Overflows the window on {row.overflows:,} turns" if row.overflows else ""
+    figures = charts.label(f"{percent(row.facts_kept)} kept, {usd(row.cost_nanos)}")
+    return f"<b>{charts.label(row.candidate.name)}</b><br>{figures}{overflows}"
+
+
+def _callout(row: Row) -> dict[str, Any]:
+    point = _points([row])
+    return {
+        "x": point["x"][0],
+        "y": point["y"][0],
+        "text": f"<b>{charts.label(row.candidate.name)}</b>",
+        "font": {"color": "--text"},
+        "arrowcolor": "--muted",
+        "arrowhead": 0,
+        "arrowwidth": 1,
+        "standoff": 12,
+        "ax": 0,
+        "ay": -32,
+    }

@@ -1,0 +1,45 @@
+"""A probe's expected keywords, and whether a text has them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+_SEPARATOR = re.compile(r"[;、\n]|(?<!\d),|,(?!\d{3}(?!\d))")  # Not the comma in 1,200.
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+
+
+@dataclass(frozen=True)
+class Score:
+    found: list[str]
+    missing: list[str]
+
+    @property
+    def total(self) -> int:
+        return len(self.found) + len(self.missing)
+
+
+def parse(keywords: str) -> list[str]:
+    parts = (part.strip(" \t\r|\"“”") for part in _SEPARATOR.split(unicodedata.normalize("NFKC", keywords)))
+    return list(dict.fromkeys(part for part in parts if _wordings(part)))
+
+
+def score(text: str, keywords: str) -> Score:
+    folded, expected = _fold(text), parse(keywords)
+    found = [keyword for keyword in expected if any(_has(folded, wording) for wording in _wordings(keyword))]
+    return Score(found, [keyword for keyword in expected if keyword not in found])
+
+
+def _wordings(keyword: str) -> list[str]:
+    return [wording for wording in map(_fold, keyword.split("|")) if wording]
+
+
+def _has(text: str, wording: str) -> bool:
+    """A word may run on, so that "transaction" finds "transactions". A number may not: 48 is not in 48213."""
+    before = "(?<![a-z0-9])" if re.match("[a-z]", wording) else r"(?<!\d)" if wording[0].isdigit() else ""
+    after = r"(?!\d)" if wording[-1].isdigit() else ""
+    return re.search(before + re.escape(wording) + after, text) is not None
+
+
+def _fold(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    return " ".join(_THOUSANDS.sub("", plain).split())

@@ -1,0 +1,114 @@
+"""Starting, doing and cancelling a run. Its conversations are replayed in batches, a job for each."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from conversations.lab import candidates, recorded
+from conversations.lab.replay import Outcome, Replay
+from conversations.models import REPLAY_JOB, Conversation, LabCandidate, LabReplay, LabResult, LabRun, Policy
+from conversations.sources import source_of
+from ctxkit import jobs
+from ctxkit.errors import Refused
+from ctxkit.models import Job
+
+USUAL_LIMIT = 200
+MAX_CANDIDATES = 40
+BATCH_SIZE = 10
+# Only this many of a run's jobs are queued at a time, so a live bot's summary never waits for the whole run.
+LANES = 8
+
+
+def replayable(conversations: QuerySet[Conversation]) -> QuerySet[Conversation]:
+    return conversations.filter(message_count__gt=1)
+
+
+@transaction.atomic
+def create(
+    conversations: QuerySet[Conversation],
+    policies: Iterable[Policy],
+    *,
+    limit: int = USUAL_LIMIT,
+    selection: str = "All conversations",
+    author: str = "",
+) -> LabRun:
+    """A run over the newest `limit` conversations, with nothing replayed: `queue` or `finish` it."""
+    newest = replayable(conversations).order_by("-last_updated", "-id")
+    chosen = list(newest.values_list("pk", "is_sample")[:limit])
+    if not chosen:
+        raise Refused("No conversation with a reply matches these filters.")
+    lined_up = candidates.line_up(policies)
+    if len(lined_up) > MAX_CANDIDATES:
+        raise Refused(f"That makes {len(lined_up)} candidates; the limit is {MAX_CANDIDATES}.")
+    run = LabRun.objects.create(selection=selection, author=author, is_sample=all(flag for _, flag in chosen))
+    for candidate in lined_up:
+        candidate.run = run
+    LabCandidate.objects.bulk_create(lined_up)
+    LabReplay.objects.bulk_create(
+        LabReplay(run=run, conversation_id=pk, batch=index // BATCH_SIZE) for index, (pk, _) in enumerate(chosen)
+    )
+    return run
+
+
+@transaction.atomic
+def queue(run: LabRun) -> None:
+    """Hand what is left of the run to the workers."""
+    LabRun.objects.filter(pk=run.pk).update(is_cancelled=False)
+    for lane in range(LANES):
+        _queue_next(run.pk, lane)
+
+
+@transaction.atomic
+def cancel(run: LabRun) -> None:
+    LabRun.objects.filter(pk=run.pk).update(is_cancelled=True)
+    for job in run.jobs.filter(state__in=Job.ACTIVE):
+        job.cancel()
+
+
+def finish(run: LabRun) -> None:
+    """Replay what is left of the run in this process."""
+    for replay in pending(run.pk):
+        complete(replay)
+
+
+def pending(run_pk: int) -> QuerySet[LabReplay]:
+    replays = LabReplay.objects.filter(run=run_pk, run__is_cancelled=False, is_done=False)
+    return replays.select_related("conversation").order_by("pk")
+
+
+@jobs.work(REPLAY_JOB)
+def replay_batch(job: Job) -> None:
+    run_pk, batch = map(int, job.subject.split(":"))
+    replays = pending(run_pk).filter(batch=batch)
+    for done, replay in enumerate(replays):
+        job.report(done, len(replays))
+        complete(replay)
+    _queue_next(run_pk, batch % LANES)
+
+
+def _queue_next(run_pk: int, lane: int) -> None:
+    batches = pending(run_pk).order_by("batch").values_list("batch", flat=True).distinct()
+    if in_lane := [batch for batch in batches if batch % LANES == lane]:
+        replay_batch.enqueue(f"{run_pk}:{in_lane[0]}")
+
+
+def complete(row: LabReplay) -> None:
+    """Replay one conversation under each of its run's candidates, and keep the results."""
+    lined_up = list(LabCandidate.objects.filter(run=row.run_id))
+    calls = recorded.calls_of(row.conversation)
+    with source_of(row.conversation) as source:
+        replay = Replay(source, calls)
+        outcomes = [replay.under(candidate.policy) for candidate in lined_up]
+    with transaction.atomic():
+        # No row changes if another worker got here first, or if the conversation has been erased meanwhile.
+        if LabReplay.objects.filter(pk=row.pk, is_done=False).update(is_done=True, **asdict(replay.reality())):
+            LabResult.objects.bulk_create(_results(row, lined_up, outcomes))
+
+
+def _results(row: LabReplay, lined_up: Sequence[LabCandidate], outcomes: Sequence[Outcome]) -> list[LabResult]:
+    return [
+        LabResult(replay=row, candidate=candidate, missed=len(outcome.misses), **asdict(outcome))
+        for candidate, outcome in zip(lined_up, outcomes, strict=True)
+    ]

@@ -1,0 +1,45 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+from conversations.ingest.forms import OptionsForm
+from conversations.ingest.importing import Tally, import_file
+from conversations.ingest.progress import Bar
+from conversations.ingest.readers import Options
+
+
+class Command(BaseCommand):
+    help = "Import conversations from JSON Lines, JSON or CSV files. Importing a file again adds nothing."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("files", metavar="FILE", nargs="+", type=Path)
+        parser.add_argument("--user", help="The user id of records that name none.")
+        parser.add_argument("--model", help="The model of records that name none.")
+        parser.add_argument("--encoding", help="For a file that is not Unicode: cp1252, gb18030 and so on.")
+        parser.add_argument("--date-order", choices=["day-first", "month-first"], help="For 01/02/2026.")
+
+    def handle(self, *args: Any, files: list[Path], **options: Any) -> None:
+        form = OptionsForm(options)
+        if not form.is_valid():
+            raise CommandError(" ".join(f"--{name}: {errors[0]}" for name, errors in form.errors.items()))
+        if refused := sum(self._import(path, form.options()) for path in files):
+            raise CommandError(f"Refused: {refused:,}. Everything else was imported.")
+
+    def _import(self, path: Path, options: Options) -> int:
+        tally = Tally()
+        try:
+            with path.open("rb") as file, Bar(path.name, path.stat().st_size) as bar:
+                for problem in import_file(file, path.name, options, tally):
+                    bar.show(file.tell())
+                    if problem:
+                        with bar.hidden():
+                            self.stderr.write(f"{path}: {problem}")
+        except OSError as error:
+            self.stderr.write(f"{path}: {error.strerror or error}.")
+            return 1
+        self.stdout.write(f"{path}: {tally}")
+        if tally.without_usage:
+            self.stdout.write(f"  Replies with no usage, whose cost is unknown: {tally.without_usage:,}.")
+        return tally.refused

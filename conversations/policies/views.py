@@ -1,0 +1,65 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import permission_required
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from conversations.context import STRATEGIES
+from conversations.models import Conversation, Policy
+from conversations.policies.forms import AssignForm, PolicyForm
+
+
+@permission_required("conversations.view_policy", raise_exception=True)
+def index(request: HttpRequest) -> HttpResponse:
+    Policy.objects.default()
+    policies = Policy.objects.annotate(assigned=Count("conversation")).order_by("-is_default", "name")
+    rows = [(policy, STRATEGIES[policy.strategy]) for policy in policies]
+    return render(request, "policies/index.html", {"rows": rows, "strategies": STRATEGIES})
+
+
+@permission_required("conversations.change_policy", raise_exception=True)
+def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+    Policy.objects.default()  # So that a new policy cannot take its name first.
+    policy = None if pk is None else get_object_or_404(Policy, pk=pk)
+    form = PolicyForm(request.POST or None, instance=policy)
+    if form.is_valid():
+        messages.success(request, f"Saved “{form.save()}”. It applies from the next context on.")
+        return redirect("policies:index")
+    return render(request, "policies/edit.html", {"form": form, "policy": policy})
+
+
+@require_POST
+@permission_required("conversations.change_policy", raise_exception=True)
+def make_default(request: HttpRequest, pk: int) -> HttpResponse:
+    policy = get_object_or_404(Policy, pk=pk)
+    policy.make_default()
+    messages.success(request, f"“{policy}” is now the default policy.")
+    return redirect("policies:index")
+
+
+@require_POST
+@permission_required("conversations.delete_policy", raise_exception=True)
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    policy = get_object_or_404(Policy, pk=pk)
+    if policy.is_default:
+        messages.error(request, "Make another policy the default before you delete this one.")
+    else:
+        policy.delete()
+        messages.success(request, f"Deleted “{policy}”. Its conversations now follow the default.")
+    return redirect("policies:index")
+
+
+@require_POST
+@permission_required("conversations.change_conversation", raise_exception=True)
+def assign(request: HttpRequest, pk: UUID) -> HttpResponse:
+    conversation = get_object_or_404(Conversation, pk=pk)
+    form = AssignForm(request.POST)
+    if form.is_valid():
+        form.save(conversation)
+        messages.success(request, f"This conversation now follows “{conversation.effective_policy}”.")
+    else:
+        messages.error(request, "That policy no longer exists.")
+    return redirect("contextmap:index", pk)

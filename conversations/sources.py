@@ -1,0 +1,86 @@
+"""Reads a stored conversation into the plain values that the context engine takes."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from cachetools import TTLCache
+from django.db.models.functions import Coalesce, Length
+from django.utils import timezone
+
+from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
+from conversations.embeddings.vectors import similarity_in
+from conversations.models import Conversation, TokenFactor
+
+CACHED_CHARACTERS = 50_000_000
+CACHED_SECONDS = 600
+
+
+@dataclass
+class _Loaded:
+    """A history with its indexes, kept so that the next context reads only the messages that are new."""
+
+    revision: int
+    history: History = field(default_factory=lambda: History([]))
+    last_id: UUID | None = None
+    characters: int = 0
+
+    def is_prefix_of(self, conversation: Conversation) -> bool:
+        last = conversation.messages.current().filter(pk=self.last_id, position=len(self.history) - 1)
+        return self.revision == conversation.revision and last.exists()
+
+    def catch_up(self, conversation: Conversation) -> None:
+        new = conversation.messages.current().filter(position__gte=len(self.history)).defer("metadata")
+        for message in new.annotate(size=Coalesce(Length("content_blocks"), Length("content"))):
+            said_at = timezone.localtime(message.created_at)
+            self.history.append(Entry(message.role, message.body, message.tokens, said_at, message.pinned))
+            self.last_id = message.pk
+            self.characters += message.size
+
+
+_cache: TTLCache[UUID, _Loaded] = TTLCache(
+    CACHED_CHARACTERS, CACHED_SECONDS, getsizeof=lambda loaded: min(loaded.characters, CACHED_CHARACTERS)
+)
+_cache_lock = threading.Lock()
+
+
+@contextmanager
+def source_of(conversation: Conversation) -> Iterator[Source]:
+    """The conversation as the engine sees it. Use it inside the block only; a built context may leave."""
+    with _borrowed_history(conversation) as history:
+        yield Source(
+            history=history,
+            model=conversation.model,
+            system_prompt=conversation.system_prompt,
+            tools=conversation.tools,
+            summaries=[
+                StoredSummary(summary.summary, summary.covers)
+                for summary in conversation.summaries.newest_first().reverse()
+            ],
+            memory=[
+                StoredMemory(item.kind, item.text, item.message.position, item.ended_at)
+                for item in conversation.memory.cited().filter(is_deleted=False)
+            ],
+            facts=list(conversation.facts.order_by("pk").values_list("text", flat=True)),
+            token_factor=learnt_factor(conversation.model),
+            similarity=similarity_in(conversation),
+        )
+
+
+def learnt_factor(model: str) -> float | None:
+    return TokenFactor.objects.filter(family=family(model)).values_list("factor", flat=True).first()
+
+
+@contextmanager
+def _borrowed_history(conversation: Conversation) -> Iterator[History]:
+    # A history is not thread-safe, so it leaves the cache while in use, and a second thread loads its own.
+    with _cache_lock:
+        loaded = _cache.pop(conversation.pk, None)
+    if loaded is None or not loaded.is_prefix_of(conversation):
+        loaded = _Loaded(conversation.revision)
+    loaded.catch_up(conversation)
+    yield loaded.history
+    with _cache_lock:
+        _cache[conversation.pk] = loaded

@@ -1,0 +1,81 @@
+"""Memory through Claude's structured output."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import anthropic
+from pydantic import BaseModel, Field, ValidationError
+
+from conversations import claude
+from conversations.context import mask
+from conversations.summaries import prompts
+from conversations.summaries.memory.notebook import Notebook
+from conversations.summaries.reading import Passage, transcript
+from costs.models import Purpose
+from ctxkit import door
+from ctxkit.errors import Refused
+
+# The latest items are the ones that new turns repeat and correct. This bounds the prompt.
+ITEMS_SHOWN = 200
+
+
+class NewItem(BaseModel):
+    kind: Literal["user_profile", "preferences", "decisions", "context", "unresolved"]
+    text: str
+    message: int = Field(description="The number of the new message that says it.")
+
+
+class EndedItem(BaseModel):
+    item: int = Field(description="The number of the known item.")
+    message: int = Field(description="The number of the new message that corrected or settled it.")
+
+
+class Changes(BaseModel):
+    items: list[NewItem]
+    ended: list[EndedItem]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Claude's answer about some passages, not yet checked."""
+
+    changes: Changes
+    passages: dict[int, Passage]
+
+    def apply(self, notebook: Notebook) -> None:
+        """Whatever cites no new message is dropped, so memory never feeds on memory."""
+        current = {item.pk: item for item in notebook.current}
+        for ended in self.changes.ended:
+            if ended.message in self.passages and ended.item in current:
+                notebook.end(current.pop(ended.item), self.passages[ended.message])
+        for new in self.changes.items:
+            if new.message in self.passages:
+                notebook.add(new.kind, new.text.strip(), self.passages[new.message])
+
+
+def ask(notebook: Notebook, passages: list[Passage]) -> Findings:
+    conversation = notebook.conversation
+    reply = claude.ask(
+        conversation,
+        Purpose.MEMORY,
+        model=conversation.effective_policy.summary_model,
+        max_tokens=prompts.REPLY_TOKENS,
+        system=prompts.MEMORY,
+        messages=[{"role": "user", "content": f"{_known(notebook)}\n\n{transcript(passages)}"}],
+        output_config={"format": {"type": "json_schema", "schema": anthropic.transform_schema(Changes)}},
+    )
+    text = reply.whole_text()
+    try:
+        changes = Changes.model_validate(door.loads(text))
+    except (Refused, ValidationError):
+        raise Refused("Claude's answer did not follow the memory schema.") from None
+    return Findings(changes, {passage.position: passage for passage in passages})
+
+
+def _known(notebook: Notebook) -> str:
+    parts = [
+        prompts.tagged("item", mask(item.text), number=item.pk, kind=item.kind)
+        for item in notebook.current[-ITEMS_SHOWN:]
+    ]
+    parts += [prompts.tagged("removed_by_operator", mask(item.text)) for item in notebook.deleted[-ITEMS_SHOWN:]]
+    return "Known items:\n" + ("\n".join(parts) or "None yet.")

@@ -1,0 +1,51 @@
+"""The checks that every extracted item passes, whoever found it."""
+
+import re
+
+from conversations.context import MASK, has_secret
+from conversations.models import Conversation, MemoryItem
+from conversations.summaries.reading import Passage
+
+MAX_ITEM_CHARACTERS = 500
+
+
+class Notebook:
+    """A conversation's memory, open for extraction. What an operator edited or deleted stays as they left it."""
+
+    def __init__(self, conversation: Conversation, source: MemoryItem.Source) -> None:
+        self.conversation = conversation
+        self.source = source
+        items = list(conversation.memory.cited())
+        self.current = [item for item in items if item.is_current]
+        self.deleted = [item for item in items if item.is_deleted]
+        self._overruled = {_gist(item.extracted_text) for item in items}
+        self._overruled |= {_gist(item.text) for item in self.deleted}
+        self._known = {_gist(item.text): item for item in self.current}
+
+    def find(self, text: str) -> MemoryItem | None:
+        """The current item that says this, whatever the case and punctuation."""
+        return self._known.get(_gist(text))
+
+    def accepts(self, text: str) -> bool:
+        gist = _gist(text)
+        is_new = bool(gist) and gist not in self._known and gist not in self._overruled
+        return is_new and len(text) <= MAX_ITEM_CHARACTERS and MASK not in text and not has_secret(text)
+
+    def add(self, kind: str, text: str, passage: Passage, topic: str = "") -> None:
+        if self.accepts(text):
+            item = self.conversation.memory.create(
+                kind=kind, text=text, topic=topic, message_id=passage.message_id, source=self.source
+            )
+            self.current.append(item)
+            self._known[_gist(text)] = item
+
+    def end(self, item: MemoryItem, passage: Passage) -> None:
+        """Note that `passage` corrected or settled `item`."""
+        # The condition also covers an edit that was saved after this notebook was opened.
+        if MemoryItem.objects.filter(pk=item.pk, edited_by="").update(ended_by_id=passage.message_id):
+            self.current.remove(item)
+            self._known.pop(_gist(item.text), None)
+
+
+def _gist(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))

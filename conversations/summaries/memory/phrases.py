@@ -1,0 +1,156 @@
+"""How people say things that are worth remembering, in English and Chinese."""
+
+import re
+from dataclasses import dataclass
+
+from conversations.models import MemoryItem
+
+Kind = MemoryItem.Kind
+
+
+def _pattern(*alternatives: str) -> re.Pattern[str]:
+    # ASCII, so that a word ends where Chinese text begins.
+    return re.compile("|".join(alternatives), re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Something with one value at a time. The match is the item's text."""
+
+    kind: Kind
+    topic: str  # May name groups of the pattern, in braces.
+    pattern: re.Pattern[str]
+
+
+_IS = r"(?: is|'s| are| should be| (?:has )?changed to|:)(?: now| actually)?"
+_MY = r"\b(?:my|our) (?:new |correct |real |current )?"
+_NAME = r"(?-i:[A-ZÀ-Þ][\wÀ-ɏ'-]{1,30}(?: [A-ZÀ-Þ][\wÀ-ɏ'-]{1,30}){0,2})"
+_CLAUSE = r"(?:(?! (?:and|but|so|not|now|because|any ?more)\b)[^,.;!?()]){2,80}"
+_CODE = r"[#$€£¥]?(?=[\w.,:/-]{0,40}\d)\w(?:[\w:/-]|[.,](?=\d)){2,40}"
+_EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,4}"
+_PHONE = r"\+?\(?\d[\d ()-]{5,18}\d"
+_DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DATE = rf"(?:(?:next )?{_DAY}|{_MONTH} \d\d?(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th)? {_MONTH})(?:,? \d{{4}})?"
+_ZH_IS = r"(?:其实|应该|现在)?(?:是|为|改成了?|改为|换成了?|[:：]) ?"
+_ZH_MY = r"我们?的?新?的?"
+_ZH_CLAUSE = r"(?!什么|哪|多少|谁)[^，。；！？、,;!?]{1,40}"
+_ZH_LABEL = r"订单号|单号|编号|会员号|账号|航班号|预订号|预算|截止日期"
+
+SLOTS = (
+    Slot(
+        Kind.USER_PROFILE,
+        "name",
+        _pattern(
+            rf"{_MY}(?:full )?name{_IS} (?:{_NAME}|[a-z]{{2,20}}(?=[,.!]|$))",
+            rf"\bcall me (?!{_DAY}){_NAME}",
+            rf"(?:我叫(?![了你他她])|我的名字(?:叫|{_ZH_IS}))(?!什么)[一-鿿\w·]{{1,10}}(?=[，。！,.! ]|$)",
+        ),
+    ),
+    Slot(
+        Kind.USER_PROFILE,
+        "home",
+        _pattern(
+            rf"\bI(?:'m|'ve| am| have)?(?: now| just)? (?:live in|living in|based in|moved to) {_CLAUSE}",
+            rf"我(?:现在|已经|最近|刚)?(?:住在|搬到了?|搬去了?){_ZH_CLAUSE}",
+        ),
+    ),
+    Slot(
+        Kind.USER_PROFILE,
+        "work",
+        _pattern(
+            rf"\bI(?: now)? work (?:as|at|for) {_CLAUSE}",
+            rf"我(?:现在)?是一[名位]{_ZH_CLAUSE}|我的(?:工作|职业){_ZH_IS}{_ZH_CLAUSE}",
+        ),
+    ),
+    Slot(Kind.USER_PROFILE, "age", _pattern(r"\bI(?:'m| am) \d\d? years old", r"我?今年\d\d?岁")),
+    Slot(
+        Kind.USER_PROFILE,
+        "email",
+        _pattern(rf"{_MY}e-?mail(?: address)?{_IS} {_EMAIL}", rf"{_ZH_MY}(?:电子)?邮箱{_ZH_IS}{_EMAIL}"),
+    ),
+    Slot(
+        Kind.USER_PROFILE,
+        "phone",
+        _pattern(
+            rf"{_MY}(?:phone|mobile|cell)(?: number)?{_IS} {_PHONE}",
+            rf"{_ZH_MY}(?:手机|电话)号?码?{_ZH_IS}{_PHONE}",
+        ),
+    ),
+    Slot(
+        Kind.USER_PROFILE,
+        "{label}address",
+        _pattern(
+            rf"{_MY}(?P<label>shipping |delivery |billing |home |)address{_IS} {_CLAUSE}(?:, {_NAME}){{0,2}}"
+        ),
+    ),
+    Slot(Kind.USER_PROFILE, "address", _pattern(rf"(?:{_ZH_MY}|收货)地址{_ZH_IS}{_ZH_CLAUSE}")),
+    Slot(Kind.PREFERENCES, "favourite {label}", _pattern(rf"{_MY}favou?rite (?P<label>\w+){_IS} {_CLAUSE}")),
+    Slot(Kind.PREFERENCES, "最喜欢{label}", _pattern(rf"我最喜欢(?P<label>[一-鿿]{{2,6}}?)是{_ZH_CLAUSE}")),
+    Slot(
+        Kind.CONTEXT,
+        "{label}",
+        _pattern(
+            r"\b(?:my|our|the) (?:new |correct |real )?(?P<label>[a-z]{2,20}(?: (?!my|our|the)[a-z]{2,20}){0,2}?)"
+            rf"{_IS} (?:on )?(?:{_DATE}|{_CODE})"
+        ),
+    ),
+    Slot(Kind.CONTEXT, "{label}", _pattern(rf"(?:我们?的)?(?P<label>{_ZH_LABEL}){_ZH_IS}{_ZH_CLAUSE}")),
+)
+
+# What a whole sentence is about. The first that matches decides.
+STATEMENTS = {
+    Kind.UNRESOLVED: _pattern(
+        r"\b(?:open (?:question|issue|item)|still (?:open|unclear|waiting|not sure|don't know)|undecided|TBD)\b",
+        r"\b(?:(?:haven't|have not|hasn't been|not|not yet|to be) (?:decided|settled|confirmed)|unresolved)\b",
+        r"\b(?:(?:need|have) to (?:decide|figure out|find out)|still need to|not sure (?:yet|whether|which))\b",
+        r"\b(?:get back to you|I'll (?:find out|follow up)|should we\b.{0,200}\?)",
+        r"还没有?(?:决定|确定|想好|定|解决)|尚未|待定|还不确定|还在等|(?:稍后|之后|再)(?:回复|答复)[你您]",
+    ),
+    Kind.DECISIONS: _pattern(
+        r"\b(?:I|we)(?:'ve| have)? (?:decided|agreed|chose|chosen|settled on)\b|\b(?:decision|agreed|decided):",
+        r"\b(?:let's|(?:I|we)(?:'ll| will|'re going to| are going to)) (?:go with|use|switch to|stick with)\b",
+        r"\bI'll take the\b|\bwe(?:'re| are) going with\b",
+        r"(?:我们?|那就|最终|最后)(?:已经|还是)?(?:决定|选定|商定|选择了)|就(?:用|选|定)|改用|决定[:：]",
+    ),
+    Kind.PREFERENCES: _pattern(
+        r"\bI(?:'d| would)?(?: really| much| always| now)? (?:prefer|rather)\b",
+        r"\bI (?:really |also )?(?:(?:don't|do not|no longer) )?(?:like|love|enjoy|hate|dislike) "
+        r"(?!(?:how|that|the|it|this|these|those|what|you|your|them)\b)",
+        r"\bplease (?:always|never)\b|\bfrom now on\b|\b(?:keep|make) (?:your )?(?:answers|replies) \w",
+        r"我(?:现在|其实|平时|也|很|更|最|还是?|比较|特别|非常|不再?|不太){0,3}(?:喜欢|讨厌|偏好|爱吃)|以后请|请不要",
+    ),
+    Kind.USER_PROFILE: _pattern(
+        r"\bI(?:'m| am) (?:allergic|vegan|an? (?:\w+ )?(?:vegan|member|student|nurse|\w+(?:ian|ist|eer|[pghn]er)))\b",
+        r"\bI(?:'m| am) vegetarian\b",
+        rf"^(?:(?:hi|hello|hey)\W+)?I(?:'m| am) {_NAME}(?=[,.!]| and\b|$)",
+        r"我对[^，。]{1,12}过敏|我吃素|我来自",
+    ),
+    Kind.CONTEXT: _pattern(
+        r"\b(?:I|we)(?:'m|'re| am| are) (?:trying|looking|planning|working on|building)\b",
+        r"\b(?:I|we)(?: need| want|'d like| would like) to (?!know|thank|say|hear|proceed|go ahead)",
+        rf"\b(?:order|reservation|booking|ticket|invoice|account|case)(?: (?:number|id|code))? {_CODE}",
+        r"我们?(?:打算|计划|正在|想要?(?:退|换|买|订|取消|修改|申请))",
+    ),
+}
+
+SLIP = _pattern(
+    r"\b(?:correction|I meant|typo|my mistake|it should be)\b|^(?:sorry|actually)\W+it(?:'s| is| was)\b",
+    r"更正|[说写记打]错|应该是",
+)
+CORRECTION = _pattern(
+    SLIP.pattern,
+    r"\b(?:actually|instead|changed? (?:my|our) minds?|no longer|any ?more|switch(?:ed)? to)\b",
+    r"\b(?:scratch that|on second thoughts?)\b|, not\b",
+    r"其实|改成|改为|改用|换成|不再|不是|改主意",
+)
+SETTLED = _pattern(
+    r"\b(?:resolved|settled|sorted|fixed|confirmed|answered|turns out|heard back|(?:has|have) been \w+ed)\b",
+    r"解决了|确定了|确认了|搞定|定了|已经?(?:解决|确认|处理|完成|到账)",
+)
+NOT_ASSERTED = _pattern(
+    r"[?？]\W*$|^(?:if|unless|once|suppose|what if)\b|^(?:如果|假如|要是)|[吗呢]\W*$",
+)
+NEGATION = _pattern(r"\b(?:not|no longer|never|hate|dislike)\b|n't\b|不|没|讨厌")
+REASON = _pattern(r"^(?:because|since|that's because|the reason|that way)\b|^(?:因为|原因是|理由是|这样)")
+VALUE = _pattern(_EMAIL, rf"(?<![\w.]){_CODE}")

@@ -1,0 +1,118 @@
+"""Rolling a summary forward over the newly old messages, and deciding when background work is due."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from conversations import claude
+from conversations.context import STRATEGIES, Settings, roll_due, summarise, summary_tokens
+from conversations.models import Bookmark, Conversation, Summary
+from conversations.sources import source_of
+from conversations.summaries import by_claude, reading, versions
+from conversations.summaries.memory import extraction
+from ctxkit import jobs
+from ctxkit.errors import Refused
+from ctxkit.models import Job
+
+# A refusal is paid for, so work that failed does not start again by itself on the very next turn.
+PAUSE_AFTER_FAILURE = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a roll would read: a version, if any, and the messages from `start` up to `end`."""
+
+    latest: Summary | None
+    base: Summary | None
+    end: int
+
+    @property
+    def start(self) -> int:
+        return self.base.covers if self.base else 0
+
+    @property
+    def previous(self) -> str:
+        return self.base.summary if self.base else ""
+
+    @property
+    def is_empty(self) -> bool:
+        return self.end <= self.start
+
+
+def plan(conversation: Conversation, *, afresh: bool = False) -> Plan:
+    base = latest = versions.newest(conversation)
+    if afresh:
+        base = None
+    elif claude.available(conversation):
+        # Extracts drop most of what was said, so Claude reads those messages for itself.
+        while base and base.source == Summary.Source.EXTRACTIVE:
+            base = conversation.summaries.newest_first().filter(version=base.based_on).first()
+    return Plan(latest, base, versions.reach(conversation))
+
+
+def request(conversation: Conversation, *, afresh: bool = False) -> Job:
+    """Queue the summary that somebody asked for. Memory comes with it where that costs nothing."""
+    job = roll.enqueue(conversation.pk, afresh=afresh)
+    if not claude.available(conversation):
+        extraction.extract.enqueue(conversation.pk)
+    return job
+
+
+def queue_due(conversation: Conversation, settings: Settings | None = None) -> None:
+    """Queue what a context with these settings, or else the policy's, has come to need."""
+    policy = conversation.effective_policy
+    settings = settings or policy.settings()
+    strategy = STRATEGIES[settings.strategy]
+    if strategy.uses_summary or policy.always_summarise:
+        with source_of(conversation) as source:
+            due = roll_due(source, settings, policy.summarise_after_tokens, policy.summarise_after_messages)
+        if due and _may_start(roll, conversation):
+            roll.enqueue(conversation.pk, tokens=summary_tokens(settings))
+    if strategy.uses_memory and extraction.is_due(conversation) and _may_start(extraction.extract, conversation):
+        extraction.extract.enqueue(conversation.pk)
+
+
+@jobs.work("summarise")
+def roll(job: Job) -> str | None:
+    """Add a version, or return a sentence that says why there is none."""
+    conversation = reading.subject_of(job)
+    step = plan(conversation, afresh=job.arguments.get("afresh", False))
+    if step.is_empty:
+        return "Nothing to summarise: the remaining messages are recent, and are sent word for word."
+    tokens = job.arguments.get("tokens") or summary_tokens(conversation.effective_policy.settings())
+    passages = reading.passages(conversation, step.start, step.end)
+    if claude.available(conversation):
+        draft = by_claude.write(job, conversation, step.previous, passages, tokens)
+        written = Summary(summary=draft.text, source=Summary.Source.MODEL, charge_keys=draft.charge_keys)
+        written.author = conversation.effective_policy.summary_model
+    else:
+        with source_of(conversation) as source:
+            text = summarise(source.history, step.start, step.end, step.previous, tokens)
+        written = Summary(summary=text, source=Summary.Source.EXTRACTIVE)
+    written.covers_up_to_message_id = passages[-1].message_id
+    written.based_on = step.base.version if step.base else None
+    return _save(job, conversation, step, written)
+
+
+@transaction.atomic
+def _save(job: Job, conversation: Conversation, step: Plan, written: Summary) -> str | None:
+    latest = versions.lock(conversation)
+    job.report(1, 1)
+    Bookmark.objects.filter(conversation=conversation).update(draft=None)
+    if latest != step.latest:
+        return "The summary was edited while this ran. The edit stands, and the next roll builds on it."
+    if not written.summary.strip():
+        raise Refused("The older messages hold no text to summarise.")
+    if not conversation.messages.current().filter(position=step.end - 1, pk=written.covers_up_to_message_id):
+        raise jobs.Retry("The transcript changed while it was being summarised.", seconds=0)
+    versions.add(conversation, written, after=latest)
+    return None
+
+
+def _may_start(work: jobs.Work, conversation: Conversation) -> bool:
+    last = work.latest(conversation.pk)
+    if last is None or last.state != Job.State.FAILED or last.finished_at is None:
+        return True
+    return last.finished_at < timezone.now() - PAUSE_AFTER_FAILURE

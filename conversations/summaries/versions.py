@@ -1,0 +1,89 @@
+"""Adding versions of a summary. Nothing here changes or removes one."""
+
+from uuid import UUID
+
+from django.db import transaction
+
+from conversations.context import summary_reach
+from conversations.models import Conversation, Summary
+from conversations.sources import source_of
+from ctxkit.errors import Refused
+
+MAX_CHARACTERS = 100_000
+SECRET_WARNING = (
+    "This summary seems to hold a password, key or card number. It is saved, but take the secret out: "
+    "operators can read every version, and the newest goes to the model."
+)
+
+
+class Conflict(Refused):
+    """Somebody saved a version that the writer has not seen."""
+
+    def __init__(self, theirs: Summary) -> None:
+        super().__init__(f"{theirs.author or 'Somebody'} saved version {theirs.version} meanwhile.", status=409)
+        self.theirs = theirs
+
+
+def newest(conversation: Conversation) -> Summary | None:
+    return conversation.summaries.newest_first().first()
+
+
+def reach(conversation: Conversation) -> int:
+    """How many messages a new summary covers: all but the recent turns."""
+    with source_of(conversation) as source:
+        return summary_reach(source.history)
+
+
+def edit(
+    conversation: Conversation,
+    text: str,
+    *,
+    author: str,
+    base: Summary | None,
+    seen: int | None = None,
+    covers: int | None = None,
+) -> Summary:
+    """Save an operator's text. It covers what `base`, the version that they started from, covered.
+
+    An operator's version after `seen` is a `Conflict`. A roll is not: the next one reads its messages again.
+    """
+    if covers is None:
+        covers = base.covers if base else reach(conversation)
+    with transaction.atomic():
+        latest = lock(conversation)
+        last_id = _last_covered(conversation, covers)
+        if latest and latest.is_edit and (latest.summary, latest.covers) == (text, covers):
+            return latest  # A double click, or a retried request.
+        edits = conversation.summaries.newest_first().filter(source=Summary.Source.OPERATOR)
+        if seen is not None and (theirs := edits.filter(version__gt=seen).first()):
+            raise Conflict(theirs)
+        written = Summary(summary=text, source=Summary.Source.OPERATOR, author=author)
+        written.covers_up_to_message_id = last_id
+        written.based_on = base.version if base else None
+        add(conversation, written, after=latest)
+        return written
+
+
+def restore(version: Summary, *, author: str) -> Summary:
+    return edit(version.conversation, version.summary, author=author, base=version)
+
+
+def lock(conversation: Conversation) -> Summary | None:
+    """Make other writers of this summary wait for the transaction, and return the newest version."""
+    if not Conversation.objects.select_for_update(no_key=True).filter(pk=conversation.pk).values_list("pk"):
+        raise Refused("The conversation has been deleted.", status=404)
+    return newest(conversation)
+
+
+def add(conversation: Conversation, written: Summary, *, after: Summary | None) -> None:
+    """Save it as the newest version. `after` is what `lock` returned."""
+    written.conversation = conversation
+    written.version = after.version + 1 if after else 1
+    written.save()
+
+
+def _last_covered(conversation: Conversation, covers: int) -> UUID | None:
+    last_id = conversation.messages.current().filter(position=covers - 1).values_list("pk", flat=True).first()
+    if covers and not last_id:
+        raise Refused(f"A summary cannot cover {covers} messages of {conversation.message_count}.")
+    return last_id

@@ -1,0 +1,52 @@
+"""One message: its own page, its attachments and its pin."""
+
+from itertools import islice
+from uuid import UUID
+
+from django.contrib.auth.decorators import permission_required
+from django.db import transaction
+from django.db.models import F
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import cache_control
+from django.views.decorators.http import require_POST
+
+from conversations.models import Conversation, Message
+from conversations.views.attachments import Attachment, attached, without_data
+from conversations.views.forms import PlaceForm
+from conversations.views.parts import Bubble, as_text, lay_out
+from ctxkit.htmx import is_htmx
+
+
+@permission_required("conversations.view_conversation", raise_exception=True)
+def detail(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
+    message = get_object_or_404(Message, conversation=pk, pk=message_id)
+    context = {
+        "conversation": message.conversation,
+        "message": message,
+        "bubble": lay_out([Bubble(message.role, message.body, message)])[0],
+        "json": as_text({"role": message.role, "content": without_data(message.body)}),
+        "query": PlaceForm(request.GET).query,
+        "uncut": True,
+    }
+    return render(request, "conversations/message.html", context)
+
+
+@permission_required("conversations.view_conversation", raise_exception=True)
+@cache_control(private=True, no_store=True)  # Erasing a customer cannot reach into browsers' caches.
+def attachment(request: HttpRequest, pk: UUID, message_id: UUID, number: int) -> HttpResponse:
+    message = get_object_or_404(Message, conversation=pk, pk=message_id)
+    for index, block in enumerate(attached(message.body)):
+        if index == number:
+            return Attachment(block, message, number).response()
+    raise Http404("The message has no such attachment.")
+
+
+@require_POST
+@permission_required("conversations.change_conversation", raise_exception=True)
+def pin(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
+    message = get_object_or_404(Message.objects.current(), conversation=pk, pk=message_id)
+    message.set_pinned(request.POST.get("pinned") == "true")
+    if is_htmx(request):
+        return render(request, "conversations/pin.html", {"message": message})
+    return redirect(message)

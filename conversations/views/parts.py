@@ -1,0 +1,168 @@
+"""Turns content blocks, of whatever shape, into the parts that a chat shows."""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, count, groupby
+from typing import Any, ClassVar
+
+from conversations.context.blocks import THINKING, Block, Content, block_text, blocks_of, is_call, is_result, kind_of
+from conversations.models import Message
+from conversations.views.attachments import Attachment, attached, web_address, without_data
+from ctxkit import door
+from ctxkit.errors import Refused
+
+
+@dataclass
+class Text:
+    kind: ClassVar = "text"
+    text: str
+    sources: list[tuple[str, str]]  # Each cited title, and its address if it has one.
+
+
+@dataclass
+class Aside:
+    """Thinking, or a block that has no look of its own, folded under a label."""
+
+    kind: ClassVar = "aside"
+    label: str
+    text: str
+
+
+@dataclass
+class Result:
+    text: str
+    is_error: bool
+    attachments: list[Attachment]
+    bubble: "Bubble"
+
+
+@dataclass
+class Tool:
+    """A call with its result. Either can be missing."""
+
+    kind: ClassVar = "tool"
+    name: str
+    arguments: list[tuple[str, str]]
+    result: Result | None = None
+
+    @property
+    def text(self) -> str:
+        said = [self.name, *chain(*self.arguments), self.result.text if self.result else ""]
+        return "\n".join(said)
+
+    @property
+    def preview(self) -> str:
+        return ", ".join(f"{name}: {value[:80]}" for name, value in self.arguments)[:160]
+
+
+Part = Text | Aside | Tool | Attachment
+
+
+@dataclass(eq=False)
+class Bubble:
+    """A message. One that only answers tool calls has no parts: its results are shown with the calls."""
+
+    role: str
+    content: Content
+    message: Message | None = None  # None in a request, whose messages are not stored as they are.
+    parts: list[Part] = field(default_factory=list)
+    folded_into: Tool | None = None
+
+    @property
+    def is_shown(self) -> bool:
+        return bool(self.parts) or self.folded_into is None
+
+
+def lay_out(bubbles: Iterable[Bubble]) -> list[Bubble]:
+    """Fill in the parts. Agents reuse call ids, so a result answers the latest reply's call with its id."""
+    waiting: defaultdict[str, deque[Tool]] = defaultdict(deque)
+    bubbles = list(bubbles)
+    for bubble in bubbles:
+        if bubble.role == "assistant":
+            for block in filter(is_call, blocks_of(bubble.content)):
+                waiting.pop(str(block.get("id")), None)
+        bubble.parts = list(_parts(bubble, waiting))
+    return bubbles
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _parts(bubble: Bubble, waiting: defaultdict[str, deque[Tool]]) -> Iterator[Part]:
+    numbers = count()
+    for block in _with_text_joined(blocks_of(bubble.content)):
+        files = [Attachment(found, bubble.message, next(numbers)) for found in attached(block)]
+        if isinstance(block, Text):
+            yield block
+        elif is_call(block):
+            call = _call(block)
+            waiting[str(block.get("id"))].append(call)
+            yield call
+        elif is_result(block):
+            result = _result(block, files, bubble)
+            if calls := waiting[str(block.get("tool_use_id"))]:
+                call = calls.popleft()
+                call.result = result
+                bubble.folded_into = bubble.folded_into or call
+            else:
+                yield Tool("Tool result", [], result)
+        else:
+            yield from files or [_aside(block)]
+
+
+def _with_text_joined(blocks: list[Block]) -> Iterator[Block | Text]:
+    """The API splits a reply at each citation, in mid-sentence."""
+    for is_text, run in groupby(blocks, lambda block: block.get("type") == "text"):
+        if not is_text:
+            yield from run
+            continue
+        pieces = list(run)
+        sources = list(dict.fromkeys(source for piece in pieces for source in _sources(piece)))
+        if text := ("" if sources else "\n\n").join(map(block_text, pieces)):
+            yield Text(text, sources)
+
+
+def _sources(block: Block) -> Iterator[tuple[str, str]]:
+    citations = block.get("citations")
+    for citation in citations if isinstance(citations, list) else []:
+        if isinstance(citation, dict):
+            address = web_address(citation.get("url"))
+            yield str(citation.get("title") or citation.get("document_title") or address or "Document"), address
+
+
+def _call(block: Block) -> Tool:
+    given = block.get("input", {})
+    arguments = given if isinstance(given, dict) else {"input": given}
+    return Tool(str(block.get("name") or "Tool"), [(name, as_text(value)) for name, value in arguments.items()])
+
+
+def _result(block: Block, attachments: list[Attachment], bubble: Bubble) -> Result:
+    content = block.get("content")
+    failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
+    text = _indented(block_text(block))
+    if content and not text and not attachments:
+        text = as_text(content)
+    return Result(text, failed or bool(block.get("is_error")), attachments, bubble)
+
+
+def _indented(text: str) -> str:
+    """Most tools answer with JSON on one line."""
+    if not text.startswith(("{", "[")):
+        return text
+    try:
+        return as_text(door.loads(text))
+    except Refused:
+        return text
+
+
+def _aside(block: Block) -> Aside:
+    kind = kind_of(block)
+    if kind in THINKING:
+        return Aside("Thinking", str(block.get("thinking") or "The API did not disclose it."))
+    label = kind.replace("_", " ").capitalize()
+    if title := block.get("title"):
+        label = f"{label}: {title}"
+    return Aside(label, block_text(block) or as_text(without_data(block)))

@@ -1,0 +1,1 @@
+"""Raising alerts, writing their mail and getting it delivered."""

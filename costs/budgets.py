@@ -1,0 +1,130 @@
+"""Which budget holds for whom, what counts toward it, and where a user stands."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+from django.db.models import Q, QuerySet, Sum
+from django.utils import timezone
+
+from costs.models import Budget, DailySpend, DailyTotal, ExcludedApp, Period, Purpose
+
+
+@dataclass(frozen=True)
+class Budgets:
+    installation: Budget | None
+    default: Budget | None
+    own: dict[str, Budget]
+
+    @classmethod
+    def load(cls, user_ids: Collection[str] | None = None) -> Self:
+        """Those that hold for these users, or for everyone."""
+        rows = (
+            Budget.objects.all() if user_ids is None else Budget.objects.filter(user_id__in=["", *user_ids])
+        )
+        shared = {budget.scope: budget for budget in rows if not budget.user_id}
+        own = {budget.user_id: budget for budget in rows if budget.user_id}
+        return cls(shared.get(Budget.Scope.INSTALLATION), shared.get(Budget.Scope.DEFAULT), own)
+
+    def of(self, user_id: str) -> Budget | None:
+        return self.own.get(user_id, self.default)
+
+
+@dataclass(frozen=True)
+class Meter:
+    """Spend against one limit."""
+
+    spent: int
+    limit: int | None
+
+    @property
+    def is_reached(self) -> bool:
+        return self.limit is not None and self.spent >= self.limit
+
+    @property
+    def share(self) -> float | None:
+        if self.limit is None:
+            return None
+        return self.spent / self.limit if self.limit else 1.0
+
+
+@dataclass(frozen=True)
+class Account:
+    """A budget, and what has been spent against it today and this month."""
+
+    budget: Budget | None
+    today: Meter
+    month: Meter
+    unpriced_calls: int
+
+    @classmethod
+    def read(cls, budget: Budget | None, counted: QuerySet[DailySpend] | QuerySet[DailyTotal]) -> Self:
+        today = timezone.localdate()
+        sums = counted.filter(day__range=Period.MONTH.around(today)).aggregate(
+            today=Sum("cost_nanos", filter=Q(day=today), default=0),
+            month=Sum("cost_nanos", default=0),
+            unpriced=Sum("unpriced_calls", default=0),
+        )
+        return cls(
+            budget,
+            today=Meter(sums["today"], budget.daily_nanos if budget else None),
+            month=Meter(sums["month"], budget.monthly_nanos if budget else None),
+            unpriced_calls=sums["unpriced"],
+        )
+
+    @property
+    def over_limit(self) -> bool:
+        return self.today.is_reached or self.month.is_reached
+
+    @property
+    def blocks(self) -> bool:
+        return self.budget is not None and self.budget.block and self.over_limit
+
+
+@dataclass(frozen=True)
+class Standing:
+    user: Account
+    installation: Account
+    is_excluded: bool
+
+    @property
+    def over_limit(self) -> bool:
+        return self.user.over_limit or self.installation.over_limit
+
+    @property
+    def allowed(self) -> bool:
+        return self.is_excluded or not (self.user.blocks or self.installation.blocks)
+
+    @property
+    def reason(self) -> str | None:
+        """Why calls are blocked. It names no amounts, since an application may show it to its user."""
+        if self.allowed:
+            return None
+        whose, account = ("user", self.user) if self.user.blocks else ("installation", self.installation)
+        period = Period.MONTH if account.month.is_reached else Period.DAY
+        return f"The {whose}'s {period.label} budget is spent."
+
+
+def standing(user_id: str, app: str = "") -> Standing:
+    budgets = Budgets.load([user_id])
+    return Standing(
+        user=Account.read(budgets.of(user_id), users_spend().filter(user_id=user_id)),
+        installation=Account.read(budgets.installation, installation_spend()),
+        is_excluded=bool(app) and ExcludedApp.objects.filter(name=app).exists(),
+    )
+
+
+def users_spend() -> QuerySet[DailySpend]:
+    """What counts toward users' budgets: their own calls, not those that ctxadmin makes for them."""
+    return DailySpend.objects.filter(purpose=Purpose.CHAT).exclude(app__in=ExcludedApp.objects.values("name"))
+
+
+def installation_spend() -> QuerySet[DailyTotal]:
+    return DailyTotal.objects.filter(is_sample=False).exclude(app__in=ExcludedApp.objects.values("name"))
+
+
+def own_spend_today() -> int:
+    """What ctxadmin's own calls have cost, for their daily cap."""
+    rows = DailyTotal.objects.filter(day=timezone.localdate(), is_sample=False).exclude(purpose=Purpose.CHAT)
+    total: int = rows.aggregate(total=Sum("cost_nanos", default=0))["total"]
+    return total

@@ -1,0 +1,85 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from costs.models.budget import Period
+
+
+class AlertQuerySet(models.QuerySet["Alert"]):
+    def waiting(self) -> Self:
+        return self.filter(state__in=[Alert.State.PENDING, Alert.State.SENDING])
+
+    def due(self) -> Self:
+        """Those that wait for a worker, those whose worker has died included."""
+        return self.waiting().filter(due_at__lte=timezone.now())
+
+
+class Alert(models.Model):
+    """Something that an operator must hear of. Raising it is a row; mailing it is a separate step."""
+
+    class Kind(models.TextChoices):
+        USER = "user", "User's budget"
+        INSTALLATION = "installation", "Installation's budget"
+        SILENCE = "silence", "Silent bot"
+        DAILY = "daily", "Daily digest"
+        TEST = "test", "Test mail"
+
+    class State(models.TextChoices):
+        PENDING = "pending", "Waiting"
+        SENDING = "sending"
+        SENT = "sent"
+        FAILED = "failed", "Refused"
+        UNSENT = "unsent", "Not mailed"
+
+    kind = models.CharField(max_length=12, choices=Kind)
+    budget = models.ForeignKey("costs.Budget", models.SET_NULL, null=True, blank=True, db_index=False)
+    user_id = models.CharField(max_length=255, blank=True, db_index=True)
+    period = models.CharField(max_length=5, choices=Period, default=Period.DAY)
+    starts_on = models.DateField(default=timezone.localdate, help_text="The period's first day.")
+    threshold = models.PositiveIntegerField(default=0, help_text="Percent of the limit.")
+    spent_nanos = models.BigIntegerField(default=0)
+    limit_nanos = models.BigIntegerField(default=0)
+    blocks = models.BooleanField(default=False, help_text="The budget blocks calls at its limit.")
+    app = models.CharField(max_length=255, blank=True)
+    last_call_at = models.DateTimeField(null=True, blank=True)
+    details = models.JSONField(null=True, blank=True, help_text="The mail's lists, kept from its first try.")
+    is_sample = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    recipients = models.JSONField(default=list, blank=True)
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    due_at = models.DateTimeField(
+        default=timezone.now, help_text="When a worker may take it. While sending, when its lease ends."
+    )
+    attempts = models.PositiveIntegerField(default=0)
+    tried_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    sent_at = models.DateTimeField(null=True, blank=True)
+    resends = models.PositiveIntegerField(default=0)
+    in_digest = models.BooleanField(default=False)
+    error = models.TextField(blank=True)
+    acknowledged_at = models.DateTimeField(null=True, blank=True)
+    acknowledged_by = models.CharField(max_length=150, blank=True)
+
+    objects = AlertQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["budget", "starts_on", "user_id", "period", "threshold", "is_sample"],
+                name="one_alert_a_threshold",
+            ),
+            models.UniqueConstraint(
+                fields=["app", "last_call_at"], condition=Q(kind="silence"), name="one_alert_a_silence"
+            ),
+            models.UniqueConstraint(fields=["starts_on"], condition=Q(kind="daily"), name="one_digest_a_day"),
+        ]
+        indexes = [models.Index(fields=["state", "due_at"], name="alert_next")]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()}, {self.starts_on}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("costs:alert", args=[self.pk])

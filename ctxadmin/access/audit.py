@@ -1,0 +1,133 @@
+"""Write the audit log from the requests that pass, so that no view can forget to."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.deprecation import MiddlewareMixin
+
+from conversations.models import Conversation
+from ctxadmin import errors
+from ctxadmin.access import keys
+from ctxadmin.models import AuditEntry
+from ctxkit.door import MAX_ID_LENGTH
+
+Action = AuditEntry.Action
+
+# Paging through a transcript, or a bot fetching its context on each turn, is one reading.
+ONE_SITTING = timedelta(minutes=10)
+
+_LISTS = {"GET /conversations/", "GET /api/v1/conversations"}
+_READS_BY_POST = {"POST /api/v1/conversations/*/context", "POST /api/v1/conversations/*/replay"}
+_UNLOGGED = re.compile(
+    r"POST /(accounts/log(in|out)|admin/log(in|out)|privacy/erase)/|POST /api/v1/users/\*/erase"
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    user_id: str = ""
+    conversation_id: UUID | None = None
+
+
+def record(actor: str, action: Action, detail: str, subjects: Iterable[Subject] = (Subject(),)) -> None:
+    entries = [AuditEntry(actor=actor, action=action, detail=detail[:255], **vars(each)) for each in subjects]
+    if action in (Action.READ, Action.LISTED) and len(entries) == 1 and _repeats(entries[0]):
+        return
+    AuditEntry.objects.bulk_create(entries, batch_size=1000)
+
+
+def _repeats(entry: AuditEntry) -> bool:
+    same = {name: getattr(entry, name) for name in ("actor", "action", "user_id", "conversation_id")}
+    return AuditEntry.objects.filter(**same, created_at__gt=timezone.now() - ONE_SITTING).exists()
+
+
+def actor_of(request: HttpRequest) -> str:
+    if errors.is_api(request):
+        key = request.auth  # type: ignore[attr-defined]
+        return f"key {key.name} ({key.hint})"
+    return request.user.get_username()
+
+
+class AuditMiddleware(MiddlewareMixin):
+    """A view whose URL does not name its conversations sets `request.audit_subjects` to their ids."""
+
+    def process_view(self, request: Any, view: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+        route = keys.route_of(request)
+        if route not in keys.RECORDING and not _UNLOGGED.fullmatch(route):
+            # Looked up first, because the view may delete them.
+            request.audited = route, _named_subjects(request, route, kwargs)
+
+    def process_response(self, request: Any, response: HttpResponse) -> HttpResponse:
+        if hasattr(request, "audited") and response.status_code < 400:
+            route, subjects = request.audited
+            if hasattr(request, "audit_subjects"):
+                subjects = _subjects(Conversation.objects.filter(pk__in=request.audit_subjects))
+            if action := _action(request, response, route, subjects):
+                record(actor_of(request), action, _detail(request, route), subjects or [Subject()])
+        return response
+
+
+def _action(
+    request: HttpRequest, response: HttpResponse, route: str, subjects: list[Subject]
+) -> Action | None:
+    names_conversations = any(subject.conversation_id for subject in subjects)
+    if response.get("Content-Disposition", "").startswith("attachment"):
+        return Action.EXPORTED
+    if route in _LISTS or (request.method == "GET" and _is_admin_list(request)):
+        return Action.LISTED
+    # A form that answers with a whole page, not a redirect, only showed errors or asked to confirm.
+    only_shown = route.startswith("POST /admin/") and response.status_code == 200
+    if request.method in ("GET", "HEAD") or route in _READS_BY_POST or only_shown:
+        return Action.READ if names_conversations else None
+    if route.endswith("/delete/") or request.POST.get("action") == "delete_selected":
+        return Action.DELETED
+    return Action.CHANGED
+
+
+def _detail(request: Any, route: str) -> str:
+    """The path, without its query and its user id, since erasure could not find them there."""
+    return route if "user_id" in request.resolver_match.kwargs else f"{request.method} {request.path_info}"
+
+
+def _named_subjects(request: HttpRequest, route: str, kwargs: dict[str, Any]) -> list[Subject]:
+    with suppress(ValidationError, ValueError):  # The view will refuse such an id.
+        if "/conversations/*" in route:
+            return _subjects(Conversation.objects.filter(pk=kwargs.get("pk") or kwargs["id"]))
+        if column := _admin_conversation_column(request):
+            ids = [kwargs["object_id"]] if "object_id" in kwargs else request.POST.getlist("_selected_action")
+            rows = _admin_model(request).objects.filter(pk__in=ids)
+            return _subjects(Conversation.objects.filter(pk__in=rows.values(column)))
+    user_id = kwargs.get("user_id") or request.GET.get("user_id") or request.GET.get("user")
+    return [Subject(user_id[:MAX_ID_LENGTH])] if user_id else []
+
+
+def _subjects(conversations: QuerySet[Conversation]) -> list[Subject]:
+    return [Subject(*row) for row in conversations.values_list("user_id", "pk")]
+
+
+def _admin_model(request: Any) -> Any:
+    model_admin = getattr(request.resolver_match.func, "model_admin", None)
+    return model_admin and model_admin.model
+
+
+def _admin_conversation_column(request: HttpRequest) -> str | None:
+    """On an admin page for conversations or their parts, the column that names the conversation."""
+    model = _admin_model(request)
+    if model is Conversation:
+        return "pk"
+    return "conversation" if hasattr(model, "conversation") else None
+
+
+def _is_admin_list(request: Any) -> bool:
+    return bool(_admin_conversation_column(request)) and request.resolver_match.url_name.endswith(
+        "_changelist"
+    )

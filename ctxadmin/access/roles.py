@@ -1,0 +1,60 @@
+"""The four roles. Each is a Django group whose permissions are set on every migration."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from typing import Any
+
+from django.apps import apps
+from django.contrib.auth.management import create_permissions
+from django.contrib.auth.models import Group, Permission, User
+
+
+@dataclass(frozen=True)
+class Role:
+    description: str
+    permissions: list[str]
+
+    def allows(self, permission: Permission) -> bool:
+        name = f"{permission.content_type.app_label}.{permission.codename}"
+        return any(fnmatch(name, pattern) for pattern in self.permissions)
+
+
+ADMIN = "admin"
+ROLES = {
+    "finance": Role("Costs, budgets and prices. No transcripts.", ["costs.*", "ctxkit.view_job"]),
+    "viewer": Role(
+        "Reads conversations and costs. Changes nothing.",
+        ["conversations.view_*", "costs.view_*", "ctxkit.view_job", "ctxadmin.view_heartbeat"],
+    ),
+    "operator": Role(
+        "Runs the bots: edits, imports, exports, API keys and erasure.",
+        ["conversations.*", "costs.*", "ctxkit.*", "ctxadmin.*"],
+    ),
+    ADMIN: Role("Everything, with people and Django's admin.", ["*"]),
+}
+
+
+def create_groups(using: str, **signal: Any) -> None:
+    for app in apps.get_app_configs():
+        create_permissions(app, verbosity=0, using=using)  # Other apps' turn for this signal is yet to come.
+    permissions = list(Permission.objects.using(using).select_related("content_type"))
+    for name, role in ROLES.items():
+        group, _ = Group.objects.using(using).get_or_create(name=name)
+        group.permissions.set(filter(role.allows, permissions))
+
+
+def role_of(user: User) -> str:
+    if not user.is_active:
+        return ""
+    if user.is_superuser:
+        return ADMIN
+    return next((group.name for group in user.groups.all() if group.name in ROLES), "")
+
+
+def assign(user: User, role: str) -> None:
+    """With no role, the account is switched off. It is kept, since the audit log names it."""
+    user.groups.remove(*Group.objects.filter(name__in=ROLES))
+    user.groups.add(*Group.objects.filter(name=role))
+    user.is_active = bool(role)
+    user.is_staff = user.is_superuser = role == ADMIN
+    user.save()

@@ -1,0 +1,85 @@
+"""Pages for people, their passwords and API keys."""
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.decorators import permission_required
+from django.contrib.auth.forms import PasswordChangeForm
+from django.contrib.auth.models import User
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from ctxadmin.access import roles
+from ctxadmin.access.forms import KeyForm, PersonForm, RoleForm
+from ctxadmin.models import ApiKey
+
+
+def change_password(request: HttpRequest) -> HttpResponse:
+    assert isinstance(request.user, User)
+    form = PasswordChangeForm(request.user, request.POST or None)
+    form.fields["new_password1"].help_text = "At least 8 characters, and not a common password."
+    if not form.is_valid():
+        return render(request, "access/password.html", {"form": form})
+    update_session_auth_hash(request, form.save())
+    messages.success(request, "Your password is changed, and your other sessions are signed out.")
+    return redirect("overview")
+
+
+@permission_required("auth.change_user", raise_exception=True)
+def people(request: HttpRequest) -> HttpResponse:
+    form = PersonForm(request.POST or None)
+    if form.is_valid():
+        person = form.save()
+        roles.assign(person, form.cleaned_data["role"])
+        messages.success(request, f"{person} can now sign in.")
+        return redirect("people")
+    everyone = User.objects.prefetch_related("groups").order_by("-is_active", "username")
+    rows = [(person, roles.role_of(person)) for person in everyone]
+    return render(request, "access/people.html", {"form": form, "rows": rows, "roles": roles.ROLES})
+
+
+@permission_required("auth.change_user", raise_exception=True)
+@require_POST
+def change_role(request: HttpRequest, pk: int) -> HttpResponse:
+    person = get_object_or_404(User, pk=pk)
+    form = RoleForm(request.POST)
+    if person == request.user:
+        messages.error(request, "Only another admin can change your role, so that one admin is always left.")
+    elif not form.is_valid():
+        messages.error(request, "There is no such role.")
+    else:
+        roles.assign(person, role := form.cleaned_data["role"])
+        messages.success(request, f"{person} now has {f'the {role} role' if role else 'no access'}.")
+    return redirect("people")
+
+
+@permission_required("ctxadmin.view_apikey", raise_exception=True)
+def keys(request: HttpRequest) -> HttpResponse:
+    return _keys_page(request, KeyForm())
+
+
+@permission_required("ctxadmin.add_apikey", raise_exception=True)
+@require_POST
+@never_cache
+def create_key(request: HttpRequest) -> HttpResponse:
+    form = KeyForm(request.POST)
+    if not form.is_valid():
+        return _keys_page(request, form)
+    _, secret = ApiKey.issue(**form.cleaned_data)
+    return _keys_page(request, KeyForm(), secret)
+
+
+@permission_required("ctxadmin.change_apikey", raise_exception=True)
+@require_POST
+def revoke_key(request: HttpRequest, pk: int) -> HttpResponse:
+    key = get_object_or_404(ApiKey, pk=pk)
+    key.revoke()
+    messages.success(request, f"The key {key} no longer works.")
+    return redirect("keys")
+
+
+def _keys_page(request: HttpRequest, form: KeyForm, secret: str = "") -> HttpResponse:
+    listed = ApiKey.objects.order_by(F("revoked_at").desc(nulls_first=True), "-pk")
+    return render(request, "access/keys.html", {"keys": listed, "form": form, "secret": secret})

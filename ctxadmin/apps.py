@@ -1,0 +1,13 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+
+class ProjectConfig(AppConfig):
+    name = "ctxadmin"
+    verbose_name = "Access and operations"
+
+    def ready(self) -> None:
+        import_module("ctxadmin.checks")
+        post_migrate.connect(import_module("ctxadmin.access.roles").create_groups, sender=self)

@@ -1,0 +1,45 @@
+"""Settings that would otherwise fail only later, in a worker, with nobody watching."""
+
+from decimal import Decimal, InvalidOperation
+from email.utils import parseaddr
+from typing import Any
+
+from django.conf import settings
+from django.core.checks import Error, register
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+
+@register()
+def alert_emails(**arguments: Any) -> list[Error]:
+    hint = "Separate addresses with commas, as in ops@example.com,finance@example.com."
+    return [
+        Error(
+            f"CTXADMIN_ALERT_EMAILS holds {address!r}, which is no e-mail address.", hint, id="ctxadmin.E001"
+        )
+        for address in settings.ALERT_EMAILS
+        if not _is_address(address)
+    ]
+
+
+@register()
+def own_daily_cap(**arguments: Any) -> list[Error]:
+    if _is_amount(settings.OWN_DAILY_CAP_USD):
+        return []
+    message = f"CTXADMIN_OWN_DAILY_CAP_USD is {settings.OWN_DAILY_CAP_USD!r}, which is no amount."
+    return [Error(message, "Give dollars as a plain number, such as 5 or 0.50.", id="ctxadmin.E002")]
+
+
+def _is_address(text: str) -> bool:
+    try:
+        validate_email(parseaddr(text)[1] if text.endswith(">") else text)
+    except ValidationError:
+        return False
+    return True
+
+
+def _is_amount(text: str) -> bool:
+    try:
+        return Decimal(text).is_finite() and Decimal(text) >= 0
+    except InvalidOperation:
+        return False

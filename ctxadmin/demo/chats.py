@@ -1,0 +1,153 @@
+"""Puts the sample conversations together from the scripts in `scripts/`."""
+
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
+from random import Random
+from string import Template
+from typing import Any
+
+from conversations.context import Block
+
+Script = dict[str, Any]
+Turn = dict[str, Any]  # `user` and `bot`; perhaps `thinking`, `document`, and a `tool` with `input` and `result`.
+
+DAYS = 30
+STORY = "order-number"
+STORY_FACT = "48213"
+PLANNING = "planning-meeting"
+HEAVY_USER = "sample-heavy-user"
+
+ITEMS = ["rain jacket", "sleeping bag", "backpack", "tent", "down vest", "bivvy bag", "dry bag", "fleece"]
+
+
+@dataclass(frozen=True)
+class Bot:
+    app: str
+    model: str
+    system_prompt: str
+    tools: list[Block] = field(default_factory=list)
+    max_turns: int | None = None  # The bot's own trimming. One that sends everything uses the prompt cache.
+
+
+@dataclass(frozen=True)
+class Chat:
+    session_id: str
+    user_id: str
+    title: str
+    bot: Bot
+    turns: list[Turn]
+    days_ago: int
+
+
+@cache
+def script(name: str) -> Script:
+    return tomllib.loads((files("ctxadmin.demo") / "scripts" / f"{name}.toml").read_text("utf-8"))
+
+
+def sample_chats(random: Random) -> Iterator[Chat]:
+    shop = _bot("shop", "shop-support", "claude-sonnet-4-6", max_turns=20)
+    chinese = _bot("shop-chinese", "shop-support-zh", "claude-haiku-4-5", max_turns=20)
+    agent = _bot("agent", "on-call-agent", "claude-opus-4-6")
+    preview = replace(shop, app="staging", model="sample-model-without-a-price")
+
+    def everyday(name: str, bot: Bot, user_id: str, days_ago: int, topics: int) -> Chat:
+        title, turns = _improvised(script(name), topics, random)
+        return Chat(f"chat-{random.getrandbits(32):08x}", user_id, title, bot, turns, days_ago)
+
+    for _ in range(135):
+        customer = f"sample-customer-{random.randint(1, 45)}"
+        yield everyday("shop", shop, customer, random.randrange(DAYS), random.choice([0, 1, 1, 2, 3]))
+    for _ in range(24):
+        customer = f"sample-customer-{random.randint(46, 57)}"
+        yield everyday("shop-chinese", chinese, customer, random.randrange(DAYS), random.randint(0, 2))
+    for _ in range(22):
+        engineer = f"sample-engineer-{random.randint(1, 3)}"
+        yield everyday("agent", agent, engineer, random.randrange(DAYS), random.randint(2, 4))
+    for days_ago in (0, 0, 0, 1, 1, 1, 1, 5, 9, 16, 23, 29):
+        yield everyday("shop", shop, HEAVY_USER, days_ago, 3)
+    for days_ago in (2, 4, 6):
+        yield everyday("shop", preview, "sample-tester", days_ago, 0)
+
+    yield _story("shop", shop, STORY, "sample-customer-7")
+    yield _story("shop-chinese", chinese, f"{STORY}-zh", "sample-customer-50")
+    meeting = script("planning")
+    minutes = _bot("planning", "meeting-notes", "claude-sonnet-4-6", max_turns=11)
+    yield Chat(PLANNING, "sample-engineer-1", meeting["title"], minutes, meeting["turns"], days_ago=2)
+    library = _bot("library", "document-search", "claude-haiku-4-5")
+    reviews = [_review(item, random) for item in ITEMS + [f"junior {item}" for item in ITEMS[:5]]]
+    yield Chat("long-documents", "sample-buyer", script("library")["title"], library, reviews, days_ago=3)
+
+
+def _bot(name: str, app: str, model: str, max_turns: int | None = None) -> Bot:
+    return Bot(app, model, script(name)["system_prompt"].strip(), script(name).get("tools", []), max_turns)
+
+
+def _story(name: str, bot: Bot, session_id: str, user_id: str) -> Chat:
+    story = script(name)["story"]
+    small_talk = [turn for topic in script(name)["topics"] for turn in topic["turns"]]
+    turns = story["opening"] + small_talk + story["closing"]
+    return Chat(session_id, user_id, story["title"], bot, turns, days_ago=0)
+
+
+def _improvised(lines: Script, topics: int, random: Random) -> tuple[str, list[Turn]]:
+    case = random.choice(lines["cases"])
+    small_talk = [turn for topic in random.sample(lines["topics"], topics) for turn in topic["turns"]]
+    details = _details(random)
+    turns = case["opening"] + small_talk + case["closing"]
+    return _fill(case["title"], details), [_fill(turn, {**details, "log": _log(random)}) for turn in turns]
+
+
+def _details(random: Random) -> dict[str, str]:
+    return {
+        "order": str(random.randint(50_000, 72_999)),
+        "item": random.choice(ITEMS),
+        "price": f"${random.randint(39, 329)}.{random.choice(['00', '50', '95'])}",
+        "tracking": f"TRK{random.randrange(10**9):09}",
+        "ticket": f"CS-{random.randint(1000, 9999)}",
+        "code": f"TRAIL{random.choice([10, 15, 20])}",
+        "day": random.choice(["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]),
+        "address": f"{random.randint(2, 240)} Sample {random.choice(['Street', 'Road', 'Lane', 'Avenue'])}",
+        "service": random.choice(["checkout", "catalogue", "search", "basket"]),
+        "deploy": f"rel-{random.randint(2000, 2999)}",
+    }
+
+
+def _log(random: Random) -> str:
+    def line() -> str:
+        status, ms = (504, random.randint(4000, 9000)) if random.random() < 0.2 else (200, random.randint(9, 90))
+        path = random.choice(["items", "basket", "stock", "prices"])
+        return f"host={random.choice('abcd')} GET /{path} status={status} took {ms} ms"
+
+    return "\n".join(line() for _ in range(80))
+
+
+def _review(item: str, random: Random) -> Turn:
+    """A question with a retrieved report of about 17,000 tokens."""
+    lines = script("library")
+    fault = random.choice(lines["faults"])
+    failures = [random.random() < 0.06 for _ in range(290)]
+    details = {
+        "item": item,
+        "report": f"QR-{random.randint(100, 999)}",
+        "fault": fault,
+        "batches": len(failures),
+        "failed": sum(failures),
+    }
+    paragraphs = [
+        _fill(
+            random.choice(lines["failed" if failed else "passed"]),
+            {"batch": batch, "drawn": random.randint(8, 40), "fault": fault},
+        )
+        for batch, failed in enumerate(failures, 1)
+    ]
+    document = {"title": _fill(lines["heading"], details), "text": "\n\n".join(paragraphs)}
+    return {"user": _fill(lines["question"], details), "bot": _fill(lines["answer"], details), "document": document}
+
+
+def _fill(lines: Any, details: dict[str, Any]) -> Any:
+    if isinstance(lines, dict):
+        return {name: _fill(value, details) for name, value in lines.items()}
+    return Template(lines).safe_substitute(details)
