@@ -59,8 +59,12 @@ def record(charges: Sequence[Charge]) -> list[Recorded]:
 def stored(charges: Sequence[Charge]) -> dict[str, Charge]:
     """Those of these charges that are recorded already, under their own key or through an alias."""
     keys = {charge.key for charge in charges}
-    found = Charge.objects.in_bulk(keys | {charge.alias for charge in charges if charge.alias}, field_name="key")
-    known = {charge.key: twin for charge in charges if (twin := found.get(charge.key) or found.get(charge.alias))}
+    found = Charge.objects.in_bulk(
+        keys | {charge.alias for charge in charges if charge.alias}, field_name="key"
+    )
+    known = {
+        charge.key: twin for charge in charges if (twin := found.get(charge.key) or found.get(charge.alias))
+    }
     unknown = sorted(keys - known.keys())
     for start in range(0, len(unknown), BATCH):
         aliased = Charge.objects.filter(alias__gt="", alias__in=unknown[start : start + BATCH])

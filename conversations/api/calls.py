@@ -54,7 +54,9 @@ def list_exchanges(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> d
     """Calls in the order in which they were made."""
     conversation = get_object_or_404(Conversation, pk=id)
     serials = list(conversation.messages.current().values_list("serial", flat=True))
-    page = page_of(conversation.exchanges.placed().in_order().select_related("charge"), query.cursor, query.limit)
+    page = page_of(
+        conversation.exchanges.placed().in_order().select_related("charge"), query.cursor, query.limit
+    )
     return {"items": [_described(exchange, serials) for exchange in page.items], "next": page.next}
 
 

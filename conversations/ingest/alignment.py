@@ -18,8 +18,12 @@ GUESSES = 4
 
 @dataclass
 class Match:
-    pairs: dict[int, int] = field(default_factory=dict)  # From an index in the request to one in the transcript.
-    altered: set[int] = field(default_factory=set)  # Paired by their neighbours alone, such as a shortened result.
+    pairs: dict[int, int] = field(
+        default_factory=dict
+    )  # From an index in the request to one in the transcript.
+    altered: set[int] = field(
+        default_factory=set
+    )  # Paired by their neighbours alone, such as a shortened result.
     score: float = 0
     continues: bool = False  # It reaches the transcript's last message.
     claims: bool = False  # The call's reply is stored already, because a later call was recorded first.
@@ -29,7 +33,9 @@ class Match:
         return max(self.pairs.items(), default=(-1, -1))
 
 
-def align(stored: Sequence[int], sent: Sequence[int], unclaimed: Sequence[int] = (), *, must_continue: bool = False) -> Match:
+def align(
+    stored: Sequence[int], sent: Sequence[int], unclaimed: Sequence[int] = (), *, must_continue: bool = False
+) -> Match:
     """`unclaimed` are the places where the transcript has this call's reply with no call of its own."""
     if not stored or not sent:
         return Match()
@@ -67,7 +73,9 @@ def _guesses(
         yield from ((index, at) for at in [*same_place, *reversed(places[sent[index]][-GUESSES:])])
 
 
-def _follow(stored: Sequence[int], sent: Sequence[int], places: dict[int, list[int]], last: int, at: int) -> Match:
+def _follow(
+    stored: Sequence[int], sent: Sequence[int], places: dict[int, list[int]], last: int, at: int
+) -> Match:
     match = Match({last: at}, score=1)
     for index in reversed(range(last)):
         if at and stored[at - 1] == sent[index]:

@@ -26,7 +26,9 @@ def bill(opened: Transcript, pairs: Sequence[tuple[MessageIn, Message]]) -> None
         opened.bill(line, charge)
         if not duplicate:
             opened.count(charge)
-        elif charge.conversation_id != opened.conversation.pk and charge.user_id == opened.conversation.user_id:
+        elif (
+            charge.conversation_id != opened.conversation.pk and charge.user_id == opened.conversation.user_id
+        ):
             adopted.append(charge.pk)
             opened.count(charge)
     Charge.objects.filter(pk__in=adopted).update(conversation_id=opened.conversation.pk)
@@ -61,7 +63,10 @@ def _take_live_keys(opened: Transcript, charges: list[Charge]) -> None:
     for charge in charges if unplaced else []:
         tokens = Usage.read(charge.usage).tokens()
         for twin in unplaced:
-            same_counts = twin.output_tokens == tokens.output and tokens.prompt in (twin.input_tokens, twin.prompt_tokens)
+            same_counts = twin.output_tokens == tokens.output and tokens.prompt in (
+                twin.input_tokens,
+                twin.prompt_tokens,
+            )
             if same_counts and abs(twin.created_at - charge.created_at) <= SAME_CALL_WITHIN:
                 charge.key = twin.key
                 unplaced.remove(twin)

@@ -70,7 +70,11 @@ class _Batch:
         names_the_user = stored is not None and stored.user_id == UNKNOWN_USER != record.user_id
         if earlier and not (names_the_user and record.request):
             call.duplicate, call.conversation = True, earlier.conversation
-        elif record.request and record.request.messages and not (stored and stored.user_id not in (UNKNOWN_USER, record.user_id)):
+        elif (
+            record.request
+            and record.request.messages
+            and not (stored and stored.user_id not in (UNKNOWN_USER, record.user_id))
+        ):
             self.misfiled += [earlier] if earlier else []
             self._add_exchange(call, record.request, into)
             if key and call.exchange:
@@ -82,7 +86,10 @@ class _Batch:
         if call.charge and call.conversation:
             call.charge.conversation_id = call.conversation.pk
         if stored and (names_the_user or call.exchange):
-            stored.user_id, stored.conversation_id = record.user_id, call.conversation and call.conversation.pk
+            stored.user_id, stored.conversation_id = (
+                record.user_id,
+                call.conversation and call.conversation.pk,
+            )
             self.amended.append(stored)
 
     def save(self) -> None:
@@ -94,7 +101,9 @@ class _Batch:
         Fragment.objects.bulk_create(self.fragments.values(), ignore_conflicts=True)
         Exchange.objects.bulk_create(call.exchange for call in self.calls if call.exchange)
         for charge in self.amended:  # Read again, since recording may have completed a partial one.
-            charge.refresh_from_db(fields=[f.name for f in Charge._meta.fields if f.name not in ("user_id", "conversation_id")])
+            charge.refresh_from_db(
+                fields=[f.name for f in Charge._meta.fields if f.name not in ("user_id", "conversation_id")]
+            )
         ledger.amend(self.amended)
         if any(replaced):
             ledger.remove(Charge.objects.filter(pk__in=replaced, key__startswith=ROW_KEY))
@@ -112,7 +121,9 @@ class _Batch:
         if not call.duplicate:
             opened.count(charge)
         # Where server tools ran, the billed input adds up several passes over the prompt.
-        if not any((charge.usage.get("server_tool_use") or {}).values()) and not charge.usage.get("iterations"):
+        if not any((charge.usage.get("server_tool_use") or {}).values()) and not charge.usage.get(
+            "iterations"
+        ):
             opened.note_size(charge.prompt_tokens)
         if not (call.exchange and call.placed):
             return None
@@ -155,12 +166,16 @@ class _Batch:
         def keep(value: dict[str, Any]) -> int:
             digest = digests.of_value(value)
             if (conversation.pk, digest) not in self.fragments:
-                self.fragments[conversation.pk, digest] = Fragment(conversation=conversation, digest=digest, value=value)
+                self.fragments[conversation.pk, digest] = Fragment(
+                    conversation=conversation, digest=digest, value=value
+                )
             return digest
 
         extra = {
             "head": keep(request.model_dump(exclude={"messages"}, exclude_defaults=True)),
-            "inserted": [[at, keep(dict(said))] for at, said in enumerate(request.messages) if at not in placed.held],
+            "inserted": [
+                [at, keep(dict(said))] for at, said in enumerate(request.messages) if at not in placed.held
+            ],
             "altered": [[placed.held[at].serial, keep(dict(request.messages[at]))] for at in placed.altered],
         }
         return {name: value for name, value in extra.items() if value}

@@ -23,7 +23,9 @@ def lines(conversations: QuerySet[Conversation]) -> Iterator[str]:
 
 
 def _record(conversation: Conversation) -> Json:
-    messages = list(conversation.messages.select_related("charge").order_by("superseded", "position", "serial"))
+    messages = list(
+        conversation.messages.select_related("charge").order_by("superseded", "position", "serial")
+    )
     indexes = {message.pk: index for index, message in enumerate(messages)}
     by_serial = {message.serial: index for index, message in enumerate(messages)}
 
@@ -61,7 +63,12 @@ def _message(message: Message) -> Json:
         "metadata": message.metadata,
         "pinned": message.pinned,
     }
-    return {"role": message.role, "content": message.body, "created_at": message.created_at, **_given(optional)}
+    return {
+        "role": message.role,
+        "content": message.body,
+        "created_at": message.created_at,
+        **_given(optional),
+    }
 
 
 def _row(row: Model, shape: type[Record], indexes: dict[UUID, int]) -> Json:
@@ -73,7 +80,11 @@ def _row(row: Model, shape: type[Record], indexes: dict[UUID, int]) -> Json:
 
 def _exchange(exchange: Exchange, indexes: dict[UUID, int], by_serial: dict[int, int]) -> Json:
     exchange.hold([by_serial[serial] for serial in exchange.serials if serial in by_serial])
-    altered = [[by_serial[serial], digest] for serial, digest in exchange.extra.get("altered", []) if serial in by_serial]
+    altered = [
+        [by_serial[serial], digest]
+        for serial, digest in exchange.extra.get("altered", [])
+        if serial in by_serial
+    ]
     return _row(exchange, portable.ExchangeIn, indexes) | _given(exchange.extra | {"altered": altered})
 
 

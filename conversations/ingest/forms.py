@@ -39,7 +39,9 @@ class OptionsForm(forms.Form):
         return encoding
 
     def options(self) -> readers.Options:
-        return readers.Options(**{each.name: self.cleaned_data[each.name] for each in fields(readers.Options)})
+        return readers.Options(
+            **{each.name: self.cleaned_data[each.name] for each in fields(readers.Options)}
+        )
 
 
 class UploadForm(OptionsForm):

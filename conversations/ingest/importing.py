@@ -26,7 +26,9 @@ class Tally:
     def __str__(self) -> str:
         counts = f"{self.new:,} new, {self.grown:,} grown, {self.unchanged:,} unchanged"
         calls = f" Calls recorded: {self.calls:,}." if self.calls else ""
-        return f"Conversations: {counts}. Messages added: {self.messages:,}.{calls} Refused: {self.refused:,}."
+        return (
+            f"Conversations: {counts}. Messages added: {self.messages:,}.{calls} Refused: {self.refused:,}."
+        )
 
     def count(self, saved: writer.Saved) -> None:
         self.new += saved.created

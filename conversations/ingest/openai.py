@@ -65,7 +65,10 @@ def tool_use(call_id: Any, name: Any, arguments: Any) -> Json:
 def attachment(kind: str, url: str) -> Json:
     """An image or document block for a link or a data URL."""
     if inline := _DATA_URL.match(url):
-        return {"type": kind, "source": {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}}
+        return {
+            "type": kind,
+            "source": {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]},
+        }
     return {"type": kind, "source": {"type": "url", "url": url}}
 
 
@@ -95,7 +98,10 @@ def _part(part: Any) -> Any:
             return attachment("image", url)
         case {"type": "file", "file": {"file_data": str(url)}} if _DATA_URL.match(url):
             return attachment("document", url)
-        case {"type": "refusal", "refusal": str(text)} | {"type": "input_text" | "output_text", "text": str(text)}:
+        case {"type": "refusal", "refusal": str(text)} | {
+            "type": "input_text" | "output_text",
+            "text": str(text),
+        }:
             return {"type": "text", "text": text}
     return part
 

@@ -26,8 +26,16 @@ class Call:
     @cached_property
     def real(self) -> list[int]:
         """The indexes of its messages, without those that ctxadmin's own contexts add."""
-        ours = {index for index, said in enumerate(self.messages) if _opening_words(said).startswith((OPENING, OPENER))}
-        ours |= {index + 1 for index in ours if index + 1 < len(self.messages) and _opening_words(self.messages[index + 1]) == ACKNOWLEDGEMENT}
+        ours = {
+            index
+            for index, said in enumerate(self.messages)
+            if _opening_words(said).startswith((OPENING, OPENER))
+        }
+        ours |= {
+            index + 1
+            for index in ours
+            if index + 1 < len(self.messages) and _opening_words(self.messages[index + 1]) == ACKNOWLEDGEMENT
+        }
         return [index for index in range(len(self.messages)) if index not in ours]
 
     @cached_property
@@ -89,7 +97,8 @@ def _place_ending(transcript: Transcript, call: Call, start: int, at: int) -> di
     if not is_outdated:
         transcript.supersede_from(at)
     lines = {
-        index: transcript.earlier_version(at + index - start, call.digests[index]) or _write(transcript, call, index)
+        index: transcript.earlier_version(at + index - start, call.digests[index])
+        or _write(transcript, call, index)
         for index in ending
     }
     (transcript.set_aside if is_outdated else transcript.insert)(at, list(lines.values()))
@@ -102,7 +111,9 @@ def _place_apart(transcript: Transcript, call: Call) -> dict[int, Message]:
     if transcript.lines and len(call.real) > 1 and _SUMMARY.match(_opening_words(call.said[0])):
         start = 2 if len(call.real) > 2 and call.said[1].role == "assistant" else 1
     seams = (at for at, line in enumerate(transcript.lines) if line.after_gap and line.created_at > call.at)
-    return _insert(transcript, call, range(start, len(call.said)), next(seams, len(transcript.lines)), after_gap=True)
+    return _insert(
+        transcript, call, range(start, len(call.said)), next(seams, len(transcript.lines)), after_gap=True
+    )
 
 
 def _fill_gaps(transcript: Transcript, call: Call, match: Match) -> dict[int, Message]:
@@ -116,7 +127,9 @@ def _fill_gaps(transcript: Transcript, call: Call, match: Match) -> dict[int, Me
     return lines
 
 
-def _insert(transcript: Transcript, call: Call, indexes: range, at: int, *, after_gap: bool = False) -> dict[int, Message]:
+def _insert(
+    transcript: Transcript, call: Call, indexes: range, at: int, *, after_gap: bool = False
+) -> dict[int, Message]:
     lines = {index: _write(transcript, call, index) for index in indexes}
     if lines:
         lines[indexes[0]].after_gap = after_gap

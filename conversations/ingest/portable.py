@@ -10,7 +10,17 @@ from pydantic import Field
 from conversations.ingest import billing, digests, transcript, upkeep, writer
 from conversations.ingest.records import ConversationIn, Count, Label, MessageIn, Record, Time
 from conversations.ingest.transcript import Transcript
-from conversations.models import Conversation, Exchange, Fact, Fragment, MemoryItem, Message, Policy, Probe, Summary
+from conversations.models import (
+    Conversation,
+    Exchange,
+    Fact,
+    Fragment,
+    MemoryItem,
+    Message,
+    Policy,
+    Probe,
+    Summary,
+)
 from costs import ledger
 from ctxkit.errors import Refused
 
@@ -131,9 +141,15 @@ def _restore_notes(conversation: Conversation, extras: Extras, messages: list[Me
 
 def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Message]) -> None:
     fragments = dict(extras.fragments)
-    Fragment.objects.bulk_create(Fragment(conversation=conversation, digest=d, value=v) for d, v in fragments.items())
+    Fragment.objects.bulk_create(
+        Fragment(conversation=conversation, digest=d, value=v) for d, v in fragments.items()
+    )
     exchanges = [_exchange(conversation, row, messages, fragments) for row in extras.exchanges]
-    taken = set(Exchange.objects.filter(charge__in=conversation.messages.values("charge")).values_list("charge", flat=True))
+    taken = set(
+        Exchange.objects.filter(charge__in=conversation.messages.values("charge")).values_list(
+            "charge", flat=True
+        )
+    )
     for exchange in reversed(exchanges):
         if exchange.reply and exchange.reply.charge_id not in taken:
             exchange.charge_id = exchange.reply.charge_id
@@ -149,10 +165,16 @@ def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Me
     upkeep.recount_costs([conversation.pk])
 
 
-def _exchange(conversation: Conversation, row: ExchangeIn, messages: list[Message], fragments: dict[int, Any]) -> Exchange:
+def _exchange(
+    conversation: Conversation, row: ExchangeIn, messages: list[Message], fragments: dict[int, Any]
+) -> Exchange:
     if not {digest for _, digest in [*row.inserted, *row.altered]} <= fragments.keys():
         raise KeyError
-    extra = {"head": row.head, "inserted": row.inserted, "altered": [[messages[i].serial, d] for i, d in row.altered]}
+    extra = {
+        "head": row.head,
+        "inserted": row.inserted,
+        "altered": [[messages[i].serial, d] for i, d in row.altered],
+    }
     exchange = Exchange(
         conversation=conversation,
         last=None if row.last is None else messages[row.last],

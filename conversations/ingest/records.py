@@ -40,7 +40,9 @@ def _valid_usage(usage: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain_text(prompt: Any) -> Any:
-    return text_of(prompt) if isinstance(prompt, list) and all(isinstance(b, dict) for b in prompt) else prompt
+    return (
+        text_of(prompt) if isinstance(prompt, list) and all(isinstance(b, dict) for b in prompt) else prompt
+    )
 
 
 Role = Literal["user", "assistant", "system"]

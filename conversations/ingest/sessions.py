@@ -43,10 +43,14 @@ class Sessions:
         return self.opened(self._start(record, call.at)), Match()
 
     def _sharing_a_reply(self, record: CallIn, call: Call) -> list[Transcript]:
-        replies = [digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"]
+        replies = [
+            digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"
+        ]
         holders = Message.objects.filter(digest__in=replies[-2:], conversation__user_id=record.user_id)
         unnamed = Conversation.objects.filter(user_id=record.user_id, session_id=None, app=record.app)
-        for each in unnamed.filter(pk__in=holders.values("conversation")).order_by("-last_updated")[:CANDIDATES]:
+        for each in unnamed.filter(pk__in=holders.values("conversation")).order_by("-last_updated")[
+            :CANDIDATES
+        ]:
             self.opened(each)
         wanted = record.user_id, None, record.app
         return [

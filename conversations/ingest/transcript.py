@@ -8,7 +8,15 @@ from uuid import UUID
 from django.utils.text import Truncator
 
 from conversations import search
-from conversations.context import Content, count_content, default_factor, has_secret, mask, starts_turn, text_of
+from conversations.context import (
+    Content,
+    count_content,
+    default_factor,
+    has_secret,
+    mask,
+    starts_turn,
+    text_of,
+)
 from conversations.ingest.records import MAX_MESSAGES
 from conversations.models import Conversation, Message
 from conversations.signals import messages_added
@@ -20,7 +28,17 @@ NEAR_WINDOW = 0.8
 TITLE_LENGTH = 80
 BATCH = 500
 
-_CHANGING = ["position", "turn", "superseded", "after_gap", "created_at", "charge", "input_tokens", "output_tokens", "model_used"]
+_CHANGING = [
+    "position",
+    "turn",
+    "superseded",
+    "after_gap",
+    "created_at",
+    "charge",
+    "input_tokens",
+    "output_tokens",
+    "model_used",
+]
 _READ = [*_CHANGING, "conversation", "serial", "role", "digest", "tokens"]
 
 
@@ -78,7 +96,9 @@ class Transcript:
 
     def insert(self, index: int, messages: Sequence[Message]) -> None:
         if (count := self.offset + len(self.lines) + len(messages)) > MAX_MESSAGES:
-            raise Refused(f"That makes {count:,} messages; a conversation's limit is {MAX_MESSAGES:,}.", status=413)
+            raise Refused(
+                f"That makes {count:,} messages; a conversation's limit is {MAX_MESSAGES:,}.", status=413
+            )
         self._is_revised |= bool(messages) and index < len(self.lines)
         self.lines[index:index] = messages
         for message in messages:
@@ -149,7 +169,9 @@ class Transcript:
             conversation.created_at = min(conversation.created_at, *times)
             conversation.last_updated = max(conversation.last_updated, *times)
         if not conversation.title:
-            said = (each.content for each in self.added if each.pk in self._turn_starts and each.content.strip())
+            said = (
+                each.content for each in self.added if each.pk in self._turn_starts and each.content.strip()
+            )
             conversation.title = Truncator(" ".join(mask(next(said, "")[:1000]).split())).chars(TITLE_LENGTH)
         return [name for name, value in _columns(conversation).items() if value != self._as_loaded[name]]
 
@@ -164,7 +186,9 @@ def save(transcripts: Iterable[Transcript]) -> None:
                 search.retitle(transcript.conversation)
     new = Conversation.objects.bulk_create(each.conversation for each in transcripts if each.is_new)
     added = Message.objects.bulk_create([message for each in transcripts for message in each.added], BATCH)
-    Message.objects.bulk_update([message for each in transcripts for message in each._changed.values()], _CHANGING, 50)
+    Message.objects.bulk_update(
+        [message for each in transcripts for message in each._changed.values()], _CHANGING, 50
+    )
     search.index(added, new)
     for transcript in transcripts:
         if transcript.added:
@@ -172,7 +196,9 @@ def save(transcripts: Iterable[Transcript]) -> None:
 
 
 def _columns(conversation: Conversation) -> dict[str, object]:
-    return {field.attname: getattr(conversation, field.attname) for field in Conversation._meta.concrete_fields}
+    return {
+        field.attname: getattr(conversation, field.attname) for field in Conversation._meta.concrete_fields
+    }
 
 
 def _turn_starts(lines: list[Message]) -> set[UUID]:

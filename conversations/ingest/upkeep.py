@@ -32,12 +32,18 @@ def refresh(conversation: Conversation) -> None:
         moved, turns, count, tokens, secret = [], 0, 0, 0, False
         for position, message in enumerate(conversation.messages.current().iterator()):
             turns += starts_turn(message.role, message.body)
-            count, tokens, secret = position + 1, tokens + message.tokens, secret or has_secret(message.content)
+            count, tokens, secret = (
+                position + 1,
+                tokens + message.tokens,
+                secret or has_secret(message.content),
+            )
             if (message.position, message.turn) != (position, max(turns, 1)):
                 moved.append(Message(pk=message.pk, position=position, turn=max(turns, 1)))
         Message.objects.bulk_update(moved, ["position", "turn"], 200)
         for column in ("last", "reply"):
-            conversation.exchanges.exclude(**{f"{column}__in": conversation.messages.all()}).update(**{column: None})
+            conversation.exchanges.exclude(**{f"{column}__in": conversation.messages.all()}).update(
+                **{column: None}
+            )
         failed = conversation.exchanges.filter(error__isnull=False).count()
         Conversation.objects.filter(pk=conversation.pk).update(
             message_count=count, token_count=tokens, has_secret=secret, failed_calls=failed
@@ -55,7 +61,9 @@ def discard_calls(exchanges: Iterable[Exchange]) -> None:
 
 @receiver(charges_changed)
 def recount_costs(conversation_ids: Collection[UUID], **signal: Any) -> None:
-    charges = Charge.objects.filter(conversation_id=OuterRef("pk"), purpose=Purpose.CHAT).values("conversation_id")
+    charges = Charge.objects.filter(conversation_id=OuterRef("pk"), purpose=Purpose.CHAT).values(
+        "conversation_id"
+    )
     unpriced = charges.annotate(count=Count("pk", filter=Q(cost_nanos=None))).values("count")
     Conversation.objects.filter(pk__in=conversation_ids).update(
         cost_nanos=Subquery(charges.annotate(total=Sum("cost_nanos")).values("total")),

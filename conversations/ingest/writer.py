@@ -53,7 +53,9 @@ def append(conversation_id: object, messages: Sequence[MessageIn]) -> Saved:
 class _Merge:
     """Merges a record's messages into a transcript. Nothing stored is removed, since a file may hold only a part."""
 
-    def __init__(self, opened: Transcript, messages: Sequence[MessageIn], said: list[int], at: datetime) -> None:
+    def __init__(
+        self, opened: Transcript, messages: Sequence[MessageIn], said: list[int], at: datetime
+    ) -> None:
         self.opened, self.messages, self.said = opened, messages, said
         self.lines: dict[int, Message] = {}
         self.times = []
@@ -76,7 +78,9 @@ class _Merge:
 
     def add(self, indexes: range, at: int, *, revive: bool = False) -> None:
         for index in indexes:
-            earlier = self.opened.earlier_version(at + index - indexes[0], self.said[index]) if revive else None
+            earlier = (
+                self.opened.earlier_version(at + index - indexes[0], self.said[index]) if revive else None
+            )
             self.lines[index] = earlier or self._write(index)
         if indexes:
             self.opened.insert(at, [self.lines[index] for index in indexes])
@@ -96,13 +100,24 @@ class _Merge:
         if not stored or not said:
             return []
         by_id = {line.pk: at for at, line in enumerate(self.opened.lines)}
-        known = [(index, by_id[pk]) for index, each in enumerate(self.messages) if (pk := as_uuid(each.id)) in by_id]
+        known = [
+            (index, by_id[pk])
+            for index, each in enumerate(self.messages)
+            if (pk := as_uuid(each.id)) in by_id
+        ]
         if len(known) == len(stored) and sorted(known, key=lambda pair: pair[1]) == known:
             return known
-        common = next((at for at, (a, b) in enumerate(zip(stored, said, strict=False)) if a != b), min(len(stored), len(said)))
+        common = next(
+            (at for at, (a, b) in enumerate(zip(stored, said, strict=False)) if a != b),
+            min(len(stored), len(said)),
+        )
         if common and self._is_same_time(0, 0):
             rest = SequenceMatcher(None, said[common:], stored[common:], autojunk=False)
-            blocks = rest.get_matching_blocks() if (len(said) - common) * (len(stored) - common) <= MOST_COMPARED else []
+            blocks = (
+                rest.get_matching_blocks()
+                if (len(said) - common) * (len(stored) - common) <= MOST_COMPARED
+                else []
+            )
             runs = [(0, 0, common), *((common + a, common + b, size) for a, b, size in blocks)]
             return [(index + step, at + step) for index, at, size in runs for step in range(size)]
         for at in (at for at, digest in enumerate(stored) if digest == said[0] and self._is_same_time(0, at)):
@@ -144,7 +159,9 @@ def _by_id(record: ConversationIn) -> Conversation | None:
     own = Conversation.objects.filter(user_id=record.user_id)
     pk = as_uuid(record.id)
     session = record.session_id or (str(pk) if pk else "")
-    return (own.filter(pk=pk).first() if pk else None) or (own.filter(session_id=session).first() if session else None)
+    return (own.filter(pk=pk).first() if pk else None) or (
+        own.filter(session_id=session).first() if session else None
+    )
 
 
 def _by_messages(record: ConversationIn, said: list[int]) -> Conversation | None:
@@ -156,7 +173,10 @@ def _by_messages(record: ConversationIn, said: list[int]) -> Conversation | None
         openings = openings.filter(created_at=first_time)
     alike = Conversation.objects.filter(pk__in=openings.values("conversation"), session_id=None)
     for conversation in alike.filter(message_count__lte=len(said)).order_by("-message_count"):
-        if list(conversation.messages.current().values_list("digest", flat=True)) == said[: conversation.message_count]:
+        if (
+            list(conversation.messages.current().values_list("digest", flat=True))
+            == said[: conversation.message_count]
+        ):
             return conversation
     return None
 

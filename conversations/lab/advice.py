@@ -40,7 +40,9 @@ def advise(report: Report, keep_percent: int = KEEP_PERCENT) -> Advice:
 def _for_full_history(report: Report, keep_percent: int) -> str:
     cheapest = report.usable[0]
     if cheapest is report.full:
-        return f"Full history is the cheapest {_over(report)}, and it loses nothing: keep the prompt cache on."
+        return (
+            f"Full history is the cheapest {_over(report)}, and it loses nothing: keep the prompt cache on."
+        )
     return (
         f"Full history is the cheapest way to keep {keep_percent}% of needed facts {_over(report)}: "
         f"{cheapest.candidate.name} would have cost {_change(cheapest)}, "

@@ -47,7 +47,9 @@ def _strategies_field(**options: Any) -> forms.MultipleChoiceField:
 
 
 class RunForm(forms.Form):
-    limit = forms.IntegerField(label="At most, newest first", min_value=1, max_value=MAX_CONVERSATIONS, initial=runs.USUAL_LIMIT)
+    limit = forms.IntegerField(
+        label="At most, newest first", min_value=1, max_value=MAX_CONVERSATIONS, initial=runs.USUAL_LIMIT
+    )
     policies = forms.ModelMultipleChoiceField(
         Policy.objects.filter(is_default=False).order_by("name"),
         required=False,
@@ -62,7 +64,10 @@ class RunForm(forms.Form):
         help_text="For strategies that fill a budget. It includes the system prompt and tools.",
     )
     turns = SizesField(
-        1, MAX_TURNS, label="Numbers of turns", help_text="For strategies that count turns. Empty: their defaults."
+        1,
+        MAX_TURNS,
+        label="Numbers of turns",
+        help_text="For strategies that count turns. Empty: their defaults.",
     )
     uncached = forms.BooleanField(label="Also try each without cache markers", required=False)
 
@@ -103,7 +108,10 @@ class ProbeForm(forms.ModelForm[Probe]):
 
 class SetupForm(forms.Form):
     token_budget = forms.IntegerField(
-        min_value=100, max_value=MAX_BUDGET, required=False, widget=forms.NumberInput({"placeholder": "Defaults"})
+        min_value=100,
+        max_value=MAX_BUDGET,
+        required=False,
+        widget=forms.NumberInput({"placeholder": "Defaults"}),
     )
     max_turns = forms.IntegerField(
         label="Turns",

@@ -19,7 +19,7 @@ class Score:
 
 
 def parse(keywords: str) -> list[str]:
-    parts = (part.strip(" \t\r|\"“”") for part in _SEPARATOR.split(unicodedata.normalize("NFKC", keywords)))
+    parts = (part.strip(' \t\r|"“”') for part in _SEPARATOR.split(unicodedata.normalize("NFKC", keywords)))
     return list(dict.fromkeys(part for part in parts if _wordings(part)))
 
 

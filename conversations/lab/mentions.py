@@ -35,7 +35,9 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _COUNTED_WORD = re.compile(r"\d{1,3}(?:-\d{1,3})?(?:-[a-z]+)+|\d{1,2}[-/]\d{1,2}")  # "24-hour", "3-5"
 _WORD = re.compile(r"[A-Za-zÀ-ÖØ-öø-ž]+(?:[-_.@][A-Za-z0-9]+)*")
 _INSIDE_A_SENTENCE = re.compile(r'(?:(?<=[\w,] )|(?<=": ")|(?<=[一-鿿]))[A-ZÀ-Þ][a-zß-ž][A-Za-zß-ž]*+')
-_CHINESE_NAME = re.compile(r"(?:我叫|名字[是叫]|(?:姓名|收件人|联系人)[是:] ?)([一-鿿]{2,4})(?![一-鿿])|《([^《》\n]{2,30})》")
+_CHINESE_NAME = re.compile(
+    r"(?:我叫|名字[是叫]|(?:姓名|收件人|联系人)[是:] ?)([一-鿿]{2,4})(?![一-鿿])|《([^《》\n]{2,30})》"
+)
 
 
 class Mention(NamedTuple):

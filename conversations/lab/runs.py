@@ -47,7 +47,8 @@ def create(
         candidate.run = run
     LabCandidate.objects.bulk_create(lined_up)
     LabReplay.objects.bulk_create(
-        LabReplay(run=run, conversation_id=pk, batch=index // BATCH_SIZE) for index, (pk, _) in enumerate(chosen)
+        LabReplay(run=run, conversation_id=pk, batch=index // BATCH_SIZE)
+        for index, (pk, _) in enumerate(chosen)
     )
     return run
 
@@ -103,11 +104,15 @@ def complete(row: LabReplay) -> None:
         outcomes = [replay.under(candidate.policy) for candidate in lined_up]
     with transaction.atomic():
         # No row changes if another worker got here first, or if the conversation has been erased meanwhile.
-        if LabReplay.objects.filter(pk=row.pk, is_done=False).update(is_done=True, **asdict(replay.reality())):
+        if LabReplay.objects.filter(pk=row.pk, is_done=False).update(
+            is_done=True, **asdict(replay.reality())
+        ):
             LabResult.objects.bulk_create(_results(row, lined_up, outcomes))
 
 
-def _results(row: LabReplay, lined_up: Sequence[LabCandidate], outcomes: Sequence[Outcome]) -> list[LabResult]:
+def _results(
+    row: LabReplay, lined_up: Sequence[LabCandidate], outcomes: Sequence[Outcome]
+) -> list[LabResult]:
     return [
         LabResult(replay=row, candidate=candidate, missed=len(outcome.misses), **asdict(outcome))
         for candidate, outcome in zip(lined_up, outcomes, strict=True)

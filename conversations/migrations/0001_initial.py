@@ -1,9 +1,11 @@
 import uuid
 
+import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
+import conversations.models.policy
 import ctxkit.fields
 
 
@@ -12,6 +14,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("costs", "0001_initial"),
+        ("ctxkit", "0001_initial"),
     ]
 
     operations = [
@@ -53,6 +56,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "answering_until",
+                    models.DateTimeField(
+                        editable=False,
+                        help_text="The built-in assistant's lease, which keeps its turns in order.",
+                        null=True,
+                    ),
+                ),
+                (
                     "revision",
                     models.PositiveIntegerField(
                         default=0,
@@ -60,6 +71,7 @@ class Migration(migrations.Migration):
                         help_text="Raised by any change to stored messages other than appending.",
                     ),
                 ),
+                ("next_serial", models.PositiveIntegerField(default=0, editable=False)),
                 ("message_count", models.PositiveIntegerField(default=0, editable=False)),
                 ("token_count", models.PositiveBigIntegerField(default=0, editable=False)),
                 (
@@ -99,6 +111,14 @@ class Migration(migrations.Migration):
                 (
                     "position",
                     models.PositiveIntegerField(help_text="From 0. This alone orders a conversation."),
+                ),
+                (
+                    "serial",
+                    models.PositiveIntegerField(
+                        default=0,
+                        editable=False,
+                        help_text="The order of arrival. Unlike the position, it never changes.",
+                    ),
                 ),
                 (
                     "turn",
@@ -143,6 +163,22 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "digest",
+                    models.BigIntegerField(
+                        default=0,
+                        editable=False,
+                        help_text="Of the role and content as they arrived, to know a repeat by.",
+                    ),
+                ),
+                (
+                    "after_gap",
+                    models.BooleanField(
+                        default=False,
+                        editable=False,
+                        help_text="No request has shown what came just before it.",
+                    ),
+                ),
+                (
                     "charge",
                     models.ForeignKey(
                         blank=True,
@@ -165,6 +201,84 @@ class Migration(migrations.Migration):
             options={
                 "db_table": "messages",
             },
+        ),
+        migrations.CreateModel(
+            name="LabCandidate",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=200)),
+                ("settings", models.JSONField(help_text="The policy's fields.")),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="LabRun",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("selection", models.TextField(help_text="Which conversations were chosen, in words.")),
+                ("author", models.CharField(blank=True, max_length=255)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("is_cancelled", models.BooleanField(default=False)),
+                ("is_sample", models.BooleanField(default=False, help_text="It replayed only demo data.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SyncSource",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="Host, port, database and schema.", max_length=500, unique=True
+                    ),
+                ),
+                (
+                    "read_below",
+                    models.BigIntegerField(
+                        blank=True,
+                        help_text="Rows written by earlier transactions have been read.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "pass_below",
+                    models.BigIntegerField(
+                        blank=True,
+                        help_text="What the mark becomes when the unfinished pass ends.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "pass_after",
+                    models.UUIDField(blank=True, help_text="The last conversation of that pass.", null=True),
+                ),
+                ("synced_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "problems",
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="Refused conversations by id. Each pass tries them again.",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="TokenFactor",
@@ -208,21 +322,39 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "held",
-                    models.JSONField(
-                        default=list, help_text="Runs of stored messages, as [first id, last id]."
+                    "failure_key",
+                    models.CharField(
+                        blank=True,
+                        help_text="Knows a repeat of a call that has no charge.",
+                        max_length=255,
+                        null=True,
                     ),
                 ),
                 (
+                    "held",
+                    models.JSONField(
+                        default=list, help_text="Runs of stored messages, as [first serial, last serial]."
+                    ),
+                ),
+                ("held_count", models.PositiveIntegerField(default=0)),
+                (
                     "extra",
-                    ctxkit.fields.OrderedJSONField(
-                        blank=True, default=dict, help_text="Whatever else the request held."
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="Fragments: `head`, messages `inserted` by index, and messages `altered` by serial.",
                     ),
                 ),
                 ("model", models.CharField(blank=True, max_length=255)),
                 ("stop_reason", models.CharField(blank=True, max_length=50)),
                 ("latency_ms", models.PositiveIntegerField(blank=True, null=True)),
                 ("error", models.JSONField(blank=True, null=True)),
+                (
+                    "forgot",
+                    models.CharField(
+                        blank=True, help_text="A dropped fact that was missed in this call.", max_length=255
+                    ),
+                ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "charge",
@@ -243,11 +375,27 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "last",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        help_text="The request's newest message.",
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="conversations.message",
+                    ),
+                ),
+                (
                     "reply",
                     models.ForeignKey(
                         blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        help_text="Empty for a failed call.",
                         null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="+",
                         to="conversations.message",
                     ),
@@ -275,6 +423,142 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Fragment",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField()),
+                ("value", ctxkit.fields.OrderedJSONField()),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="fragments",
+                        to="conversations.conversation",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LabReplay",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("batch", models.PositiveIntegerField(help_text="One job replays one batch.")),
+                ("is_done", models.BooleanField(default=False)),
+                ("calls", models.PositiveIntegerField(default=0)),
+                ("needed", models.PositiveIntegerField(default=0, help_text="Facts that replies reused.")),
+                (
+                    "is_untimed",
+                    models.BooleanField(default=False, help_text="Its messages came without their times."),
+                ),
+                (
+                    "billed_calls",
+                    models.PositiveIntegerField(default=0, help_text="Calls with a recorded, priced charge."),
+                ),
+                ("billed_nanos", models.BigIntegerField(default=0)),
+                (
+                    "sent_needed",
+                    models.PositiveIntegerField(
+                        default=0, help_text="Needed by calls with a recorded request."
+                    ),
+                ),
+                (
+                    "sent_missed",
+                    models.PositiveIntegerField(default=0, help_text="Of those, missing from the request."),
+                ),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="conversations.conversation",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="replays",
+                        to="conversations.labrun",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LabResult",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("input_tokens", models.BigIntegerField(help_text="All prompt tokens, cached or not.")),
+                ("cache_read_tokens", models.BigIntegerField()),
+                ("cache_write_tokens", models.BigIntegerField()),
+                ("output_tokens", models.BigIntegerField()),
+                ("peak_tokens", models.BigIntegerField()),
+                (
+                    "overflows",
+                    models.PositiveIntegerField(
+                        help_text="Turns with a prompt larger than the model's window."
+                    ),
+                ),
+                (
+                    "cost_nanos",
+                    models.BigIntegerField(help_text="All in. Empty: a model has no price.", null=True),
+                ),
+                (
+                    "overhead_nanos",
+                    models.BigIntegerField(help_text="Summary and memory calls, estimated.", null=True),
+                ),
+                (
+                    "billed_calls_nanos",
+                    models.BigIntegerField(help_text="The cost of the really billed calls.", null=True),
+                ),
+                ("pays_from_turn", models.PositiveIntegerField(null=True)),
+                ("missed", models.PositiveIntegerField()),
+                ("misses", models.JSONField(default=list)),
+                (
+                    "candidate",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="results",
+                        to="conversations.labcandidate",
+                    ),
+                ),
+                (
+                    "replay",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="results",
+                        to="conversations.labreplay",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="labcandidate",
+            name="run",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="candidates",
+                to="conversations.labrun",
+            ),
         ),
         migrations.CreateModel(
             name="MemoryItem",
@@ -370,22 +654,47 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.CharField(max_length=100, unique=True)),
                 ("is_default", models.BooleanField(default=False, editable=False)),
-                ("strategy", models.CharField(default="hybrid", max_length=30)),
+                (
+                    "strategy",
+                    models.CharField(
+                        choices=conversations.models.policy.strategy_choices, default="hybrid", max_length=30
+                    ),
+                ),
                 (
                     "token_budget",
                     models.PositiveIntegerField(
-                        blank=True, help_text="Empty: the strategy's default.", null=True
+                        blank=True,
+                        help_text="Empty: the strategy's default.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000000),
+                        ],
                     ),
                 ),
                 (
                     "max_turns",
                     models.PositiveIntegerField(
-                        blank=True, help_text="Empty: the strategy's default.", null=True
+                        blank=True,
+                        help_text="Empty: the strategy's default.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000000),
+                        ],
                     ),
                 ),
                 (
                     "max_messages",
-                    models.PositiveIntegerField(blank=True, help_text="In place of turns.", null=True),
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="In place of turns.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000000),
+                        ],
+                    ),
                 ),
                 ("cache", models.BooleanField(default=True, verbose_name="add prompt cache markers")),
                 (
@@ -408,6 +717,10 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="Tokens that no summary covers. Empty: when the budget is full.",
                         null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000000),
+                        ],
                     ),
                 ),
                 (
@@ -416,6 +729,10 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="Messages that no summary covers. Empty: tokens alone decide.",
                         null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000000),
+                        ],
                     ),
                 ),
                 (
@@ -447,6 +764,75 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.SET_NULL,
                 to="conversations.policy",
             ),
+        ),
+        migrations.CreateModel(
+            name="Probe",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("question", models.CharField(max_length=500)),
+                (
+                    "keywords",
+                    models.CharField(
+                        help_text="Separate them with commas, and other wordings of one with |.",
+                        max_length=500,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="probes",
+                        to="conversations.conversation",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ProbeAnswer",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("strategy", models.CharField(max_length=30)),
+                ("setup", models.CharField(help_text="The strategy's settings, in words.", max_length=200)),
+                ("text", models.TextField(blank=True)),
+                ("stop_reason", models.CharField(blank=True, max_length=50)),
+                ("input_tokens", models.BigIntegerField()),
+                ("output_tokens", models.BigIntegerField()),
+                ("latency_ms", models.PositiveIntegerField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "charge",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="costs.charge",
+                    ),
+                ),
+                (
+                    "probe",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="answers",
+                        to="conversations.probe",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="SearchEntry",
@@ -545,6 +931,52 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Upload",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=255)),
+                ("size", models.PositiveBigIntegerField()),
+                ("options", models.JSONField(blank=True, default=dict)),
+                ("author", models.CharField(blank=True, max_length=255)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "job",
+                    models.OneToOneField(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ctxkit.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="UploadChunk",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("data", models.BinaryField()),
+                (
+                    "upload",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="chunks",
+                        to="conversations.upload",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Bookmark",
             fields=[
                 (
@@ -579,8 +1011,34 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["conversation", "position"], name="message_order"),
         ),
         migrations.AddIndex(
+            model_name="message",
+            index=models.Index(fields=["digest"], name="message_digest"),
+        ),
+        migrations.AddIndex(
             model_name="exchange",
             index=models.Index(fields=["stop_reason", "conversation"], name="exchange_stop"),
+        ),
+        migrations.AddConstraint(
+            model_name="exchange",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("failure_key__isnull", False)),
+                fields=("failure_key",),
+                name="one_failed_call",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="fragment",
+            constraint=models.UniqueConstraint(
+                fields=("conversation", "digest"), name="one_of_each_fragment"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="labresult",
+            constraint=models.UniqueConstraint(fields=("candidate", "replay"), name="one_result_per_replay"),
+        ),
+        migrations.AddConstraint(
+            model_name="labreplay",
+            constraint=models.UniqueConstraint(fields=("run", "conversation"), name="one_replay_per_run"),
         ),
         migrations.AddIndex(
             model_name="conversation",
@@ -673,6 +1131,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="conversation",
             constraint=models.UniqueConstraint(fields=("user_id", "session_id"), name="one_session_per_user"),
+        ),
+        migrations.AddConstraint(
+            model_name="probeanswer",
+            constraint=models.UniqueConstraint(fields=("probe", "strategy"), name="one_answer_per_strategy"),
         ),
         migrations.AddConstraint(
             model_name="summary",

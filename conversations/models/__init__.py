@@ -1,7 +1,15 @@
 from conversations.models.conversation import Conversation
 from conversations.models.exchange import Exchange, Fragment
 from conversations.models.imports import SyncSource, Upload, UploadChunk
-from conversations.models.lab import REPLAY_JOB, LabCandidate, LabReplay, LabResult, LabRun, Probe, ProbeAnswer
+from conversations.models.lab import (
+    REPLAY_JOB,
+    LabCandidate,
+    LabReplay,
+    LabResult,
+    LabRun,
+    Probe,
+    ProbeAnswer,
+)
 from conversations.models.learnt import Embedding, TokenFactor
 from conversations.models.memory import Fact, MemoryItem
 from conversations.models.message import Message
@@ -10,7 +18,26 @@ from conversations.models.search import SearchEntry
 from conversations.models.summary import Bookmark, Summary
 
 __all__ = [
-    "REPLAY_JOB", "Bookmark", "Conversation", "Embedding", "Exchange", "Fact", "Fragment", "LabCandidate",
-    "LabReplay", "LabResult", "LabRun", "MemoryItem", "Message", "Policy", "Probe", "ProbeAnswer", "SearchEntry",
-    "Summary", "SyncSource", "TokenFactor", "Upload", "UploadChunk",
+    "REPLAY_JOB",
+    "Bookmark",
+    "Conversation",
+    "Embedding",
+    "Exchange",
+    "Fact",
+    "Fragment",
+    "LabCandidate",
+    "LabReplay",
+    "LabResult",
+    "LabRun",
+    "MemoryItem",
+    "Message",
+    "Policy",
+    "Probe",
+    "ProbeAnswer",
+    "SearchEntry",
+    "Summary",
+    "SyncSource",
+    "TokenFactor",
+    "Upload",
+    "UploadChunk",
 ]

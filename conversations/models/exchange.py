@@ -29,7 +29,9 @@ class ExchangeQuerySet(models.QuerySet["Exchange"]):
     def placed(self) -> Self:
         """With where each stands in its conversation, and how many earlier messages its request lacked."""
         return self.annotate(
-            position=F("last__position"), turn=F("last__turn"), lacked=F("last__position") + 1 - F("held_count")
+            position=F("last__position"),
+            turn=F("last__turn"),
+            lacked=F("last__position") + 1 - F("held_count"),
         )
 
     def in_order(self) -> Self:
@@ -47,7 +49,9 @@ class Exchange(models.Model):
     )
     last = _message_key("The request's newest message.")
     reply = _message_key("Empty for a failed call.")
-    held = models.JSONField(default=list, help_text="Runs of stored messages, as [first serial, last serial].")
+    held = models.JSONField(
+        default=list, help_text="Runs of stored messages, as [first serial, last serial]."
+    )
     held_count = models.PositiveIntegerField(default=0)
     extra = models.JSONField(
         default=dict,
@@ -58,7 +62,9 @@ class Exchange(models.Model):
     stop_reason = models.CharField(max_length=50, blank=True)
     latency_ms = models.PositiveIntegerField(null=True, blank=True)
     error = models.JSONField(null=True, blank=True)
-    forgot = models.CharField(max_length=255, blank=True, help_text="A dropped fact that was missed in this call.")
+    forgot = models.CharField(
+        max_length=255, blank=True, help_text="A dropped fact that was missed in this call."
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = ExchangeQuerySet.as_manager()
@@ -102,7 +108,9 @@ class Exchange(models.Model):
         wanted = [self.extra.get("head", 0), *dict(inserted).values(), *altered.values()]
         fragments = dict(self.conversation.fragments.filter(digest__in=wanted).values_list("digest", "value"))
         serials = self.serials
-        rows = self.conversation.messages.filter(serial__range=(min(serials, default=0), max(serials, default=-1)))
+        rows = self.conversation.messages.filter(
+            serial__range=(min(serials, default=0), max(serials, default=-1))
+        )
         stored = {message.serial: {"role": message.role, "content": message.body} for message in rows}
         stored |= {serial: fragments[digest] for serial, digest in altered.items()}
         messages = [stored[serial] for serial in serials if serial in stored]
@@ -121,7 +129,9 @@ class Fragment(models.Model):
     value = OrderedJSONField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["conversation", "digest"], name="one_of_each_fragment")]
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "digest"], name="one_of_each_fragment")
+        ]
 
     def __str__(self) -> str:
         return f"Fragment {self.pk}"

@@ -4,7 +4,6 @@ from django.db import models
 from django.utils import timezone
 
 
-
 class Upload(models.Model):
     """An uploaded file. Its job's result is the report, and it is forgotten together with that job."""
 

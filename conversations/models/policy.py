@@ -33,8 +33,12 @@ class Policy(models.Model):
     token_budget = models.PositiveIntegerField(
         null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default."
     )
-    max_turns = models.PositiveIntegerField(null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default.")
-    max_messages = models.PositiveIntegerField(null=True, blank=True, validators=IN_RANGE, help_text="In place of turns.")
+    max_turns = models.PositiveIntegerField(
+        null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default."
+    )
+    max_messages = models.PositiveIntegerField(
+        null=True, blank=True, validators=IN_RANGE, help_text="In place of turns."
+    )
     cache = models.BooleanField("add prompt cache markers", default=True)
     placement = models.CharField(
         "summary and memory go", max_length=10, choices=Placement, default=Placement.SYSTEM
@@ -42,10 +46,16 @@ class Policy(models.Model):
     summary_model = models.CharField(max_length=255, default="claude-haiku-4-5-20251001")
     summary_prompt = models.TextField(blank=True, help_text="Empty: the built-in prompt.")
     summarise_after_tokens = models.PositiveIntegerField(
-        null=True, blank=True, validators=IN_RANGE, help_text="Tokens that no summary covers. Empty: when the budget is full."
+        null=True,
+        blank=True,
+        validators=IN_RANGE,
+        help_text="Tokens that no summary covers. Empty: when the budget is full.",
     )
     summarise_after_messages = models.PositiveIntegerField(
-        null=True, blank=True, validators=IN_RANGE, help_text="Messages that no summary covers. Empty: tokens alone decide."
+        null=True,
+        blank=True,
+        validators=IN_RANGE,
+        help_text="Messages that no summary covers. Empty: tokens alone decide.",
     )
     always_summarise = models.BooleanField(
         default=False, help_text="Also for conversations whose context no bot fetches. This costs money."

@@ -32,7 +32,9 @@ class PolicyForm(forms.ModelForm[Policy]):
 
 
 class AssignForm(forms.Form):
-    policy = forms.ModelChoiceField(Policy.objects.order_by("name"), required=False, empty_label="The default")
+    policy = forms.ModelChoiceField(
+        Policy.objects.order_by("name"), required=False, empty_label="The default"
+    )
 
     def save(self, conversation: Conversation) -> None:
         conversation.policy = self.cleaned_data["policy"]

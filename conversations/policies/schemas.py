@@ -23,7 +23,8 @@ Amount = Annotated[int, Field(ge=1, le=MAX_SETTING)]
 
 class SettingsIn(Schema):
     strategy: StrategyName | None = Field(
-        None, description="Starts from that strategy's defaults. Without it, the conversation's policy applies."
+        None,
+        description="Starts from that strategy's defaults. Without it, the conversation's policy applies.",
     )
     token_budget: Amount | None = None
     max_turns: Amount | None = None

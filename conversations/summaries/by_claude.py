@@ -22,7 +22,9 @@ class Draft:
 
 
 def instructions(policy: Policy, tokens: int) -> str:
-    return f"{policy.summary_prompt.strip() or prompts.SUMMARY}\n\n{prompts.SUMMARY_RULES.format(tokens=tokens)}"
+    return (
+        f"{policy.summary_prompt.strip() or prompts.SUMMARY}\n\n{prompts.SUMMARY_RULES.format(tokens=tokens)}"
+    )
 
 
 def write(
@@ -44,7 +46,9 @@ def write(
         job.report(draft.chunks_read, len(chunks))
         reply = _ask(conversation, policy.summary_model, system, draft.text, chunks[draft.chunks_read])
         read = draft.chunks_read + 1
-        draft = Draft(mask(reply.whole_text()), read, fingerprint(read), [*draft.charge_keys, reply.charge.key])
+        draft = Draft(
+            mask(reply.whole_text()), read, fingerprint(read), [*draft.charge_keys, reply.charge.key]
+        )
         Bookmark.objects.filter(pk=bookmark.pk).update(draft=asdict(draft))
     return draft
 

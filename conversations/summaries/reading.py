@@ -69,7 +69,6 @@ def transcript(chunk: Iterable[Passage]) -> str:
     )
 
 
-
 def _parts(passage: Passage) -> Iterator[tuple[Passage, int]]:
     """The passage with its tokens, halved until each part fits a chunk."""
     text = passage.text

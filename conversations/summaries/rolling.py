@@ -70,7 +70,11 @@ def queue_due(conversation: Conversation, settings: Settings | None = None) -> N
             due = roll_due(source, settings, policy.summarise_after_tokens, policy.summarise_after_messages)
         if due and _may_start(roll, conversation):
             roll.enqueue(conversation.pk, tokens=summary_tokens(settings))
-    if strategy.uses_memory and extraction.is_due(conversation) and _may_start(extraction.extract, conversation):
+    if (
+        strategy.uses_memory
+        and extraction.is_due(conversation)
+        and _may_start(extraction.extract, conversation)
+    ):
         extraction.extract.enqueue(conversation.pk)
 
 

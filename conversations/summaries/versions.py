@@ -20,7 +20,9 @@ class Conflict(Refused):
     """Somebody saved a version that the writer has not seen."""
 
     def __init__(self, theirs: Summary) -> None:
-        super().__init__(f"{theirs.author or 'Somebody'} saved version {theirs.version} meanwhile.", status=409)
+        super().__init__(
+            f"{theirs.author or 'Somebody'} saved version {theirs.version} meanwhile.", status=409
+        )
         self.theirs = theirs
 
 

@@ -71,6 +71,8 @@ def probe_url(cell: Cell) -> str:
 
 
 def _map_url(conversation_pk: object, policy: Policy, where: dict[str, Any]) -> str:
-    settings = {name: getattr(policy, name) for name in ("strategy", "token_budget", "max_turns", "max_messages")}
+    settings = {
+        name: getattr(policy, name) for name in ("strategy", "token_budget", "max_turns", "max_messages")
+    }
     query = {name: value for name, value in (settings | where).items() if value}
     return reverse("contextmap:index", args=[conversation_pk], query=query)

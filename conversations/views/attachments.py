@@ -49,7 +49,9 @@ class Attachment:
         """Where we serve it, if we hold its bytes."""
         if self.message is None or not self.size:
             return ""
-        return reverse("conversations:attachment", args=[self.message.conversation_id, self.message.pk, self.number])
+        return reverse(
+            "conversations:attachment", args=[self.message.conversation_id, self.message.pk, self.number]
+        )
 
     @property
     def remote_url(self) -> str:

@@ -1,17 +1,14 @@
 """One message: its own page, its attachments and its pin."""
 
-from itertools import islice
 from uuid import UUID
 
 from django.contrib.auth.decorators import permission_required
-from django.db import transaction
-from django.db.models import F
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_POST
 
-from conversations.models import Conversation, Message
+from conversations.models import Message
 from conversations.views.attachments import Attachment, attached, without_data
 from conversations.views.forms import PlaceForm
 from conversations.views.parts import Bubble, as_text, lay_out

@@ -1,11 +1,8 @@
 """A page of a transcript: its messages, grouped into turns."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-
-from django.db.models.functions import Left
 
 from conversations.models import Conversation, Message
 from conversations.views.parts import Bubble, lay_out
@@ -61,4 +58,6 @@ class TranscriptPage:
 
     @property
     def turns(self) -> list[Turn]:
-        return [Turn(number, list(run)) for number, run in groupby(self.lines, lambda line: line.message.turn)]
+        return [
+            Turn(number, list(run)) for number, run in groupby(self.lines, lambda line: line.message.turn)
+        ]

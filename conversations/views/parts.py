@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from itertools import chain, count, groupby
 from typing import Any, ClassVar
 
-from conversations.context.blocks import THINKING, Block, Content, block_text, blocks_of, is_call, is_result, kind_of
+from conversations.context.blocks import (
+    THINKING,
+    Block,
+    Content,
+    block_text,
+    blocks_of,
+    is_call,
+    is_result,
+    kind_of,
+)
 from conversations.models import Message
 from conversations.views.attachments import Attachment, attached, web_address, without_data
 from ctxkit import door
@@ -130,13 +139,18 @@ def _sources(block: Block) -> Iterator[tuple[str, str]]:
     for citation in citations if isinstance(citations, list) else []:
         if isinstance(citation, dict):
             address = web_address(citation.get("url"))
-            yield str(citation.get("title") or citation.get("document_title") or address or "Document"), address
+            yield (
+                str(citation.get("title") or citation.get("document_title") or address or "Document"),
+                address,
+            )
 
 
 def _call(block: Block) -> Tool:
     given = block.get("input", {})
     arguments = given if isinstance(given, dict) else {"input": given}
-    return Tool(str(block.get("name") or "Tool"), [(name, as_text(value)) for name, value in arguments.items()])
+    return Tool(
+        str(block.get("name") or "Tool"), [(name, as_text(value)) for name, value in arguments.items()]
+    )
 
 
 def _result(block: Block, attachments: list[Attachment], bubble: Bubble) -> Result:

@@ -49,7 +49,9 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "query": query,
         "matches": matches,
         "may_pin": request.user.has_perm("conversations.change_conversation"),
-        "tools": [(tool.get("name") or tool.get("type"), tool.get("description", "")) for tool in conversation.tools],
+        "tools": [
+            (tool.get("name") or tool.get("type"), tool.get("description", "")) for tool in conversation.tools
+        ],
         "metadata": conversation.metadata and as_text(conversation.metadata),
     }
     return render(request, "conversations/transcript.html", context)

@@ -9,5 +9,9 @@ urlpatterns = [
     path("<uuid:pk>/", transcript.detail, name="detail"),
     path("<uuid:pk>/messages/<uuid:message_id>/", message.detail, name="message"),
     path("<uuid:pk>/messages/<uuid:message_id>/pin/", message.pin, name="pin"),
-    path("<uuid:pk>/messages/<uuid:message_id>/attachments/<int:number>/", message.attachment, name="attachment"),
+    path(
+        "<uuid:pk>/messages/<uuid:message_id>/attachments/<int:number>/",
+        message.attachment,
+        name="attachment",
+    ),
 ]

@@ -131,6 +131,14 @@ class Migration(migrations.Migration):
                         help_text="The response id, or a key from its source.", max_length=255, unique=True
                     ),
                 ),
+                (
+                    "alias",
+                    models.CharField(
+                        blank=True,
+                        help_text="The key that another report of this call may come under.",
+                        max_length=255,
+                    ),
+                ),
                 ("user_id", models.CharField(max_length=255)),
                 ("app", models.CharField(blank=True, max_length=255)),
                 ("model", models.CharField(max_length=255)),
@@ -174,6 +182,9 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
+                    models.Index(
+                        condition=models.Q(("alias__gt", "")), fields=["alias"], name="charge_alias"
+                    ),
                     models.Index(fields=["day", "created_at"], name="charge_newest"),
                     models.Index(fields=["user_id", "day"], name="charge_of_user"),
                     models.Index(

@@ -27,7 +27,11 @@ def calls_of(chat: Chat, random: Random) -> Iterator[CallIn]:
         key = f"sample_{random.getrandbits(64):016x}"
         request = {"model": bot.model, "system": bot.system_prompt, "tools": bot.tools, "messages": messages}
         call = {"user_id": chat.user_id, "session_id": chat.session_id, "app": bot.app, "created_at": at}
-        call |= {"key": key, "request": {**request, "max_tokens": 1024}, "latency_ms": random.randint(400, 3000)}
+        call |= {
+            "key": key,
+            "request": {**request, "max_tokens": 1024},
+            "latency_ms": random.randint(400, 3000),
+        }
         prompt = _prompt_tokens(bot, messages)
         if error := _overflow(bot, prompt):
             yield CallIn.model_validate({**call, "error": error})
@@ -63,7 +67,9 @@ def _messages(turn: Turn, number: int) -> list[Json]:
             call.insert(0, {"type": "thinking", "thinking": turn["thinking"], "signature": "sample"})
         contents += [call, [{"type": "tool_result", "tool_use_id": call_id, "content": turn["result"]}]]
     contents.append([_text(turn["bot"])])
-    return [{"role": "assistant" if n % 2 else "user", "content": content} for n, content in enumerate(contents)]
+    return [
+        {"role": "assistant" if n % 2 else "user", "content": content} for n, content in enumerate(contents)
+    ]
 
 
 def _text(text: str) -> Block:

@@ -12,7 +12,9 @@ from typing import Any
 from conversations.context import Block
 
 Script = dict[str, Any]
-Turn = dict[str, Any]  # `user` and `bot`; perhaps `thinking`, `document`, and a `tool` with `input` and `result`.
+Turn = dict[
+    str, Any
+]  # `user` and `bot`; perhaps `thinking`, `document`, and a `tool` with `input` and `result`.
 
 DAYS = 30
 STORY = "order-number"
@@ -117,7 +119,9 @@ def _details(random: Random) -> dict[str, str]:
 
 def _log(random: Random) -> str:
     def line() -> str:
-        status, ms = (504, random.randint(4000, 9000)) if random.random() < 0.2 else (200, random.randint(9, 90))
+        status, ms = (
+            (504, random.randint(4000, 9000)) if random.random() < 0.2 else (200, random.randint(9, 90))
+        )
         path = random.choice(["items", "basket", "stock", "prices"])
         return f"host={random.choice('abcd')} GET /{path} status={status} took {ms} ms"
 
@@ -144,7 +148,11 @@ def _review(item: str, random: Random) -> Turn:
         for batch, failed in enumerate(failures, 1)
     ]
     document = {"title": _fill(lines["heading"], details), "text": "\n\n".join(paragraphs)}
-    return {"user": _fill(lines["question"], details), "bot": _fill(lines["answer"], details), "document": document}
+    return {
+        "user": _fill(lines["question"], details),
+        "bot": _fill(lines["answer"], details),
+        "document": document,
+    }
 
 
 def _fill(lines: Any, details: dict[str, Any]) -> Any:

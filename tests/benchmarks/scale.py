@@ -39,7 +39,13 @@ def pages(long_id):
     }
     filters = ["user=customer-1", "model=claude-opus-4-8", "app=staging", "flag=forgot", "flag=secret"]
     filters += ["archived=only", "stop=max_tokens", "stop=end_turn", "stop=refusal", "slower=10"]
-    filters += ["sort=-cost", "sort=-tokens", "sort=messages", "q=refund&user=customer-1", "q=refund&sort=-cost"]
+    filters += [
+        "sort=-cost",
+        "sort=-tokens",
+        "sort=messages",
+        "q=refund&user=customer-1",
+        "q=refund&sort=-cost",
+    ]
     return {
         "Overview": "/",
         "List": "/conversations/",
@@ -73,7 +79,9 @@ def signed_in_client():
     from ctxadmin.models import ApiKey
 
     client = Client(headers={"Host": "localhost", "Authorization": f"Bearer {ApiKey.issue('benchmark')[1]}"})
-    client.force_login(User.objects.create_superuser("benchmark"), "django.contrib.auth.backends.ModelBackend")
+    client.force_login(
+        User.objects.create_superuser("benchmark"), "django.contrib.auth.backends.ModelBackend"
+    )
     return client
 
 
@@ -115,7 +123,9 @@ def main():
     options = parser.parse_args()
     database = scratch_database() if options.postgresql else nullcontext("")
     with tempfile.TemporaryDirectory() as folder, database as url:
-        os.environ.update(DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url)
+        os.environ.update(
+            DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url
+        )
         django.setup()
         run(options.conversations)
 

@@ -26,7 +26,9 @@ class Postgres:
         self._folder = tempfile.mkdtemp(prefix="ctxadmin-postgres-")
         if self._owner:
             shutil.chown(self._folder, self._owner)
-        self._control("init", "-o", "--username=postgres --auth=trust --encoding=UTF8 --locale=C.UTF-8 --no-sync")
+        self._control(
+            "init", "-o", "--username=postgres --auth=trust --encoding=UTF8 --locale=C.UTF-8 --no-sync"
+        )
         self.start()
         return self
 

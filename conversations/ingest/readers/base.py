@@ -55,7 +55,9 @@ def explain(error: ValidationError) -> str:
     """Where the first fault is, and what it is. It never quotes what was said."""
     faults = error.errors(include_input=False)
     # Of a union's branches, the one that got furthest knows best.
-    fault = max((each for each in faults if each["loc"][:3] == faults[0]["loc"][:3]), key=lambda e: len(e["loc"]))
+    fault = max(
+        (each for each in faults if each["loc"][:3] == faults[0]["loc"][:3]), key=lambda e: len(e["loc"])
+    )
     path = ".".join(str(step) for step in fault["loc"] if step != "str" and "[" not in str(step))
     cause = fault["msg"].removeprefix("Value error, ")
     return f"{path}: {cause}." if path else f"{cause}."

@@ -57,7 +57,9 @@ def read(text: TextIO) -> Iterator[Found | Problem]:
             first, line = line + 1, before + rows.line_num
             if cells and cells[-1].endswith(_END):
                 if cells != [_END]:
-                    yield Problem(first, "A quote opens in this row and never closes, so the rest was not read.")
+                    yield Problem(
+                        first, "A quote opens in this row and never closes, so the rest was not read."
+                    )
             elif "".join(cells).strip(" \t\x1a") and _names(cells) != _names(header):
                 yield _row(first, cells, columns, len(header))
     except csv.Error as error:

@@ -15,7 +15,9 @@ from conversations.lab.forms import ProbeForm, SetupForm
 from conversations.models import Conversation, Probe, ProbeAnswer
 from ctxkit.errors import Refused
 
-may_probe = permission_required(["conversations.view_conversation", "conversations.change_probe"], raise_exception=True)
+may_probe = permission_required(
+    ["conversations.view_conversation", "conversations.change_probe"], raise_exception=True
+)
 
 
 @permission_required("conversations.view_conversation", raise_exception=True)
@@ -46,7 +48,9 @@ def _show(request: HttpRequest, conversation: Conversation, form: ProbeForm) -> 
 @may_probe
 def save(request: HttpRequest, pk: UUID, probe_pk: int | None = None) -> HttpResponse:
     conversation = get_object_or_404(Conversation, pk=pk)
-    probe = get_object_or_404(conversation.probes, pk=probe_pk) if probe_pk else Probe(conversation=conversation)
+    probe = (
+        get_object_or_404(conversation.probes, pk=probe_pk) if probe_pk else Probe(conversation=conversation)
+    )
     form = ProbeForm(request.POST if request.method == "POST" else None, instance=probe)
     if not form.is_valid():
         return _show(request, conversation, form)

@@ -38,7 +38,12 @@ def _show(request: HttpRequest, run: LabRun) -> HttpResponse:
     form = AdviceForm(request.GET.get("keep"))
     report = Report.of(run)
     advice = advise(report, form.keep_percent)
-    results = {"report": report, "advice": advice, "form": form, "figure": chart.trade_offs(report, advice.row)}
+    results = {
+        "report": report,
+        "advice": advice,
+        "form": form,
+        "figure": chart.trade_offs(report, advice.row),
+    }
     return render(request, "lab/run.html", context | results)
 
 
@@ -55,11 +60,17 @@ def candidate(request: HttpRequest, pk: int) -> HttpResponse:
     page = Paginator(results, 25).get_page(request.GET.get("page"))
     request.audit_subjects = [result.replay.conversation_id for result in page]  # type: ignore[attr-defined]
     row = next(row for row in report.rows if row.candidate == candidate)
-    return render(request, "lab/candidate.html", {"candidate": candidate, "report": report, "row": row, "page": page})
+    return render(
+        request, "lab/candidate.html", {"candidate": candidate, "report": report, "row": row, "page": page}
+    )
 
 
 @may_view
 def misses(request: HttpRequest, pk: UUID, result_pk: int) -> HttpResponse:
     result = get_object_or_404(LabResult, pk=result_pk, replay__conversation=pk)
     page = Paginator(result.misses, 100).get_page(request.GET.get("page"))
-    return render(request, "lab/misses.html", {"result": result, "conversation": result.replay.conversation, "page": page})
+    return render(
+        request,
+        "lab/misses.html",
+        {"result": result, "conversation": result.replay.conversation, "page": page},
+    )

@@ -14,7 +14,9 @@ from conversations.models import LabCandidate, LabRun
 from conversations.views.filters import ConversationFilter
 from ctxkit.errors import Refused
 
-may_run = permission_required(["conversations.view_conversation", "conversations.add_labrun"], raise_exception=True)
+may_run = permission_required(
+    ["conversations.view_conversation", "conversations.add_labrun"], raise_exception=True
+)
 
 
 @may_run
@@ -76,5 +78,7 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
 def make_default(request: HttpRequest, pk: int) -> HttpResponse:
     candidate = get_object_or_404(LabCandidate, pk=pk)
     policy = candidates.make_default(candidate)
-    messages.success(request, f"“{policy}” is now the default policy. Bots get it with the next context they fetch.")
+    messages.success(
+        request, f"“{policy}” is now the default policy. Bots get it with the next context they fetch."
+    )
     return redirect(candidate.run)

@@ -24,7 +24,9 @@ class Command(BaseCommand):
         try:
             # Written beside its place and then moved there, so that a failure leaves an earlier export whole.
             with (
-                NamedTemporaryFile("w", encoding="utf-8", dir=file.parent, prefix=file.name, delete=False) as draft,
+                NamedTemporaryFile(
+                    "w", encoding="utf-8", dir=file.parent, prefix=file.name, delete=False
+                ) as draft,
                 Bar(file.name, conversations.count()) as bar,
             ):
                 for count, line in enumerate(exporting.lines(conversations), 1):

@@ -33,7 +33,9 @@ class Command(BaseCommand):
         chosen.add_argument("--limit", default=runs.USUAL_LIMIT, help="At most this many, newest first")
         swept = parser.add_argument_group("candidates, besides full history and the default policy")
         swept.add_argument("--policy", action="append", default=[], help="A policy's name")
-        swept.add_argument("--strategy", action="append", choices=STRATEGIES, help="Default: all, or with --policy none")
+        swept.add_argument(
+            "--strategy", action="append", choices=STRATEGIES, help="Default: all, or with --policy none"
+        )
         swept.add_argument("--budget", action="append", default=[], help="Default: each strategy's own")
         swept.add_argument("--turns", action="append", default=[], help="Default: each strategy's own")
         swept.add_argument("--uncached", action="store_true", help="Also try each without cache markers")
@@ -47,7 +49,9 @@ class Command(BaseCommand):
         limit = form.cleaned_data["limit"]
         run = runs.create(chosen.qs, policies, limit=limit, selection=selection.describe(chosen))
         progress = Console(stderr=True)
-        for replay in track(list(runs.pending(run.pk)), "Replaying", console=progress, disable=not progress.is_terminal):
+        for replay in track(
+            list(runs.pending(run.pk)), "Replaying", console=progress, disable=not progress.is_terminal
+        ):
             runs.complete(replay)
         report = Report.of(run)
         Console(file=self.stdout, width=130).print(_table(report), end="")  # type: ignore[arg-type]

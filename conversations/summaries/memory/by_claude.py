@@ -77,5 +77,7 @@ def _known(notebook: Notebook) -> str:
         prompts.tagged("item", mask(item.text), number=item.pk, kind=item.kind)
         for item in notebook.current[-ITEMS_SHOWN:]
     ]
-    parts += [prompts.tagged("removed_by_operator", mask(item.text)) for item in notebook.deleted[-ITEMS_SHOWN:]]
+    parts += [
+        prompts.tagged("removed_by_operator", mask(item.text)) for item in notebook.deleted[-ITEMS_SHOWN:]
+    ]
     return "Known items:\n" + ("\n".join(parts) or "None yet.")

@@ -32,7 +32,9 @@ def would_change(memory: QuerySet[MemoryItem], passages: Iterable[Passage]) -> b
     said = [(sentence, passage) for passage in passages for sentence in _speech(passage)]
     if any(_notes(sentence, passage) or _corrects(sentence, passage) for sentence, passage in said):
         return True
-    return any(_settles(sentence, []) for sentence, _ in said) and memory.filter(kind=Kind.UNRESOLVED).exists()
+    return (
+        any(_settles(sentence, []) for sentence, _ in said) and memory.filter(kind=Kind.UNRESOLVED).exists()
+    )
 
 
 def extract(notebook: Notebook, passages: Iterable[Passage]) -> None:

@@ -28,7 +28,9 @@ def edit(request: HttpRequest, pk: UUID, item: int) -> HttpResponse:
     edited = get_object_or_404(MemoryItem, conversation=pk, pk=item, is_deleted=False)
     form = MemoryForm(request.POST or None, initial={"kind": edited.kind, "text": edited.text})
     if not form.is_valid():
-        return render_tab(request, edited.conversation, 400 if form.errors else 200, editing=edited, item_form=form)
+        return render_tab(
+            request, edited.conversation, 400 if form.errors else 200, editing=edited, item_form=form
+        )
     text = _without_secrets(request, form.cleaned_data["text"])
     edited.edit(kind=form.cleaned_data["kind"], text=text, author=request.user.get_username())
     return _back(pk, "memory")

@@ -21,7 +21,9 @@ FACTS_SHOWN = 30
 ITEMS_SHOWN = 300
 
 
-def render_tab(request: HttpRequest, conversation: Conversation, status: int = 200, **extra: Any) -> HttpResponse:
+def render_tab(
+    request: HttpRequest, conversation: Conversation, status: int = 200, **extra: Any
+) -> HttpResponse:
     policy = conversation.effective_policy
     with source_of(conversation) as source:
         next_turn = build(source, policy.settings())

@@ -56,7 +56,9 @@ def test_a_fact_in_the_system_prompt_is_not_needed_from_the_history():
 
 
 def test_a_fact_in_the_question_being_answered_is_not_counted():
-    found = Needs(["user", "assistant"] * 2, ["Order 48213", "Got 48213.", "Where is 48213?", "48213 is here."], "")
+    found = Needs(
+        ["user", "assistant"] * 2, ["Order 48213", "Got 48213.", "Where is 48213?", "48213 is here."], ""
+    )
     assert found.of(range(1, 2), answered=0) == found.of(range(3, 4), answered=2) == []
 
 

@@ -84,7 +84,10 @@ def test_a_sentence_split_by_citations_is_joined_and_lists_each_source_once():
         ({"type": "redacted_thinking", "data": "opaque"}, "did not disclose"),
         ({"type": "compaction", "content": "So far"}, "So far"),
         ({"type": "hologram", "depth": 3}, "Hologram"),
-        ({"type": "document", "title": "Terms", "source": {"type": "text", "data": "No refunds"}}, "No refunds"),
+        (
+            {"type": "document", "title": "Terms", "source": {"type": "text", "data": "No refunds"}},
+            "No refunds",
+        ),
         ({"type": "image", "source": {"type": "base64", "data": "opaque" * 1000}}, "4.4\xa0KB"),
         ({"type": "image", "source": {"type": "file", "file_id": "file_01"}}, "file_01"),
     ],
@@ -102,7 +105,19 @@ def test_a_remote_picture_is_a_link_and_is_never_loaded():
     assert f'href="{address}"' in html
 
 
-FIELDS = ["text", "content", "source", "input", "id", "tool_use_id", "name", "citations", "url", "data", "title"]
+FIELDS = [
+    "text",
+    "content",
+    "source",
+    "input",
+    "id",
+    "tool_use_id",
+    "name",
+    "citations",
+    "url",
+    "data",
+    "title",
+]
 KINDS = st.sampled_from(["text", "image", "tool_use", "tool_result", "thinking", "base64", "url", "<script>"])
 
 
@@ -111,7 +126,9 @@ def blocks(values):
 
 
 values = st.recursive(
-    st.sampled_from([None, 1, "", "[", "<script>"]), lambda inner: st.lists(inner) | blocks(inner), max_leaves=4
+    st.sampled_from([None, 1, "", "[", "<script>"]),
+    lambda inner: st.lists(inner) | blocks(inner),
+    max_leaves=4,
 )
 
 

@@ -1,0 +1,1 @@
+"""The calls that really happened in a conversation."""

@@ -1,0 +1,7 @@
+"""Running a conversation turn by turn under a candidate."""
+
+
+class Outcome: ...
+
+
+class Replay: ...
