@@ -10,20 +10,19 @@ To fail with a reason, it raises `Refused`; to be tried later, `Retry`.
 """
 
 import logging
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from celery import current_app
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from ctxkit.errors import Refused
-from ctxkit.models import LEASE, Cancelled, Job
+from ctxkit.leases import LEASE, renewing
+from ctxkit.models import Cancelled, Job
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +95,7 @@ def run_next(queue: str) -> Job | None:
         return None
     if due(queue).exists():
         ring(queue)
-    with _renewing_lease(job):
+    with renewing(lambda: job.held().update(due_at=timezone.now() + LEASE)):
         outcome = _attempt(job)
     job.held().update(**outcome)
     return job
@@ -141,21 +140,3 @@ def _postponed(job: Job, reason: str, seconds: float | None) -> dict[str, Any]:
         return _ended(Job.State.FAILED, error=reason)
     wait = timedelta(seconds=5 * 2**job.attempts if seconds is None else seconds)
     return {"state": Job.State.QUEUED, "error": reason, "due_at": timezone.now() + wait}
-
-
-@contextmanager
-def _renewing_lease(job: Job) -> Iterator[None]:
-    """Keep the lease short, so a dead worker's job is soon taken over, however long a model call lasts."""
-    finished = threading.Event()
-
-    def renew() -> None:
-        while not finished.wait(LEASE.total_seconds() / 3):
-            with suppress(OperationalError, InterfaceError):
-                job.held().update(due_at=timezone.now() + LEASE)
-            connection.close()
-
-    threading.Thread(target=renew, daemon=True).start()
-    try:
-        yield
-    finally:
-        finished.set()

@@ -1,10 +1,8 @@
-from datetime import timedelta
-
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-LEASE = timedelta(seconds=30)
+from ctxkit.leases import LEASE
 
 
 class Cancelled(Exception):

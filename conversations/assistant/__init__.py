@@ -1,0 +1,1 @@
+"""The built-in assistant: answering in a conversation, and trying a message without changing it."""

@@ -1,4 +1,6 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from conversations.assistant import views
 
 app_name = "assistant"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [path("", views.try_message, name="try")]

@@ -17,6 +17,7 @@ _EVERY_SECONDS = {
     "costs.tasks.check_silence": 60,
     "costs.tasks.queue_daily_digest": 600,
     "conversations.ingest.tasks.sync_database": 60,
+    "conversations.ingest.tasks.discard_leftovers": 3600,
     "conversations.summaries.tasks.calibrate_tokens": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
 }

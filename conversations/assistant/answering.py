@@ -1,0 +1,75 @@
+"""One turn of the built-in assistant: check the budget, build the context, call Claude, store the turn."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from conversations import claude
+from conversations.assistant.turns import taking_turn
+from conversations.context import Content, Context, Settings, build
+from conversations.ingest.calls import record_calls
+from conversations.ingest.records import MAX_MESSAGES, CallIn, ResponseIn
+from conversations.models import Conversation
+from conversations.sources import source_of
+from conversations.summaries import rolling
+from costs import budgets, ledger
+from costs.models import Charge
+from ctxkit import door, jobs
+from ctxkit.errors import Refused
+
+
+@dataclass(frozen=True)
+class Answer:
+    response: ResponseIn
+    charge: Charge
+    context: Context
+
+
+def answer(conversation: Conversation, message: Content, settings: Settings) -> Answer:
+    """Both messages are stored, or neither. A call that was billed is charged in either case."""
+    with taking_turn(conversation):
+        _check(conversation)
+        with source_of(conversation) as source:
+            context = build(source, settings, message=message)
+            request = context.request
+        response, latency_ms = _call(conversation, request)
+        if not response.content:
+            _record(conversation, response=response)
+            raise Refused(f"Claude gave no answer ({response.stop_reason}). Nothing was stored.", status=424)
+        charge = _record(conversation, request=request, response=response, latency_ms=latency_ms)
+    assert charge
+    transaction.on_commit(lambda: rolling.queue_due(conversation, settings), robust=True)
+    return Answer(response, charge, context)
+
+
+def _check(conversation: Conversation) -> None:
+    if reason := budgets.standing(conversation.user_id, conversation.app).reason:
+        raise Refused(reason, status=402)
+    claude.require(conversation)
+    if conversation.message_count + 2 > MAX_MESSAGES:
+        raise Refused(
+            f"The conversation has {conversation.message_count:,} messages; the limit is {MAX_MESSAGES:,}.",
+            status=413,
+        )
+
+
+def _call(conversation: Conversation, request: dict[str, Any]) -> tuple[ResponseIn, int]:
+    try:
+        reply, latency_ms = claude.send(conversation, **request)
+    except (Refused, jobs.Retry) as error:
+        _record(conversation, error=str(error))
+        raise Refused(str(error), status=424) from error
+    return ResponseIn.model_validate(door.clean(reply.to_dict(mode="json", warnings=False))), latency_ms
+
+
+def _record(conversation: Conversation, **call: Any) -> Charge | None:
+    whose = {"user_id": conversation.user_id, "app": conversation.app, "created_at": timezone.now()}
+    with ledger.locked():
+        # Read again, since it may have been added to, or deleted, while the model wrote.
+        current = Conversation.objects.filter(pk=conversation.pk).first()
+        if current is None:
+            call.pop("request", None)
+        [recorded] = record_calls([CallIn.model_validate(whose | call)], into=current)
+    return recorded.charge
