@@ -98,7 +98,7 @@ class Context:
 def build(
     source: Source, settings: Settings, *, upto: int | None = None, message: Content | None = None
 ) -> Context:
-    """The context for `message`, after the first `upto` stored messages. Without it, for the last user message."""
+    """The context for `message`, or else the last user message, from the first `upto` stored messages."""
     entries = source.history.entries
     upto = stored = len(entries) if upto is None else min(upto, len(entries))
     while message is None and stored and entries[stored - 1].role != "user":

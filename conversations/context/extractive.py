@@ -24,7 +24,8 @@ CARRIED_SHARE = 0.7  # Of the room, for the previous summary when both cannot fi
 _CUES = [
     (
         3.0,
-        r"\b(?:decid|decision|agreed|chose|go(?:ing)? with|settled on|we(?:'ll| will) use)|决定|选择|同意|就用",
+        r"\b(?:decid|decision|agreed|chose|go(?:ing)? with|settled on|we(?:'ll| will) use)"
+        r"|决定|选择|同意|就用",
     ),
     (2.5, r"\b(?:because|the reason|so that|due to|that way)\b|因为|原因|所以|为了"),
     (
@@ -33,7 +34,8 @@ _CUES = [
     ),
     (
         2.0,
-        r"\b(?:my \w+(?: \w+)? is|I(?:'m| am) an?|allergic|prefer|I (?:need|want|'d like))\b|我叫|我的|喜欢|我想",
+        r"\b(?:my \w+(?: \w+)? is|I(?:'m| am) an?|allergic|prefer|I (?:need|want|'d like))\b"
+        r"|我叫|我的|喜欢|我想",
     ),
     (2.0, r"\b(?:open question|not (?:yet|sure)|still|actually|instead|correction)\b|还没|待定|其实|改成"),
     (1.5, r"\b(?:ha(?:s|ve) been \w+ed|refund|cancel|booked|failed)|已经|退款|取消"),

@@ -1,4 +1,4 @@
-"""Noticing that a bot has forgotten: a dropped fact that it asks for again, or that the user refers back to."""
+"""Noticing that a bot has forgotten: it asks again for a dropped fact, or the user refers back to one."""
 
 import re
 
@@ -10,7 +10,8 @@ _ASKS = re.compile(
     r"\b(?:(?:could|can|would|may) (?:you|I)(?: please| kindly)?|please) "
     r"(?:tell|provide|give|share|confirm|remind|send|repeat|have|get|let me)\b"
     r"|\bwhat(?:'s| is| was) (?:your|the)\b.*\?|\b(?:I don't|I do not|I can't|I cannot) (?:have|see|find)\b"
-    r"|\bno record of\b|\bI(?:'ll| will)? need your\b|请.{0,6}(?:提供|告诉|告知|发)|(?:没有|找不到|看不到).{0,12}(?:记录|信息|号)|是多少",
+    r"|\bno record of\b|\bI(?:'ll| will)? need your\b|请.{0,6}(?:提供|告诉|告知|发)"
+    r"|(?:没有|找不到|看不到).{0,12}(?:记录|信息|号)|是多少",
     re.IGNORECASE | re.ASCII,
 )
 _REFERS_BACK = re.compile(
@@ -22,7 +23,7 @@ _GENERIC = {*terms("number id code please yes sure ok hi hello thanks give tell 
 
 
 def requests_for_facts(question: str, reply: str) -> list[str]:
-    """The sentences of one call that reach for something said before. This is cheap, and most calls have none."""
+    """The sentences of one call that reach for something said before. Most calls have none."""
     cued = [(_REFERS_BACK, question[-2000:].replace("’", "'")), (_ASKS, reply[-2000:].replace("’", "'"))]
     return [each for cue, text in cued if cue.search(text) for each in sentences(text) if cue.search(each)]
 

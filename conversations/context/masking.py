@@ -10,7 +10,8 @@ MOST_REMEMBERED = 200
 
 _ASKS = re.compile(
     r"\b(?:what(?:'s| is)|enter|provide|confirm|send|give|tell|share|type)\b[^.?!]{0,30}"
-    r"\b(?:password|passcode|pin|api key)\W{0,3}(?:please\W{0,3})?$|(?:密码|口令)(?:是什么|是多少)?[吗呢]?\W{0,3}$",
+    r"\b(?:password|passcode|pin|api key)\W{0,3}(?:please\W{0,3})?$"
+    r"|(?:密码|口令)(?:是什么|是多少)?[吗呢]?\W{0,3}$",
     re.IGNORECASE,
 )
 _ONE_WORD = re.compile(r"\s*(?:it(?:'s| is) |是)?(?P<value>[!-~]{4,200}?)[.。]?\s*", re.IGNORECASE)

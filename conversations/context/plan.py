@@ -26,6 +26,7 @@ class Strategy:
     max_turns: int | None = None
     uses_summary: bool = False
     uses_memory: bool = False
+    recalls: bool = False
 
 
 def summary_size(room: int) -> int:

@@ -1,6 +1,6 @@
 """Which earlier messages bear on a question: BM25, with embeddings added where there are any.
 
-The index is our own because it must grow a message at a time, and answer as it would have at any earlier turn.
+The index is our own because it must grow a message at a time, and answer as of any earlier turn.
 """
 
 from array import array

@@ -1,4 +1,4 @@
-"""A history as it stood when one call was to be made. Sizes here are tiktoken's, before the model's factor."""
+"""A history as it stood when one call was to be made. Sizes are tiktoken's, before the model's factor."""
 
 import math
 from bisect import bisect_left

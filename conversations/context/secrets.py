@@ -86,7 +86,8 @@ def _is_random(match: re.Match[str]) -> bool:
 
 
 _LONG_NUMBER = re.compile(
-    r"\d(?<![\w.-]\d)(?:\d{12,18}|\d{3}([ -])\d{4}\1\d{4}\1\d{4}(?:\1\d{3})?|\d{3}([ -])\d{6}\2\d{4,5})(?!\w|-\d)",
+    r"\d(?<![\w.-]\d)(?:\d{12,18}|\d{3}([ -])\d{4}\1\d{4}\1\d{4}(?:\1\d{3})?|\d{3}([ -])\d{6}\2\d{4,5})"
+    r"(?!\w|-\d)",
     re.ASCII,
 )
 _CARD_ISSUER = re.compile(r"4|5[1-5]|2[2-7]|3[04-8]|6[0245]")
@@ -97,10 +98,14 @@ _NUMBER_LABEL = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _STATE = re.compile(
-    r"\w+(?:ed|ing|ly)|\w+n't|not|no|too|so|very|still|now|also|the|a|an|my|your|it|that|this|what|in|on|at|to|for"
-    r"|wrong|(?:in)?(?:correct|valid|secure|active)|weak|strong|long|short|(?:un)?safe|fine|ok(?:ay)?|good|bad"
-    r"|right|same|different|old|new|lost|gone|forgotten|stolen|broken|hidden|unknown|reset|set|sent|empty|blank"
-    r"|null|none|true|false|string|secret|private|important|optional|mandatory|necessary|temporary|simple|easy"
+    r"\w+(?:ed|ing|ly)|\w+n't|not|no|too|so|very|still|now|also|the|a|an"
+    r"|my|your|it|that|this|what|in|on|at|to|for"
+    r"|wrong|(?:in)?(?:correct|valid|secure|active)|weak|strong|long"
+    r"|short|(?:un)?safe|fine|ok(?:ay)?|good|bad"
+    r"|right|same|different|old|new|lost|gone|forgotten|stolen|broken"
+    r"|hidden|unknown|reset|set|sent|empty|blank"
+    r"|null|none|true|false|string|secret|private|important|optional"
+    r"|mandatory|necessary|temporary|simple|easy"
     r"|case-sensitive|something|here|below|above|ready|please|yes",
     re.IGNORECASE,
 )
@@ -130,8 +135,10 @@ _RULES = (
     ),
     _rule(
         "sk- k_live k_test whsec_ akia asia ghp_ gho_ ghs_ ghu_ github_pat glpat xox aiza hf_ npm_ eyj",
-        r"(?<![\w-])(?P<value>(?-i:sk-ant-[\w-]{6,}|sk-(?=[a-z-]{0,40}[A-Z\d])[\w-]{16,}|[sr]k_(?:live|test)_\w{8,}"
-        r"|whsec_\w{16,}|A[KS]IA[A-Z\d]{16}|gh[posu]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[a-z]-[\w-]{10,}"
+        r"(?<![\w-])(?P<value>(?-i:sk-ant-[\w-]{6,}|sk-(?=[a-z-]{0,40}[A-Z\d])[\w-]{16,}"
+        r"|[sr]k_(?:live|test)_\w{8,}"
+        r"|whsec_\w{16,}|A[KS]IA[A-Z\d]{16}|gh[posu]_\w{20,}|github_pat_\w{20,}"
+        r"|glpat-[\w-]{16,}|xox[a-z]-[\w-]{10,}"
         r"|AIza[\w-]{30,}|(?:hf|npm)_[A-Za-z\d]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*))",
     ),
     _rule(

@@ -11,10 +11,10 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\d\.)(?<!\b[A-Z]\.)(?<!\b[MD]r\.)\s+|(?<=[。！？])|\n")
 _WORD = re.compile(rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]+")
 _FILLER = """
-a about again all also am an and any are as at be been being both but by can could d did do does doing for from
-had has have having he her here hers him his how i if in into is it its just ll m me might my no not of on or
-our re s she should so some such t than that the their them then there these they this those to too us ve very
-was we were what when where which who whom why will with would you your
+a about again all also am an and any are as at be been being both but by can could d did do does doing for
+from had has have having he her here hers him his how i if in into is it its just ll m me might my no not of
+on or our re s she should so some such t than that the their them then there these they this those
+to too us ve very was we were what when where which who whom why will with would you your
 的 了 是 我 你 您 他 她 它 们 吗 呢 吧 啊 在 有 和 也 就 都 很 这 那 什 么 什么 我们 一 个
 """
 _STOP_WORDS = frozenset(_FILLER.split())

@@ -56,6 +56,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "fetched_settings",
+                    models.JSONField(
+                        editable=False,
+                        help_text="What the bot last asked for, if that was not the policy's.",
+                        null=True,
+                    ),
+                ),
+                (
                     "answering_until",
                     models.DateTimeField(
                         editable=False,
@@ -676,7 +684,7 @@ class Migration(migrations.Migration):
                     "max_turns",
                     models.PositiveIntegerField(
                         blank=True,
-                        help_text="Empty: the strategy's default.",
+                        help_text="For last_turns and memory. Empty: the strategy's default.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(1),
@@ -715,7 +723,7 @@ class Migration(migrations.Migration):
                     "summarise_after_tokens",
                     models.PositiveIntegerField(
                         blank=True,
-                        help_text="Tokens that no summary covers. Empty: when the budget is full.",
+                        help_text="Of old messages that no summary covers; the last 6 turns are not old. Empty: when the budget is nearly full.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(1),
@@ -727,7 +735,7 @@ class Migration(migrations.Migration):
                     "summarise_after_messages",
                     models.PositiveIntegerField(
                         blank=True,
-                        help_text="Messages that no summary covers. Empty: tokens alone decide.",
+                        help_text="Old messages that no summary covers. Empty: tokens alone decide.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(1),

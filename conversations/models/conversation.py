@@ -5,6 +5,7 @@ from django.db.models import F, Func, Q
 from django.urls import reverse
 from django.utils import timezone
 
+from conversations.context import Settings
 from conversations.models.policy import Policy
 from ctxkit.fields import OrderedJSONField
 
@@ -36,6 +37,9 @@ class Conversation(models.Model):
     is_sample = models.BooleanField(default=False, help_text="Demo data. It causes no mail and no paid call.")
     context_fetched_at = models.DateTimeField(
         null=True, editable=False, help_text="When a bot first fetched its context. Paid work waits for that."
+    )
+    fetched_settings = models.JSONField(
+        null=True, editable=False, help_text="What the bot last asked for, if that was not the policy's."
     )
     answering_until = models.DateTimeField(
         null=True, editable=False, help_text="The built-in assistant's lease, which keeps its turns in order."
@@ -99,3 +103,9 @@ class Conversation(models.Model):
     @property
     def effective_policy(self) -> Policy:
         return self.policy or Policy.objects.default()
+
+    def context_settings(self) -> Settings:
+        """What its next context is likely to be built with: the bot's own settings, or else the policy's."""
+        return (
+            Settings(**self.fetched_settings) if self.fetched_settings else self.effective_policy.settings()
+        )

@@ -34,7 +34,10 @@ class Policy(models.Model):
         null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default."
     )
     max_turns = models.PositiveIntegerField(
-        null=True, blank=True, validators=IN_RANGE, help_text="Empty: the strategy's default."
+        null=True,
+        blank=True,
+        validators=IN_RANGE,
+        help_text="For last_turns and memory. Empty: the strategy's default.",
     )
     max_messages = models.PositiveIntegerField(
         null=True, blank=True, validators=IN_RANGE, help_text="In place of turns."
@@ -49,13 +52,14 @@ class Policy(models.Model):
         null=True,
         blank=True,
         validators=IN_RANGE,
-        help_text="Tokens that no summary covers. Empty: when the budget is full.",
+        help_text="Of old messages that no summary covers; the last 6 turns are not old. "
+        "Empty: when the budget is nearly full.",
     )
     summarise_after_messages = models.PositiveIntegerField(
         null=True,
         blank=True,
         validators=IN_RANGE,
-        help_text="Messages that no summary covers. Empty: tokens alone decide.",
+        help_text="Old messages that no summary covers. Empty: tokens alone decide.",
     )
     always_summarise = models.BooleanField(
         default=False, help_text="Also for conversations whose context no bot fetches. This costs money."

@@ -34,7 +34,7 @@ def estimate(conversation: Conversation) -> Estimate:
         return Estimate(conversation, count, tokens)
 
     policy = conversation.effective_policy
-    answer = summary_tokens(policy.settings())
+    answer = summary_tokens(conversation.context_settings())
     transcript = tokens + count * reading.TAG_TOKENS
     calls = math.ceil(transcript / prompts.CHUNK_TOKENS)
     carried = count_text(step.previous) + (calls - 1) * answer

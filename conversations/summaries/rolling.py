@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from conversations import claude
-from conversations.context import STRATEGIES, Settings, roll_due, summarise, summary_tokens
+from conversations.context import STRATEGIES, roll_due, summarise, summary_tokens
 from conversations.models import Bookmark, Conversation, Summary
 from conversations.sources import source_of
 from conversations.summaries import by_claude, reading, versions
@@ -60,16 +60,17 @@ def request(conversation: Conversation, *, afresh: bool = False) -> Job:
     return job
 
 
-def queue_due(conversation: Conversation, settings: Settings | None = None) -> None:
-    """Queue what a context with these settings, or else the policy's, has come to need."""
-    policy = conversation.effective_policy
-    settings = settings or policy.settings()
+def queue_due(conversation: Conversation) -> None:
+    """Queue what the conversation's contexts have come to need."""
+    policy, settings = conversation.effective_policy, conversation.context_settings()
     strategy = STRATEGIES[settings.strategy]
+    if strategy.recalls and not claude.available(conversation) and not policy.always_summarise:
+        return  # Extracts and rules only quote the transcript, and would take the room of better quotes.
     if strategy.uses_summary or policy.always_summarise:
         with source_of(conversation) as source:
             due = roll_due(source, settings, policy.summarise_after_tokens, policy.summarise_after_messages)
         if due and _may_start(roll, conversation):
-            roll.enqueue(conversation.pk, tokens=summary_tokens(settings))
+            roll.enqueue(conversation.pk)
     if (
         strategy.uses_memory
         and extraction.is_due(conversation)
@@ -85,7 +86,7 @@ def roll(job: Job) -> str | None:
     step = plan(conversation, afresh=job.arguments.get("afresh", False))
     if step.is_empty:
         return "Nothing to summarise: the remaining messages are recent, and are sent word for word."
-    tokens = job.arguments.get("tokens") or summary_tokens(conversation.effective_policy.settings())
+    tokens = summary_tokens(conversation.context_settings())
     passages = reading.passages(conversation, step.start, step.end)
     if claude.available(conversation):
         draft = by_claude.write(job, conversation, step.previous, passages, tokens)

@@ -29,5 +29,6 @@ STRATEGIES = {
         token_budget=12_000,
         uses_summary=True,
         uses_memory=True,
+        recalls=True,
     ),
 }

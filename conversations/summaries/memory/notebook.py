@@ -10,7 +10,7 @@ MAX_ITEM_CHARACTERS = 500
 
 
 class Notebook:
-    """A conversation's memory, open for extraction. What an operator edited or deleted stays as they left it."""
+    """A conversation's memory, open for extraction. What an operator edited or deleted stays so."""
 
     def __init__(self, conversation: Conversation, source: MemoryItem.Source) -> None:
         self.conversation = conversation

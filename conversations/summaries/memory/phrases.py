@@ -91,7 +91,8 @@ SLOTS = (
         Kind.CONTEXT,
         "{label}",
         _pattern(
-            r"\b(?:my|our|the) (?:new |correct |real )?(?P<label>[a-z]{2,20}(?: (?!my|our|the)[a-z]{2,20}){0,2}?)"
+            r"\b(?:my|our|the) (?:new |correct |real )?"
+            r"(?P<label>[a-z]{2,20}(?: (?!my|our|the)[a-z]{2,20}){0,2}?)"
             rf"{_IS} (?:on )?(?:{_DATE}|{_CODE})"
         ),
     ),
@@ -101,15 +102,20 @@ SLOTS = (
 # What a whole sentence is about. The first that matches decides.
 STATEMENTS = {
     Kind.UNRESOLVED: _pattern(
-        r"\b(?:open (?:question|issue|item)|still (?:open|unclear|waiting|not sure|don't know)|undecided|TBD)\b",
-        r"\b(?:(?:haven't|have not|hasn't been|not|not yet|to be) (?:decided|settled|confirmed)|unresolved)\b",
-        r"\b(?:(?:need|have) to (?:decide|figure out|find out)|still need to|not sure (?:yet|whether|which))\b",
+        r"\b(?:open (?:question|issue|item)|still (?:open|unclear|waiting|not sure|don't know)"
+        r"|undecided|TBD)\b",
+        r"\b(?:(?:haven't|have not|hasn't been|not|not yet|to be) (?:decided|settled|confirmed)"
+        r"|unresolved)\b",
+        r"\b(?:(?:need|have) to (?:decide|figure out|find out)|still need to"
+        r"|not sure (?:yet|whether|which))\b",
         r"\b(?:get back to you|I'll (?:find out|follow up)|should we\b.{0,200}\?)",
         r"还没有?(?:决定|确定|想好|定|解决)|尚未|待定|还不确定|还在等|(?:稍后|之后|再)(?:回复|答复)[你您]",
     ),
     Kind.DECISIONS: _pattern(
-        r"\b(?:I|we)(?:'ve| have)? (?:decided|agreed|chose|chosen|settled on)\b|\b(?:decision|agreed|decided):",
-        r"\b(?:let's|(?:I|we)(?:'ll| will|'re going to| are going to)) (?:go with|use|switch to|stick with)\b",
+        r"\b(?:I|we)(?:'ve| have)? (?:decided|agreed|chose|chosen|settled on)\b"
+        r"|\b(?:decision|agreed|decided):",
+        r"\b(?:let's|(?:I|we)(?:'ll| will|'re going to| are going to)) "
+        r"(?:go with|use|switch to|stick with)\b",
         r"\bI'll take the\b|\bwe(?:'re| are) going with\b",
         r"(?:我们?|那就|最终|最后)(?:已经|还是)?(?:决定|选定|商定|选择了)|就(?:用|选|定)|改用|决定[:：]",
     ),
@@ -118,10 +124,12 @@ STATEMENTS = {
         r"\bI (?:really |also )?(?:(?:don't|do not|no longer) )?(?:like|love|enjoy|hate|dislike) "
         r"(?!(?:how|that|the|it|this|these|those|what|you|your|them)\b)",
         r"\bplease (?:always|never)\b|\bfrom now on\b|\b(?:keep|make) (?:your )?(?:answers|replies) \w",
-        r"我(?:现在|其实|平时|也|很|更|最|还是?|比较|特别|非常|不再?|不太){0,3}(?:喜欢|讨厌|偏好|爱吃)|以后请|请不要",
+        r"我(?:现在|其实|平时|也|很|更|最|还是?|比较|特别|非常|不再?|不太){0,3}(?:喜欢|讨厌|偏好|爱吃)"
+        r"|以后请|请不要",
     ),
     Kind.USER_PROFILE: _pattern(
-        r"\bI(?:'m| am) (?:allergic|vegan|an? (?:\w+ )?(?:vegan|member|student|nurse|\w+(?:ian|ist|eer|[pghn]er)))\b",
+        r"\bI(?:'m| am) (?:allergic|vegan"
+        r"|an? (?:\w+ )?(?:vegan|member|student|nurse|\w+(?:ian|ist|eer|[pghn]er)))\b",
         r"\bI(?:'m| am) vegetarian\b",
         rf"^(?:(?:hi|hello|hey)\W+)?I(?:'m| am) {_NAME}(?=[,.!]| and\b|$)",
         r"我对[^，。]{1,12}过敏|我吃素|我来自",
