@@ -1,3 +1,84 @@
-from ninja import Router
+"""Routes for spend and budgets."""
 
-router = Router()
+from django.http import HttpRequest
+from django.utils import timezone
+from ninja import Body, Path, Query, Router, Status
+
+from costs import budgets, limits
+from costs.models import Budget
+from costs.reports import spend
+from costs.reports.selection import Selection
+from costs.schemas import AccountOut, BudgetIn, BudgetOut, DayOut, SpendOut, SpendQuery, StandingOut
+from ctxkit import money
+from ctxkit.door import Identifier
+
+router = Router(tags=["Costs"])
+
+
+@router.get("/spend", response=SpendOut)
+def get_spend(request: HttpRequest, query: Query[SpendQuery]) -> SpendOut:
+    """Spend by day, for the days with calls."""
+    days = spend.by_day(Selection(**dict(query)))
+    return SpendOut(
+        total_usd=money.exact(sum(day.cost_nanos for day in days)),
+        calls=sum(day.calls for day in days),
+        unpriced_calls=sum(day.unpriced_calls for day in days),
+        time_zone=timezone.get_current_timezone_name(),
+        days=[DayOut(date=day.key, cost_usd=money.exact(day.cost_nanos), **vars(day)) for day in days],
+    )
+
+
+@router.get("/users/{any_text:user_id}/budget", response=StandingOut)
+def get_user_budget(request: HttpRequest, user_id: Path[Identifier], app: str = "") -> StandingOut:
+    """Ask before calling the model. An `app` that is left out of budgets is always allowed."""
+    return StandingOut.of_user(user_id, budgets.standing(user_id, app))
+
+
+@router.put("/users/{any_text:user_id}/budget", response=StandingOut)
+def put_user_budget(request: HttpRequest, user_id: Path[Identifier], body: Body[BudgetIn]) -> StandingOut:
+    """Give this user a budget of their own. It replaces the default one whole."""
+    limits.save(body.budget(Budget.Scope.USER, user_id))
+    return get_user_budget(request, user_id)
+
+
+@router.delete("/users/{any_text:user_id}/budget", response=StandingOut)
+def delete_user_budget(request: HttpRequest, user_id: Path[Identifier]) -> StandingOut:
+    """Put this user back under the default budget."""
+    limits.remove(Budget(scope=Budget.Scope.USER, user_id=user_id))
+    return get_user_budget(request, user_id)
+
+
+@router.get("/budgets/default", response=BudgetOut)
+def get_default_budget(request: HttpRequest) -> BudgetOut:
+    """The budget that each user has, unless they have their own."""
+    return BudgetOut.of(budgets.Budgets.load([]).default)
+
+
+@router.put("/budgets/default", response=BudgetOut)
+def put_default_budget(request: HttpRequest, body: Body[BudgetIn]) -> BudgetOut:
+    limits.save(body.budget(Budget.Scope.DEFAULT))
+    return get_default_budget(request)
+
+
+@router.delete("/budgets/default", response={204: None})
+def delete_default_budget(request: HttpRequest) -> Status[None]:
+    limits.remove(Budget(scope=Budget.Scope.DEFAULT))
+    return Status(204, None)
+
+
+@router.get("/budgets/installation", response=AccountOut)
+def get_installation_budget(request: HttpRequest) -> AccountOut:
+    """The budget for all users together, and for ctxadmin's own calls."""
+    return AccountOut.of_account(budgets.installation_account())
+
+
+@router.put("/budgets/installation", response=AccountOut)
+def put_installation_budget(request: HttpRequest, body: Body[BudgetIn]) -> AccountOut:
+    limits.save(body.budget(Budget.Scope.INSTALLATION))
+    return get_installation_budget(request)
+
+
+@router.delete("/budgets/installation", response={204: None})
+def delete_installation_budget(request: HttpRequest) -> Status[None]:
+    limits.remove(Budget(scope=Budget.Scope.INSTALLATION))
+    return Status(204, None)

@@ -114,6 +114,10 @@ def standing(user_id: str, app: str = "") -> Standing:
     )
 
 
+def installation_account() -> Account:
+    return Account.read(Budgets.load([]).installation, installation_spend())
+
+
 def users_spend() -> QuerySet[DailySpend]:
     """What counts toward users' budgets: their own calls, not those that ctxadmin makes for them."""
     return DailySpend.objects.filter(purpose=Purpose.CHAT).exclude(app__in=ExcludedApp.objects.values("name"))

@@ -70,7 +70,6 @@ class Budget(models.Model):
         for name in ("thresholds", "emails"):
             if (count := len(getattr(self, name))) > MAX_LISTED:
                 raise ValidationError({name: f"That is {count}; the limit is {MAX_LISTED}."})
-        self.thresholds = sorted(set(self.thresholds))
 
     def limit(self, period: Period) -> int | None:
         return self.daily_nanos if period is Period.DAY else self.monthly_nanos

@@ -1,0 +1,37 @@
+"""Every change to budgets. Each one raises the alerts that the spend so far now calls for."""
+
+from collections.abc import Collection
+
+from costs import ledger
+from costs.alerts import thresholds
+from costs.models import Budget, ExcludedApp
+
+
+def save(budget: Budget) -> None:
+    """A new budget replaces the one that has its scope and user."""
+    budget.thresholds = sorted(set(budget.thresholds))
+    budget.is_sample = False  # Whoever edits a sample budget expects its mail.
+    with ledger.locked():
+        if budget.pk is None:
+            same = Budget.objects.filter(scope=budget.scope, user_id=budget.user_id)
+            budget.pk = same.values_list("pk", flat=True).first()
+        budget.save()
+        _check(budget)
+
+
+def remove(budget: Budget) -> None:
+    with ledger.locked():
+        Budget.objects.filter(scope=budget.scope, user_id=budget.user_id).delete()
+        _check(budget)
+
+
+def leave_out(apps: Collection[str]) -> None:
+    """These apps, and no others, count toward no budget."""
+    with ledger.locked():
+        ExcludedApp.objects.exclude(name__in=apps).delete()
+        ExcludedApp.objects.bulk_create([ExcludedApp(name=name) for name in apps], ignore_conflicts=True)
+        thresholds.check_budgets()
+
+
+def _check(budget: Budget) -> None:
+    thresholds.check_budgets([budget.user_id] if budget.user_id else None)

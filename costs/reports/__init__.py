@@ -1,0 +1,1 @@
+"""Figures for pages, mail and exports. Each function makes a fixed number of queries."""

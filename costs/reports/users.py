@@ -1,0 +1,114 @@
+"""Who spends most, who is near a limit, and whose day is out of the ordinary."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from statistics import median_low
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.utils import timezone
+
+from costs.budgets import Budgets, Meter, users_spend
+from costs.models import Charge, DailySpend, Period
+from costs.reports.selection import Selection
+from costs.reports.spend import Sums, grouped
+
+NEAR_PERCENT = 80
+USUAL_DAYS = 28
+LEAST_USUAL_DAYS = 3
+UNUSUAL_FACTOR = 3
+LEAST_UNUSUAL_NANOS = 100_000_000
+UNUSUAL_CANDIDATES = 100
+
+
+@dataclass(frozen=True)
+class Strain:
+    """A user at or near a limit, in the period that holds `day`."""
+
+    user_id: str
+    period: Period
+    day: date
+    meter: Meter
+    blocks: bool
+
+    @property
+    def url(self) -> str:
+        return Selection(*self.period.around(self.day), self.user_id).url
+
+
+class Spike(NamedTuple):
+    user_id: str
+    nanos: int
+    usual_nanos: int
+    url: str
+
+    @property
+    def factor(self) -> float:
+        return self.nanos / self.usual_nanos
+
+
+def ranking(rows: QuerySet[DailySpend], count: int, skip: int = 0) -> list[Sums]:
+    """The dearest users among these rows, such as `selection.per_user()`."""
+    # Ranking by cost alone reads just an index. The other sums follow, for these few users.
+    costs = rows.values_list("user_id").annotate(cost=Sum("cost_nanos")).order_by("-cost", "user_id")
+    ranked = [user_id for user_id, _ in costs[skip : skip + count]]
+    found = {sums.key: sums for sums in grouped(rows.filter(user_id__in=ranked), "user_id")}
+    return [found[user_id] for user_id in ranked if user_id in found]
+
+
+def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[Strain]:
+    """Users at 80% or more of today's limit, or of another day's or month's, the furthest over first."""
+    day = day or timezone.localdate()
+    budgets = Budgets.load()
+    limits = [budget.limit(period) for budget in [budgets.default, *budgets.own.values()] if budget]
+    lowest = min((limit for limit in limits if limit is not None), default=None)
+    if lowest is None:
+        return []
+    spends = users_spend().filter(day__range=period.around(day)).values_list("user_id")
+    strains = [
+        Strain(user_id, period, day, Meter(spent, limit), budget.block)
+        for user_id, spent in spends.annotate(spent=Sum("cost_nanos")).filter(
+            spent__gte=max(1, lowest * NEAR_PERCENT // 100)
+        )
+        if (budget := budgets.of(user_id))
+        and (limit := budget.limit(period)) is not None
+        and spent * 100 >= limit * NEAR_PERCENT
+    ]
+    return sorted(strains, key=lambda strain: (-(strain.meter.share or 0), strain.user_id))
+
+
+def far_above_usual(selection: Selection, day: date) -> list[Spike]:
+    """Among the day's dearest users, those at three times the median of their active days before it."""
+    that_day = selection.between(day, day)
+    costs = that_day.per_user().values_list("user_id").annotate(cost=Sum("cost_nanos"))
+    dearest = dict(costs.filter(cost__gte=LEAST_UNUSUAL_NANOS).order_by("-cost")[:UNUSUAL_CANDIDATES])
+    before = selection.between(day - timedelta(days=USUAL_DAYS), day - timedelta(days=1))
+    history = daily_costs(before.per_user().filter(cost_nanos__gt=0), dearest)
+    return [
+        Spike(user_id, cost, usual, replace(that_day, user_id=user_id).url)
+        for user_id, cost in dearest.items()
+        if len(history[user_id]) >= LEAST_USUAL_DAYS
+        and cost >= UNUSUAL_FACTOR * (usual := median_low(history[user_id].values()))
+    ]
+
+
+def daily_costs(rows: QuerySet[DailySpend], user_ids: Collection[str]) -> defaultdict[str, dict[date, int]]:
+    costs: defaultdict[str, dict[date, int]] = defaultdict(dict)
+    days = rows.filter(user_id__in=user_ids).values_list("user_id", "day").annotate(Sum("cost_nanos"))
+    for user_id, day, cost in days:
+        costs[user_id][day] = cost
+    return costs
+
+
+def dearest_conversations(charges: QuerySet[Charge], count: int) -> list[dict[str, Any]]:
+    """Calls that belong to no conversation make one row for each user. This reads charges: narrow them first."""
+    rows = charges.values("user_id", "conversation_id").annotate(
+        nanos=Sum("cost_nanos"),
+        calls=Count("pk"),
+        unpriced_calls=Count("pk", filter=Q(cost_nanos=None)),
+        last_call_at=Max("created_at"),
+        known=Sum("cost_nanos", default=0),
+    )
+    return [dict(row) for row in rows.order_by("-known", "-last_call_at")[:count]]

@@ -1,0 +1,137 @@
+"""What the API takes and gives."""
+
+import datetime
+from decimal import Decimal
+from typing import Annotated, Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from ninja import Field, Schema
+from pydantic import AfterValidator, model_validator
+
+from costs.budgets import Account, Standing
+from costs.fields import MAX_DOLLARS
+from costs.models import Budget
+from costs.models.budget import MAX_LISTED, MAX_THRESHOLD, default_thresholds
+from ctxkit import money
+from ctxkit.door import Identifier
+
+
+def _address(text: str) -> str:
+    try:
+        validate_email(text)
+    except ValidationError:
+        raise ValueError("this is not an e-mail address") from None
+    return text
+
+
+Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS)]
+Percent = Annotated[int, Field(ge=1, le=MAX_THRESHOLD)]
+Address = Annotated[str, AfterValidator(_address)]
+
+
+class SpendQuery(Schema):
+    user_id: Identifier | None = None
+    app: str | None = None
+    model: str | None = None
+    first: datetime.date = Field(datetime.date.min, alias="from", description="Inclusive.")
+    last: datetime.date = Field(datetime.date.max, alias="to", description="Inclusive.")
+
+
+class DayOut(Schema):
+    date: datetime.date
+    cost_usd: str
+    calls: int
+    unpriced_calls: int
+    input_tokens: int = Field(description="As in the Messages API: without cache reads and writes.")
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+
+
+class SpendOut(Schema):
+    total_usd: str
+    calls: int
+    unpriced_calls: int = Field(description="Calls whose model has no price. The total lacks them.")
+    time_zone: str
+    days: list[DayOut]
+
+
+class BudgetIn(Schema):
+    daily_usd: Dollars | None = Field(None, description="Null: no daily limit.")
+    monthly_usd: Dollars | None = None
+    thresholds: list[Percent] = Field(default_thresholds(), max_length=MAX_LISTED)
+    emails: list[Address] = Field([], max_length=MAX_LISTED, description="Empty: CTXADMIN_ALERT_EMAILS.")
+    block: bool = False
+
+    @model_validator(mode="after")
+    def _names_a_limit(self) -> Self:
+        """So that a misspelt key does not quietly lift every limit."""
+        if not self.model_fields_set & {"daily_usd", "monthly_usd"}:
+            raise ValueError("give daily_usd or monthly_usd; null means no limit")
+        return self
+
+    def budget(self, scope: str, user_id: str = "") -> Budget:
+        return Budget(
+            scope=scope,
+            user_id=user_id,
+            daily_nanos=None if self.daily_usd is None else money.to_nanos(self.daily_usd),
+            monthly_nanos=None if self.monthly_usd is None else money.to_nanos(self.monthly_usd),
+            thresholds=self.thresholds,
+            emails=self.emails,
+            block=self.block,
+        )
+
+
+class BudgetOut(Schema):
+    scope: str | None = Field(description="`user`, `default` or `installation`. Null: there is no budget.")
+    daily_usd: str | None
+    monthly_usd: str | None
+    thresholds: list[int]
+    emails: list[str]
+    block: bool
+
+    @classmethod
+    def of(cls, budget: Budget | None) -> "BudgetOut":
+        shown = budget or Budget(thresholds=[])
+        return BudgetOut(
+            scope=budget.scope if budget else None,
+            daily_usd=money.exact_or_none(shown.daily_nanos),
+            monthly_usd=money.exact_or_none(shown.monthly_nanos),
+            thresholds=shown.thresholds,
+            emails=shown.emails,
+            block=shown.block,
+        )
+
+
+class AccountOut(BudgetOut):
+    spent_today_usd: str
+    spent_month_usd: str
+    unpriced_calls: int = Field(description="This month's calls with no price, which no limit can count.")
+    over_limit: bool
+
+    @classmethod
+    def of_account(cls, account: Account) -> "AccountOut":
+        return AccountOut(
+            **dict(BudgetOut.of(account.budget)),
+            spent_today_usd=money.exact(account.today.spent),
+            spent_month_usd=money.exact(account.month.spent),
+            unpriced_calls=account.unpriced_calls,
+            over_limit=account.over_limit,
+        )
+
+
+class StandingOut(AccountOut):
+    user_id: str
+    over_limit: bool = Field(description="A limit of this user's, or of the installation's, is reached.")
+    allowed: bool = Field(description="False only when a blocking limit is reached.")
+    reason: str | None = Field(description="Why not. It names no amounts, so it can be shown to the user.")
+
+    @classmethod
+    def of_user(cls, user_id: str, standing: Standing) -> "StandingOut":
+        return StandingOut(
+            **dict(AccountOut.of_account(standing.user)) | {"over_limit": standing.over_limit},
+            user_id=user_id,
+            allowed=standing.allowed,
+            reason=standing.reason,
+        )
