@@ -96,6 +96,11 @@ class Conversation(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("conversations:detail", args=[self.pk])
 
+    def url_at(self, position: int, query: str = "") -> str:
+        """The transcript, open at that message, with `query` marked."""
+        place = {"q": query, "at": position} if query else {"at": position}
+        return reverse("conversations:detail", args=[self.pk], query=place, fragment=f"m{position}")
+
     def revise(self) -> None:
         """Note that stored messages have changed, so that no process uses its cached copy of them."""
         Conversation.objects.filter(pk=self.pk).update(revision=F("revision") + 1)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from django.db import models
 from django.db.models import F
 from django.db.models.functions import Coalesce
+from django.urls import reverse
 from django.utils import timezone
 
 from ctxkit.fields import OrderedJSONField
@@ -83,6 +84,12 @@ class Exchange(models.Model):
 
     def __str__(self) -> str:
         return f"Call at {self.created_at:%Y-%m-%d %H:%M:%S}"
+
+    def get_absolute_url(self) -> str:
+        """Its place on the context map, with any fact that it missed in the Find box. It needs `placed`."""
+        place = {"upto": (self.position or 0) + 1, "strategy": "sent", "call": self.pk}
+        query = place | {"find": self.forgot} if self.forgot else place
+        return reverse("contextmap:index", args=[self.conversation_id], query=query)
 
     @property
     def serials(self) -> list[int]:

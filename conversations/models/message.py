@@ -62,7 +62,7 @@ class Message(models.Model):
         return f"{self.role} message {self.position}"
 
     def get_absolute_url(self) -> str:
-        return f"{self.conversation.get_absolute_url()}?at={self.position}#m{self.position}"
+        return self.conversation.url_at(self.position)
 
     @transaction.atomic
     def set_pinned(self, pinned: bool) -> None:

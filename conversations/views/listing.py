@@ -1,7 +1,6 @@
 """The conversation list, and archiving from it."""
 
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
@@ -42,10 +41,9 @@ class Row:
 
     @property
     def url(self) -> str:
-        page = self.conversation.get_absolute_url()
         if self.match is None:
-            return page
-        return f"{page}?{urlencode({'q': self.query, 'at': self.match.position})}#m{self.match.position}"
+            return self.conversation.get_absolute_url()
+        return self.conversation.url_at(self.match.position, self.query)
 
     @property
     def title(self) -> str:

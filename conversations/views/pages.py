@@ -1,10 +1,13 @@
-"""A page of a transcript: its messages, grouped into turns."""
+"""A page of a transcript: its messages in turns, with the calls that they came from."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from conversations.models import Conversation, Message
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
+
+from conversations.models import Conversation, Exchange, Message
 from conversations.views.parts import Bubble, lay_out
 
 PAGE_SIZE = 40
@@ -19,6 +22,8 @@ class Line:
     message: Message
     bubble: Bubble
     replaced: list[Message] = field(default_factory=list)
+    call: Exchange | None = None  # The one that it is the reply of.
+    unanswered: list[Exchange] = field(default_factory=list)  # Calls that ended in it, and brought no reply.
 
 
 @dataclass
@@ -34,6 +39,10 @@ class Turn:
     def cost_nanos(self) -> int | None:
         return None if None in self.costs else sum(filter(None, self.costs))
 
+    @property
+    def has_reply(self) -> bool:
+        return any(line.message.role == Message.Role.ASSISTANT for line in self.lines)
+
 
 class TranscriptPage:
     """The page that holds the message at position `at`, or the last one."""
@@ -46,7 +55,28 @@ class TranscriptPage:
         self.previous_start = self.start - PAGE_SIZE
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def turns(self) -> list[Turn]:
+        lines = self._lines()
+        self._add_replaced(lines)
+        self._add_calls(lines)
+        return [Turn(number, list(run)) for number, run in groupby(lines, lambda line: line.message.turn)]
+
+    @cached_property
+    def first_cut(self) -> Exchange | None:
+        """The first recorded call, on any page, whose request lacked an earlier message."""
+        return self._calls.filter(lacked__gt=0).order_by("position", "pk").first()
+
+    @cached_property
+    def first_miss(self) -> Exchange | None:
+        return (
+            self._calls.exclude(forgot="").order_by("position").first() if self.conversation.forgot else None
+        )
+
+    @property
+    def _calls(self) -> QuerySet[Exchange]:
+        return self.conversation.exchanges.placed().filter(last__superseded=False).defer("held", "extra")
+
+    def _lines(self) -> list[Line]:
         # One more at each end, so that no tool call is parted from its result.
         nearby = self.conversation.messages.current().filter(position__range=(self.start - 1, self.end))
         messages = list(nearby.select_related("charge").defer("metadata", "charge__usage", "charge__lines"))
@@ -56,8 +86,20 @@ class TranscriptPage:
             del lines[0]
         return [line for line in lines if line.message.position < self.end]
 
-    @property
-    def turns(self) -> list[Turn]:
-        return [
-            Turn(number, list(run)) for number, run in groupby(self.lines, lambda line: line.message.turn)
-        ]
+    def _add_replaced(self, lines: list[Line]) -> None:
+        at = {line.message.position: line for line in lines}
+        replaced = self.conversation.messages.filter(superseded=True, position__gte=self.start)
+        if self.start < self.last_start:
+            replaced = replaced.filter(position__lt=self.end)
+        openings = replaced.only("conversation", "position", "role", "created_at")
+        openings = openings.annotate(opening=Left("content", REPLACED_CHARACTERS))
+        for old in openings.order_by("serial")[:MAX_REPLACED] if lines else []:
+            at.get(old.position, lines[-1]).replaced.append(old)
+
+    def _add_calls(self, lines: list[Line]) -> None:
+        by_id = {line.message.pk: line for line in lines}
+        for call in self._calls.filter(Q(reply__in=by_id) | Q(last__in=by_id)).order_by("created_at", "pk"):
+            if call.reply_id in by_id:
+                by_id[call.reply_id].call = call
+            elif call.reply_id is None and call.last_id in by_id:
+                by_id[call.last_id].unanswered.append(call)

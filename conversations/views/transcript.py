@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from conversations import search
 from conversations.models import Conversation
+from conversations.views.filters import USUAL_STOPS
 from conversations.views.forms import PlaceForm
 from conversations.views.growth import Growth
 from conversations.views.pages import TranscriptPage
@@ -39,7 +40,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         messages = conversation.messages.current()
         return redirect(messages.filter(turn__gte=turn).first() or messages.last() or conversation)
     if at is None and matches.positions:
-        return redirect(place_url(conversation, matches.positions[0], query))
+        return redirect(conversation.url_at(matches.positions[0], query))
     context = {
         "conversation": conversation,
         "page": TranscriptPage(conversation, at or 0),
@@ -48,6 +49,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "at": at,
         "query": query,
         "matches": matches,
+        "usual_stops": USUAL_STOPS,
         "may_pin": request.user.has_perm("conversations.change_conversation"),
         "tools": [
             (tool.get("name") or tool.get("type"), tool.get("description", "")) for tool in conversation.tools
