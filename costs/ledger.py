@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from datetime import date
 from typing import NamedTuple
 
 from django.db.models import QuerySet
@@ -16,6 +17,7 @@ from costs.signals import charges_changed
 from costs.usage import Usage
 from ctxkit.errors import Refused
 
+ANONYMOUS_PREFIX = "erased-"
 BATCH = 500
 YEARS = range(1970, 9000)
 
@@ -126,12 +128,18 @@ def remove(charges: QuerySet[Charge]) -> None:
 
 def anonymise(user_id: str) -> str:
     """Keep a user's spend under a new id that leads nowhere, and delete all else that names them."""
-    anonymous = f"erased-{secrets.token_hex(6)}"
     with locked():
-        Charge.objects.filter(user_id=user_id).update(user_id=anonymous, conversation_id=None)
-        DailySpend.objects.filter(user_id=user_id).update(user_id=anonymous)
+        anonymous = anonymise_before(user_id, date.max)
         erasure.forget(user_id, anonymous)
         Budget.objects.filter(scope=Budget.Scope.USER, user_id=user_id).delete()
+    return anonymous
+
+
+def anonymise_before(user_id: str, day: date) -> str:
+    anonymous = ANONYMOUS_PREFIX + secrets.token_hex(6)
+    with locked():
+        Charge.objects.filter(user_id=user_id, day__lt=day).update(user_id=anonymous, conversation_id=None)
+        DailySpend.objects.filter(user_id=user_id, day__lt=day).update(user_id=anonymous)
     return anonymous
 
 

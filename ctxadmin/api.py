@@ -12,6 +12,7 @@ from ninja.parser import Parser
 from conversations.api import calls, chat, context, conversations, replay, summaries, traces
 from costs import api as costs
 from ctxadmin.access.keys import KeyAuth
+from ctxadmin.privacy import api as privacy
 from ctxkit import door
 from ctxkit.errors import Refused
 
@@ -30,7 +31,7 @@ api = NinjaAPI(
     docs_url="/api/docs",
     openapi_url="/api/openapi.json",
 )
-for module in (conversations, context, summaries, chat, calls, replay, costs):
+for module in (conversations, context, summaries, chat, calls, replay, costs, privacy):
     api.add_router("/api/v1", module.router)
 api.add_router("/v1", traces.router)
 

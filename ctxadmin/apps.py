@@ -10,4 +10,5 @@ class ProjectConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("ctxadmin.checks")
+        import_module("ctxadmin.access.audit")
         post_migrate.connect(import_module("ctxadmin.access.roles").create_groups, sender=self)

@@ -8,6 +8,7 @@ urlpatterns = [
     path("", overview.index, name="overview"),
     path("", include("ctxadmin.access.urls")),
     path("", include("ctxadmin.operations.urls")),
+    path("privacy/", include("ctxadmin.privacy.urls")),
     path("connect/", include("ctxadmin.connect.urls")),
     path("demo/", include("ctxadmin.demo.urls")),
     path("", include("conversations.urls")),

@@ -1,1 +1,1 @@
-"""Who may do what: accounts, roles, API keys, the audit log and erasure."""
+"""Who may do what: accounts, roles, API keys and the audit log."""

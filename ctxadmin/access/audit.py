@@ -10,17 +10,20 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
+from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 
 from conversations.models import Conversation
+from conversations.signals import exported
 from ctxadmin import errors
 from ctxadmin.access import keys
 from ctxadmin.models import AuditEntry
 from ctxkit.door import MAX_ID_LENGTH
 
 Action = AuditEntry.Action
+COMMAND_LINE = "command line"
 
 # Paging through a transcript, or a bot fetching its context on each turn, is one reading.
 ONE_SITTING = timedelta(minutes=10)
@@ -39,10 +42,16 @@ class Subject:
 
 
 def record(actor: str, action: Action, detail: str, subjects: Iterable[Subject] = (Subject(),)) -> None:
-    entries = [AuditEntry(actor=actor, action=action, detail=detail[:255], **vars(each)) for each in subjects]
+    event = {"created_at": timezone.now(), "actor": actor, "action": action, "detail": detail[:255]}
+    entries = [AuditEntry(**event, **vars(subject)) for subject in subjects]
     if action in (Action.READ, Action.LISTED) and len(entries) == 1 and _repeats(entries[0]):
         return
     AuditEntry.objects.bulk_create(entries, batch_size=1000)
+
+
+@receiver(exported)
+def _record_export(user_id: str, **signal: Any) -> None:
+    record(COMMAND_LINE, Action.EXPORTED, "ctxadmin export_conversations", [Subject(user_id)])
 
 
 def _repeats(entry: AuditEntry) -> bool:
@@ -106,6 +115,8 @@ def _named_subjects(request: HttpRequest, route: str, kwargs: dict[str, Any]) ->
             ids = [kwargs["object_id"]] if "object_id" in kwargs else request.POST.getlist("_selected_action")
             rows = _admin_model(request).objects.filter(pk__in=ids)
             return _subjects(Conversation.objects.filter(pk__in=rows.values(column)))
+    if route.startswith("GET /privacy/"):
+        return []  # Looking up an erased user must not write their id down again.
     user_id = kwargs.get("user_id") or request.GET.get("user_id") or request.GET.get("user")
     return [Subject(user_id[:MAX_ID_LENGTH])] if user_id else []
 

@@ -1,6 +1,7 @@
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
+from django.db.models import Count, Max, Min, Q
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -15,6 +16,18 @@ def pseudonym(user_id: str) -> str:
 class AuditQuerySet(models.QuerySet["AuditEntry"]):
     def about(self, user_id: str) -> Self:
         return self.filter(user_id__in=[user_id, pseudonym(user_id)])
+
+    def readers(self) -> list[Any]:
+        """Everyone who has had one of these conversations before them, the latest first."""
+        exported = Q(action=AuditEntry.Action.EXPORTED)
+        rows = self.filter(exported | Q(conversation_id__isnull=False)).values("actor")
+        summed = rows.annotate(
+            conversations=Count("conversation_id", distinct=True),
+            exports=Count("created_at", distinct=True, filter=exported),
+            first=Min("created_at"),
+            last=Max("created_at"),
+        )
+        return list(summed.order_by("-last"))
 
 
 class AuditEntry(models.Model):
@@ -49,3 +62,7 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.detail}"
+
+    @property
+    def is_about_erased(self) -> bool:
+        return self.user_id.startswith(ERASED_PREFIX)

@@ -20,6 +20,7 @@ _EVERY_SECONDS = {
     "conversations.ingest.tasks.discard_leftovers": 3600,
     "conversations.summaries.tasks.calibrate_tokens": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
+    "ctxadmin.tasks.tick": 10,
 }
 # Beat keeps no file that a crash could damage. Instead, everything is due when it starts.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"

@@ -1,0 +1,23 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from ctxadmin.access import audit
+from ctxadmin.privacy import erasure, scrubbing
+
+
+class Command(BaseCommand):
+    help = "Delete all that a user said, and keep their spend under an anonymous id."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("user_id")
+        parser.add_argument("--yes", action="store_true", help="Erase. Without it, only show what is stored.")
+
+    def handle(self, *, user_id: str, yes: bool, **options: Any) -> None:
+        if not yes:
+            self.stdout.write(f"Stored: {erasure.holdings(user_id)}.\nAdd --yes to erase them for good.")
+            return
+        held = erasure.erase(user_id, actor=audit.COMMAND_LINE, how="ctxadmin erase_user")
+        scrubbing.scrub()  # There may be no worker.
+        self.stdout.write(f"Erased: {held}.\nThe calls are kept under an anonymous id.")

@@ -1,0 +1,86 @@
+"""Whether the background work and the mail are moving."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.db import connection
+
+from costs.models import Alert
+from ctxadmin import __version__
+from ctxadmin.models import Heartbeat
+from ctxadmin.models.heartbeat import SCHEDULE
+from ctxkit import jobs
+
+DUTIES = {
+    jobs.QUICK: ("Alert worker", "no alert is mailed", "worker"),
+    jobs.SLOW: ("Job worker", "summaries, imports and lab runs wait", "worker"),
+    SCHEDULE: ("Schedule", "nothing is retried, synced or expired", "beat"),
+}
+
+
+@dataclass(frozen=True)
+class Duty:
+    label: str
+    otherwise: str
+    role: str
+    heartbeats: list[Heartbeat]
+
+    @property
+    def alive(self) -> int:
+        return sum(heartbeat.is_alive for heartbeat in self.heartbeats)
+
+    @property
+    def seen_at(self) -> datetime | None:
+        return max((heartbeat.seen_at for heartbeat in self.heartbeats), default=None)
+
+
+@dataclass(frozen=True)
+class Mail:
+    destination: str
+    waiting: int
+    refused: int
+    last_tried: Alert | None
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.last_tried and self.last_tried.error)
+
+
+def duties() -> list[Duty]:
+    heartbeats = list(Heartbeat.objects.order_by("name"))
+    return [
+        Duty(*words, heartbeats=[each for each in heartbeats if each.duty == duty])
+        for duty, words in DUTIES.items()
+    ]
+
+
+def mail() -> Mail:
+    destinations = {
+        "smtp": f"SMTP at {settings.EMAIL_HOST}:{settings.EMAIL_PORT}",
+        "filebased": f"Files in {settings.EMAIL_FILE_PATH}",
+    }
+    backend = settings.EMAIL_BACKEND.split(".")[-2]
+    return Mail(
+        destination=destinations.get(backend, backend),
+        waiting=Alert.objects.waiting().count(),
+        refused=Alert.objects.filter(state=Alert.State.FAILED).count(),
+        last_tried=Alert.objects.filter(tried_at__isnull=False).order_by("tried_at").last(),
+    )
+
+
+def installation() -> dict[str, str]:
+    """Nothing here is a secret."""
+    broker = urlsplit(settings.CELERY_BROKER_URL)
+    return {
+        "Version": __version__,
+        "Address": settings.BASE_URL,
+        "Database": f"{connection.display_name} {'.'.join(map(str, connection.get_database_version()))}",
+        "Queue": f"Redis at {broker.netloc.rpartition('@')[2]}"
+        if broker.netloc
+        else "Files in the data folder",
+        "Time zone": settings.TIME_ZONE,
+        "Claude": "A key is set" if settings.ANTHROPIC_API_KEY else "No key: summaries are extractive",
+        "Retention": f"{settings.RETENTION_DAYS:,} days" if settings.RETENTION_DAYS else "Everything is kept",
+    }

@@ -1,0 +1,1 @@
+"""Forgetting people, on request or by age, and showing who has seen their data."""
