@@ -118,13 +118,21 @@ def installation_account() -> Account:
     return Account.read(Budgets.load([]).installation, installation_spend())
 
 
-def users_spend() -> QuerySet[DailySpend]:
+def toward_users() -> Q:
     """What counts toward users' budgets: their own calls, not those that ctxadmin makes for them."""
-    return DailySpend.objects.filter(purpose=Purpose.CHAT).exclude(app__in=ExcludedApp.objects.values("name"))
+    return Q(purpose=Purpose.CHAT) & ~Q(app__in=ExcludedApp.objects.values("name"))
+
+
+def toward_installation() -> Q:
+    return Q(is_sample=False) & ~Q(app__in=ExcludedApp.objects.values("name"))
+
+
+def users_spend() -> QuerySet[DailySpend]:
+    return DailySpend.objects.filter(toward_users())
 
 
 def installation_spend() -> QuerySet[DailyTotal]:
-    return DailyTotal.objects.filter(is_sample=False).exclude(app__in=ExcludedApp.objects.values("name"))
+    return DailyTotal.objects.filter(toward_installation())
 
 
 def own_spend_today() -> int:

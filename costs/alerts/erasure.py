@@ -5,6 +5,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from costs.alerts.letters import one_line
 from costs.models import Alert
 
 
@@ -21,7 +22,7 @@ def forget(user_id: str, anonymous: str) -> None:
 
 
 def _delete_saved_mail(user_id: str) -> None:
-    name = user_id.encode()
+    name = one_line(user_id).encode()
     for path in Path(settings.EMAIL_FILE_PATH).glob("*.log"):
         saved = path.read_bytes()
         if name in saved or name in quopri.decodestring(saved):

@@ -16,6 +16,15 @@ class AlertQuerySet(models.QuerySet["Alert"]):
         """Those that wait for a worker, those whose worker has died included."""
         return self.waiting().filter(due_at__lte=timezone.now())
 
+    def open(self) -> Self:
+        """Those that ask for someone's attention, and have not had it."""
+        return self.filter(acknowledged_at=None).exclude(kind__in=[Alert.Kind.DAILY, Alert.Kind.TEST])
+
+    def acknowledge(self, username: str) -> int:
+        return self.filter(acknowledged_at=None).update(
+            acknowledged_at=timezone.now(), acknowledged_by=username
+        )
+
 
 class Alert(models.Model):
     """Something that an operator must hear of. Raising it is a row; mailing it is a separate step."""
@@ -83,3 +92,7 @@ class Alert(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("costs:alert", args=[self.pk])
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (self.State.PENDING, self.State.SENDING)

@@ -1,10 +1,12 @@
 """Which rates and factors apply to a call."""
 
+import hashlib
 from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Self
 
+from django.forms import model_to_dict
 from django.utils import timezone
 
 from costs.models import Price
@@ -36,6 +38,12 @@ class PriceList:
     @classmethod
     def load(cls) -> Self:
         return cls(Price.objects.all())
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever one of the operator's prices does."""
+        rows = sorted(repr(model_to_dict(price)) for prices in self._own.values() for price in prices)
+        return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
 
     def cost_of(self, model: str, usage: dict[str, Any], at: datetime) -> int | None:
         try:

@@ -103,7 +103,7 @@ def daily_costs(rows: QuerySet[DailySpend], user_ids: Collection[str]) -> defaul
 
 
 def dearest_conversations(charges: QuerySet[Charge], count: int) -> list[dict[str, Any]]:
-    """Calls that belong to no conversation make one row for each user. This reads charges: narrow them first."""
+    """A user's calls outside any conversation make one row. This reads charges, so narrow them first."""
     rows = charges.values("user_id", "conversation_id").annotate(
         nanos=Sum("cost_nanos"),
         calls=Count("pk"),

@@ -1,0 +1,161 @@
+"""Prices stored calls again, at the rates that now hold for their dates."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from datetime import date
+from typing import Any, Self
+
+from django.db.models import Q, QuerySet, Sum
+
+from costs import ledger
+from costs.models import Charge, DailyTotal
+from costs.models.charge import AMOUNTS
+from costs.pricing import PriceList, names
+from ctxkit import jobs
+from ctxkit.errors import Refused
+from ctxkit.models import Job
+from ctxkit.paging import page_of
+
+PREVIEW_AT_ONCE = 3000
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Scope:
+    first: date
+    last: date
+    model: str = ""
+    """A plain name covers all its spellings, as it does in a price."""
+    only_unpriced: bool = False
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        days = {name: date.fromisoformat(job.arguments[name]) for name in ("first", "last")}
+        return cls(**job.arguments | days)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return asdict(self) | {"first": str(self.first), "last": str(self.last)}
+
+    def count(self) -> int:
+        column = "unpriced_calls" if self.only_unpriced else "calls"
+        count: int = DailyTotal.objects.filter(self._condition()).aggregate(n=Sum(column, default=0))["n"]
+        return count
+
+    def charges(self) -> QuerySet[Charge]:
+        charges = Charge.objects.filter(self._condition())
+        return charges.filter(cost_nanos=None) if self.only_unpriced else charges
+
+    def _condition(self) -> Q:
+        days = Q(day__range=(self.first, self.last))
+        if not self.model:
+            return days
+        used = DailyTotal.objects.filter(days).values_list("model", flat=True).distinct()
+        wanted = self.model.lower()
+        return days & Q(
+            model__in=[name for name in used if wanted in (name.lower(), names.parse(name).plain)]
+        )
+
+
+@dataclass
+class Change:
+    """Old and new totals."""
+
+    model: str = ""
+    calls: int = 0
+    changed: int = 0
+    old_nanos: int = 0
+    new_nanos: int = 0
+    old_unpriced: int = 0
+    new_unpriced: int = 0
+
+    @property
+    def difference(self) -> int:
+        return self.new_nanos - self.old_nanos
+
+    def add(self, old: Charge, new: Charge) -> None:
+        self.calls += 1
+        self.changed += _differ(old, new)
+        self.old_nanos += old.cost_nanos or 0
+        self.new_nanos += new.cost_nanos or 0
+        self.old_unpriced += old.cost_nanos is None
+        self.new_unpriced += new.cost_nanos is None
+
+
+@dataclass
+class Comparison:
+    total: Change
+    models: dict[str, Change]
+    prices: str
+    """The fingerprint of the prices that gave the new totals."""
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> Self:
+        models = {name: Change(**change) for name, change in stored["models"].items()}
+        return cls(Change(**stored["total"]), models, stored["prices"])
+
+
+def compare(scope: Scope, *, save: bool = False, progress: Progress = lambda done, total: None) -> Comparison:
+    prices, count = PriceList.load(), scope.count()
+    comparison = Comparison(Change(), {}, prices.fingerprint)
+    for batch in _batches(scope.charges()):
+        pairs = [(old, _priced(old, prices)) for old in batch]
+        for old, new in pairs:
+            comparison.total.add(old, new)
+            comparison.models.setdefault(old.model, Change(old.model)).add(old, new)
+        progress(comparison.total.calls, max(count, comparison.total.calls))
+        if save:
+            _save([old.pk for old, new in pairs if _differ(old, new)], prices)
+    return comparison
+
+
+def start(scope: Scope, previewed_prices: str) -> Job:
+    if previewed_prices != PriceList.load().fingerprint:
+        raise Refused("The prices have changed since that preview. Look at the new totals first.")
+    job = reprice.enqueue("charges", **scope.arguments)
+    if Scope.of(job) != scope:
+        raise Refused("Another repricing is running. Start this one when it has finished.")
+    return job
+
+
+def start_preview(scope: Scope) -> Job:
+    subject = f"{scope.first} {scope.last} {scope.only_unpriced} {scope.model}"
+    return preview.enqueue(subject[:255], **scope.arguments)
+
+
+@jobs.work("reprice-preview")
+def preview(job: Job) -> dict[str, Any]:
+    return asdict(compare(Scope.of(job), progress=job.report))
+
+
+@jobs.work("reprice")
+def reprice(job: Job) -> dict[str, Any]:
+    return asdict(compare(Scope.of(job), save=True, progress=job.report))
+
+
+def _batches(charges: QuerySet[Charge]) -> Iterator[list[Charge]]:
+    rows, cursor = charges.defer("lines").order_by("day", "created_at", "id"), None
+    while True:
+        page = page_of(rows, cursor, ledger.BATCH)
+        yield page.items
+        if not (cursor := page.next):
+            return
+
+
+def _save(ids: list[int], prices: PriceList) -> None:
+    """Read again under the lock, so that an edit or an erasure since the first reading is not undone."""
+    if ids:
+        with ledger.locked():
+            ledger.amend([_priced(charge, prices) for charge in Charge.objects.filter(pk__in=ids)])
+
+
+def _priced(charge: Charge, prices: PriceList) -> Charge:
+    new = copy.copy(charge)
+    ledger.price(new, prices)
+    return new
+
+
+def _differ(old: Charge, new: Charge) -> bool:
+    return any(getattr(old, column) != getattr(new, column) for column in ("cost_nanos", *AMOUNTS))
