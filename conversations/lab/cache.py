@@ -53,6 +53,10 @@ class Split:
     read: int = 0
     written: int = 0
 
+    @property
+    def tokens(self) -> int:
+        return self.uncached + self.read + self.written
+
     def usage(self, output_tokens: int) -> dict[str, int]:
         return {
             "input_tokens": self.uncached,

@@ -97,7 +97,7 @@ def estimate(model: str, cells: Sequence[Cell]) -> Estimate:
 
 
 def queue(conversation: Conversation, setup: dict[str, Any]) -> Job:
-    """`setup` holds the arguments of `setups`. A probe that is added later was not in the estimate, so waits."""
+    """`setup` holds the arguments of `setups`. A probe added later was not in the estimate, so it waits."""
     claude.require(conversation)
     asked = list(conversation.probes.values_list("pk", flat=True))
     return ask_claude.enqueue(conversation.pk, setup=setup, probes=asked)

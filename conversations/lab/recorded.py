@@ -1,1 +1,80 @@
 """The calls that really happened in a conversation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from conversations.context import text_of
+from conversations.models import Conversation
+
+
+@dataclass(frozen=True)
+class Sent:
+    """What a request held: runs of stored messages, and text that the bot added or changed."""
+
+    spans: Sequence[range]
+    texts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Each is keyed by the position of the call's reply."""
+
+    cost_nanos: dict[int, int] = field(default_factory=dict)
+    output_tokens: dict[int, int] = field(default_factory=dict)
+    sent: dict[int, Sent] = field(default_factory=dict)
+
+
+def calls_of(conversation: Conversation) -> Recorded:
+    messages = conversation.messages.current()
+    charged = messages.filter(role="assistant", charge__is_partial=False)
+    charges = list(charged.values_list("position", "charge__cost_nanos", "charge__output_tokens"))
+    return Recorded(
+        {position: nanos for position, nanos, _ in charges if nanos is not None},
+        {position: tokens for position, _, tokens in charges},
+        _requests(conversation),
+    )
+
+
+def _requests(conversation: Conversation) -> dict[int, Sent]:
+    answered = conversation.exchanges.filter(reply__superseded=False, reply__conversation=conversation)
+    exchanges = list(answered.order_by("pk").values_list("reply__position", "held", "extra"))
+    if not exchanges:
+        return {}
+    texts = {digest: _text(value) for digest, value in conversation.fragments.values_list("digest", "value")}
+    stretches = list(_stretches(conversation))
+    requests = {}
+    for position, held, extra in exchanges:
+        inserted, altered = dict(extra.get("inserted", [])), dict(extra.get("altered", []))
+        spans = [
+            range(max(run.start, serials.start) + shift, min(run.stop, serials.stop) + shift)
+            for run in _without(held, sorted(altered))
+            for serials, shift in stretches
+            if run.start < serials.stop and serials.start < run.stop
+        ]
+        digests = [extra.get("head"), *inserted.values(), *altered.values()]
+        requests[position] = Sent(spans, [texts[digest] for digest in digests if digest in texts])
+    return requests
+
+
+def _stretches(conversation: Conversation) -> Iterator[tuple[range, int]]:
+    """Runs of serials whose messages still stand in that order, each with what turns them into positions."""
+    pairs = conversation.messages.current().values_list("serial", "position")
+    for shift, group in groupby(pairs, lambda pair: pair[1] - pair[0]):
+        serials = [serial for serial, _ in group]
+        yield range(serials[0], serials[-1] + 1), shift
+
+
+def _without(held: list[list[int]], gaps: list[int]) -> Iterator[range]:
+    for first, last in held:
+        for gap in gaps:
+            if first <= gap <= last:
+                yield range(first, gap)
+                first = gap + 1
+        yield range(first, last + 1)
+
+
+def _text(fragment: dict[str, Any]) -> str:
+    """A fragment is a request's head, with its system prompt, or a message."""
+    return text_of(fragment.get("system") or fragment.get("content") or "")

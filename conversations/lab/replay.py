@@ -1,7 +1,237 @@
-"""Running a conversation turn by turn under a candidate."""
+"""Running a conversation call by call under a candidate, and pricing each call as the API would."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import accumulate
+
+from django.utils import timezone
+
+from conversations.context import (
+    STRATEGIES,
+    Content,
+    Context,
+    Settings,
+    Source,
+    build,
+    default_factor,
+    text_of,
+)
+from conversations.context.blocks import as_json
+from conversations.lab import upkeep
+from conversations.lab.cache import PromptCache, Split
+from conversations.lab.calls import Call, calls_in, starts_reply
+from conversations.lab.markers import markers_of
+from conversations.lab.needs import Need, Needs
+from conversations.lab.recorded import Recorded
+from conversations.models import Policy
+from costs.pricing import PriceList, context_window
+
+BASELINE = Settings("full", cache=True)
 
 
-class Outcome: ...
+@dataclass(frozen=True)
+class Miss:
+    text: str
+    kind: str
+    said_at: int
+    needed_at: int
+    turn: int
 
 
-class Replay: ...
+@dataclass(frozen=True)
+class Outcome:
+    """One candidate's figures, as `LabResult` keeps them."""
+
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    peak_tokens: int
+    overflows: int
+    cost_nanos: int | None
+    overhead_nanos: int | None
+    billed_calls_nanos: int | None
+    pays_from_turn: int | None
+    misses: list[Miss]
+
+
+@dataclass(frozen=True)
+class Reality:
+    """What really happened, as `LabReplay` keeps it."""
+
+    calls: int
+    needed: int
+    is_untimed: bool
+    billed_calls: int
+    billed_nanos: int
+    sent_needed: int
+    sent_missed: int
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One call under one candidate."""
+
+    call: Call
+    prompt: Split
+    nanos: int | None
+    overhead_nanos: int | None
+    missed: list[Need]
+
+
+class Replay:
+    """One conversation, read once and then run under any number of candidates."""
+
+    def __init__(self, source: Source, recorded: Recorded | None = None) -> None:
+        self._source, self._recorded = source, recorded or Recorded()
+        self._prices = PriceList.load()
+        entries = source.history.entries
+        standing = "\n".join([source.system_prompt, *map(as_json, source.tools)])
+        self._facts = Needs([entry.role for entry in entries], [entry.text for entry in entries], standing)
+        self._needs = {call: self._facts.of(call.reply, call.certain_from) for call in calls_in(source)}
+        self.needed = sum(map(len, self._needs.values()))
+
+    def under(self, policy: Policy, settings: Settings | None = None) -> Outcome:
+        """With `settings` in place of the policy's own, the policy still says how to summarise."""
+        steps = list(self._steps(policy, settings or policy.settings()))
+        window = context_window(self._source.model) or math.inf
+        overhead = _total(step.overhead_nanos for step in steps)
+        cost = _total([overhead, *(step.nanos for step in steps)])
+        billed = [step for step in steps if step.call.reply.start in self._recorded.cost_nanos]
+        return Outcome(
+            input_tokens=sum(step.prompt.tokens for step in steps),
+            cache_read_tokens=sum(step.prompt.read for step in steps),
+            cache_write_tokens=sum(step.prompt.written for step in steps),
+            output_tokens=sum(map(self._output_tokens, self._needs)),
+            peak_tokens=max((step.prompt.tokens for step in steps), default=0),
+            overflows=len({step.call.turn for step in steps if step.prompt.tokens > window}),
+            cost_nanos=cost,
+            overhead_nanos=None if cost is None else overhead,
+            billed_calls_nanos=_total(step.nanos for step in billed),
+            pays_from_turn=self._pays_from_turn(steps) if cost and overhead else None,
+            misses=[_miss(need, step.call) for step in steps for need in step.missed],
+        )
+
+    def reality(self) -> Reality:
+        costs, requests = self._recorded.cost_nanos, self._recorded.sent
+        billed = [costs[call.reply.start] for call in self._needs if call.reply.start in costs]
+        held = [
+            self._facts.is_held(need, sent.spans, sent.texts)
+            for call, needs in self._needs.items()
+            if (sent := requests.get(call.reply.start))
+            for need in needs
+        ]
+        return Reality(
+            calls=len(self._needs),
+            needed=self.needed,
+            is_untimed=len(self._needs) > 1 and len({call.at for call in self._needs}) == 1,
+            billed_calls=len(billed),
+            billed_nanos=sum(billed),
+            sent_needed=len(held),
+            sent_missed=held.count(False),
+        )
+
+    def _steps(self, policy: Policy, settings: Settings) -> Iterator[_Step]:
+        extractions = self._extractions if STRATEGIES[settings.strategy].uses_memory else {}
+        background = upkeep.Upkeep(self._source, policy, settings, extractions)
+        cache = PromptCache(self._source.model)
+        for call, needs in self._needs.items():
+            context = build(background.source, settings, upto=call.reply.start)
+            prompt = cache.send(context.tokens, markers_of(context), call.at)
+            usage = prompt.usage(self._output_tokens(call))
+            missed = [
+                need for need in needs if not self._facts.is_held(need, _spans(context), _texts(context))
+            ]
+            overhead = [self._cost_of_errand(policy, errand, call.at) for errand in background.after(call)]
+            yield _Step(
+                call,
+                prompt,
+                self._prices.cost_of(self._source.model, usage, call.at),
+                _total(overhead),
+                missed,
+            )
+
+    @cached_property
+    def _extractions(self) -> dict[Call, upkeep.Extraction]:
+        return upkeep.extractions(self._source.history, list(self._needs))
+
+    @cached_property
+    def _baseline(self) -> list[int]:
+        """What cached full history has cost in all, after each call."""
+        return _running_costs(self._steps(Policy(), BASELINE))
+
+    def _pays_from_turn(self, steps: Sequence[_Step]) -> int | None:
+        """The turn from which the candidate's total stays below that of full history."""
+        turn = None
+        for step, spent, baseline in zip(steps, _running_costs(steps), self._baseline, strict=True):
+            turn = (turn or step.call.turn) if spent < baseline else None
+        return turn
+
+    def _output_tokens(self, call: Call) -> int:
+        """The billed count if there is one, since it has the thinking that a transcript may lack."""
+        return self._recorded.output_tokens.get(call.reply.start, call.output_tokens)
+
+    def _cost_of_errand(self, policy: Policy, errand: upkeep.Errand, at: datetime) -> int | None:
+        factor = default_factor(policy.summary_model)
+        usage = {kind: math.ceil(tokens * factor) for kind, tokens in errand._asdict().items()}
+        return self._prices.cost_of(policy.summary_model, usage, at)
+
+
+def cost_of_turn(
+    source: Source, settings: Settings, *, upto: int | None = None, message: Content | None = None
+) -> int | None:
+    """Nano-dollars for the prompt that `build` gives for these arguments. None: the model has no price.
+
+    The cache is as the call before left it, since each call renews all that the next could read. A `message`
+    is taken to follow at once. The reply is left out: it costs the same under every strategy.
+    """
+    context = build(source, settings, upto=upto, message=message)
+    entries, stored = source.history.entries, context.scene.stored
+
+    def time_of_call(upto: int) -> datetime:
+        return (entries[upto - 1].created_at if upto else None) or timezone.now()
+
+    cache, at = PromptCache(source.model), time_of_call(stored)
+    if last := next((start for start in reversed(range(stored)) if starts_reply(entries, start)), None):
+        before = build(source, settings, upto=last)
+        cache.send(before.tokens, markers_of(before), time_of_call(last) if message is None else at)
+    prompt = cache.send(context.tokens, markers_of(context), at)
+    return PriceList.load().cost_of(source.model, prompt.usage(output_tokens=0), at)
+
+
+def _spans(context: Context) -> Iterator[range]:
+    """The stored messages that a context holds whole."""
+    scene, cut = context.scene, context.plan.cut
+    yield range(max(cut.start, cut.whole_from), scene.stored)
+    unshortened = (at for at in reversed(range(cut.start, cut.whole_from)) if not scene.bulk(at, at + 1))
+    for positions in (context.kept_apart, context.plan.aside.quoted, unshortened):
+        yield from (range(at, at + 1) for at in positions)
+
+
+def _texts(context: Context) -> Iterator[str]:
+    """What a strategy wrote itself: its records, and what it left of shortened tool results."""
+    scene, plan = context.scene, context.plan
+    yield plan.record.text
+    yield plan.aside.text
+    for at in range(plan.cut.start, plan.cut.whole_from):
+        if scene.bulk(at, at + 1):
+            yield text_of(scene.entry(at).short_content)
+
+
+def _miss(need: Need, call: Call) -> Miss:
+    return Miss(
+        text=need.text, kind=need.kind, said_at=need.said_at, needed_at=call.reply.start, turn=call.turn
+    )
+
+
+def _running_costs(steps: Iterable[_Step]) -> list[int]:
+    return list(accumulate((step.nanos or 0) + (step.overhead_nanos or 0) for step in steps))
+
+
+def _total(costs: Iterable[int | None]) -> int | None:
+    """Unknown if any part is: the rest would pass for the whole."""
+    parts = list(costs)
+    return None if None in parts else sum(filter(None, parts))

@@ -6,8 +6,9 @@ from dataclasses import asdict
 from django.db import transaction
 from django.db.models import QuerySet
 
+from conversations.context import Settings
 from conversations.lab import candidates, recorded
-from conversations.lab.replay import Outcome, Replay
+from conversations.lab.replay import Outcome, Reality, Replay
 from conversations.models import REPLAY_JOB, Conversation, LabCandidate, LabReplay, LabResult, LabRun, Policy
 from conversations.sources import source_of
 from ctxkit import jobs
@@ -16,6 +17,7 @@ from ctxkit.models import Job
 
 USUAL_LIMIT = 200
 MAX_CANDIDATES = 40
+MAX_WORK_NOW = 200_000  # Messages times candidates, while a caller waits.
 BATCH_SIZE = 10
 # Only this many of a run's jobs are queued at a time, so a live bot's summary never waits for the whole run.
 LANES = 8
@@ -108,6 +110,19 @@ def complete(row: LabReplay) -> None:
             is_done=True, **asdict(replay.reality())
         ):
             LabResult.objects.bulk_create(_results(row, lined_up, outcomes))
+
+
+def try_now(conversation: Conversation, tried: Sequence[Settings]) -> tuple[Reality, list[Outcome]]:
+    """Replay one conversation outside any run, summarising as its policy does."""
+    if (work := conversation.message_count * len(tried)) > MAX_WORK_NOW:
+        raise Refused(
+            f"Messages times candidates is {work:,}; the limit is {MAX_WORK_NOW:,}. "
+            "Send fewer candidates, or start a run in the lab."
+        )
+    policy, calls = conversation.effective_policy, recorded.calls_of(conversation)
+    with source_of(conversation) as source:
+        replay = Replay(source, calls)
+        return replay.reality(), [replay.under(policy, settings) for settings in tried]
 
 
 def _results(

@@ -15,7 +15,9 @@ class Notebook:
     def __init__(self, conversation: Conversation, source: MemoryItem.Source) -> None:
         self.conversation = conversation
         self.source = source
-        items = list(conversation.memory.cited())
+        self._open(list(conversation.memory.cited()))
+
+    def _open(self, items: list[MemoryItem]) -> None:
         self.current = [item for item in items if item.is_current]
         self.deleted = [item for item in items if item.is_deleted]
         self._overruled = {_gist(item.extracted_text) for item in items}
@@ -33,18 +35,26 @@ class Notebook:
 
     def add(self, kind: str, text: str, passage: Passage, topic: str = "") -> None:
         if self.accepts(text):
-            item = self.conversation.memory.create(
-                kind=kind, text=text, topic=topic, message_id=passage.message_id, source=self.source
-            )
+            item = self._write(kind, text, passage, topic)
             self.current.append(item)
             self._known[_gist(text)] = item
 
     def end(self, item: MemoryItem, passage: Passage) -> None:
         """Note that `passage` corrected or settled `item`."""
-        # The condition also covers an edit that was saved after this notebook was opened.
-        if MemoryItem.objects.filter(pk=item.pk, edited_by="").update(ended_by_id=passage.message_id):
+        if self._strike(item, passage):
             self.current.remove(item)
             self._known.pop(_gist(item.text), None)
+
+    def _write(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
+        return self.conversation.memory.create(
+            kind=kind, text=text, topic=topic, message_id=passage.message_id, source=self.source
+        )
+
+    def _strike(self, item: MemoryItem, passage: Passage) -> bool:
+        # The condition also covers an edit that was saved after this notebook was opened.
+        return bool(
+            MemoryItem.objects.filter(pk=item.pk, edited_by="").update(ended_by_id=passage.message_id)
+        )
 
 
 def _gist(text: str) -> str:

@@ -1,0 +1,44 @@
+"""The cache markers of a context's request, worked out without rendering it.
+
+A prefix is named by what decides its text, so a call takes the same time however long its prompt is.
+"""
+
+import math
+from collections.abc import Hashable, Iterator
+
+from conversations.context import Context
+from conversations.context.blocks import blocks_of
+from conversations.lab.cache import LOOKBACK_BLOCKS, Marker
+
+
+def markers_of(context: Context) -> list[Marker]:
+    if not context.settings.cache:
+        return []
+    scene, plan, source = context.scene, context.plan, context.scene.source
+    record = hash(plan.record.text)
+    stop = scene.question if plan.aside.tokens else scene.length  # What is cached ends before the aside.
+    has_messages = stop > plan.cut.start
+
+    markers = []
+    if source.system_prompt.strip():
+        markers.append(Marker(math.ceil(source.head_tokens * source.factor), ["system"]))
+    if plan.record.tokens and (context.settings.placement == "system" or not has_messages):
+        markers.append(Marker(math.ceil((source.head_tokens + plan.record.tokens) * source.factor), [record]))
+    if has_messages:
+        markers.append(Marker(context.tokens_upto(stop), list(_prefixes(context, record, stop))))
+    return markers
+
+
+def _prefixes(context: Context, record: int, stop: int) -> Iterator[Hashable]:
+    """The prefix that ends at `stop`, and then each shorter one that the API looks back at."""
+    scene, cut = context.scene, context.plan.cut
+    opening = record, scene.compaction, cut.start, cut.with_question
+    stripped_upto = 0 if context.keeps_thinking else scene.question
+    blocks = 0
+    for end in range(stop, cut.start, -1):
+        if blocks >= LOOKBACK_BLOCKS:
+            return
+        shortened = scene.bulk(cut.start, min(cut.whole_from, end))
+        yield opening, end, shortened, scene.thinking(cut.start, min(stripped_upto, end))
+        blocks += len(blocks_of(scene.entry(end - 1).content))
+    yield record

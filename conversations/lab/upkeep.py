@@ -1,0 +1,136 @@
+"""The summaries and memory that a policy would have made as a conversation went on, and the calls for them.
+
+The text comes from the extractive summariser and the memory rules. The calls are sized as Claude's would be.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import count
+from typing import NamedTuple
+from uuid import UUID
+
+from conversations.context import (
+    STRATEGIES,
+    History,
+    Settings,
+    Source,
+    StoredMemory,
+    StoredSummary,
+    count_text,
+    masked_text,
+    roll_due,
+    summarise,
+    summary_reach,
+    summary_tokens,
+)
+from conversations.lab.calls import Call
+from conversations.models import MemoryItem, Policy
+from conversations.summaries import prompts
+from conversations.summaries.by_claude import instructions
+from conversations.summaries.memory import by_claude, extraction, rules
+from conversations.summaries.memory.notebook import Notebook
+from conversations.summaries.reading import TAG_TOKENS, Passage
+
+ITEM_MARKUP_TOKENS = 15  # Around an item, in a prompt or in the JSON answer. An empty answer is as long.
+MOST_ITEMS = 500  # More than any strategy has room for.
+
+
+class Errand(NamedTuple):
+    """One call to the summary model, in tokens before its factor."""
+
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class Extraction:
+    errands: list[Errand]
+    memory: list[StoredMemory]
+
+
+class Upkeep:
+    """One candidate's background work. `source` has what that work has made so far, and nothing stored."""
+
+    def __init__(
+        self, source: Source, policy: Policy, settings: Settings, extractions: dict[Call, Extraction]
+    ) -> None:
+        self._summaries: list[StoredSummary] = []
+        self._memory: list[StoredMemory] = []
+        self.source = replace(source, summaries=self._summaries, memory=self._memory)
+        self._policy, self._settings, self._extractions = policy, settings, extractions
+        self._summarises = STRATEGIES[settings.strategy].uses_summary or policy.always_summarise
+
+    def after(self, call: Call) -> Iterator[Errand]:
+        """Do what is due once the reply is stored. The next call is the first to gain by it."""
+        thresholds = self._policy.summarise_after_tokens, self._policy.summarise_after_messages
+        if self._summarises and roll_due(self.source, self._settings, *thresholds, upto=call.reply.stop):
+            yield from self._roll(summary_reach(self.source.history, call.reply.stop))
+        if extracted := self._extractions.get(call):
+            self._memory[:] = extracted.memory
+            yield from extracted.errands
+
+    def _roll(self, end: int) -> list[Errand]:
+        history, tokens = self.source.history, summary_tokens(self._settings)
+        previous, start = self._summaries[0] if self._summaries else ("", 0)
+        text = summarise(history, start, end, previous, tokens)
+        self._summaries[:] = [StoredSummary(text, end)]
+        standing = count_text(instructions(self._policy, tokens)) + count_text(previous)
+        return _errands(history, range(start, end), standing, count_text(text))
+
+
+def extractions(history: History, calls: Sequence[Call]) -> dict[Call, Extraction]:
+    """The memory after each call that would have set off an extraction. No setting changes this."""
+    notebook, found = _Scratchpad(), {}
+    read = seen = turns = 0
+    for call in calls:
+        passages = [
+            Passage(UUID(int=0), at, history.entries[at].speaker, call.at.date(), masked_text(history, at))
+            for at in range(seen, call.reply.stop)
+        ]
+        seen, turns = call.reply.stop, turns + sum(passage.speaker == "user" for passage in passages)
+        rules.extract(notebook, passages)
+        if notebook.answer_tokens or turns >= prompts.MEMORY_TURNS or seen - read >= extraction.BACKLOG:
+            known = sum(notebook.tokens[item.pk] for item in notebook.current[-by_claude.ITEMS_SHOWN :])
+            answer = ITEM_MARKUP_TOKENS + notebook.answer_tokens
+            errands = _errands(history, range(read, seen), _memory_prompt_tokens() + known, answer)
+            memory = [notebook.stored[item.pk] for item in notebook.current[-MOST_ITEMS:]]
+            found[call] = Extraction(errands, memory)
+            read, turns, notebook.answer_tokens = seen, 0, 0
+    return found
+
+
+def _errands(history: History, messages: range, standing: int, answer: int) -> list[Errand]:
+    """A call for each chunk of the messages, each with the same `standing` tokens ahead of its chunk."""
+    transcript = sum(history.entries[at].tokens + TAG_TOKENS for at in messages)
+    chunks = math.ceil(transcript / prompts.CHUNK_TOKENS)
+    return [Errand(standing + transcript // chunks, answer) for _ in range(chunks)]
+
+
+@cache
+def _memory_prompt_tokens() -> int:
+    return count_text(prompts.MEMORY) + count_text(json.dumps(by_claude.Changes.model_json_schema()))
+
+
+class _Scratchpad(Notebook):
+    """A notebook that starts empty and saves nothing."""
+
+    def __init__(self) -> None:
+        self._open([])
+        self._numbers = count()
+        self.stored: dict[int, StoredMemory] = {}
+        self.tokens: dict[int, int] = {}
+        self.answer_tokens = 0  # What Claude would have written to make the latest changes.
+
+    def _write(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
+        item = MemoryItem(pk=next(self._numbers), kind=kind, text=text, topic=topic)
+        self.stored[item.pk] = StoredMemory(kind, text, passage.position)
+        self.tokens[item.pk] = count_text(text) + ITEM_MARKUP_TOKENS
+        self.answer_tokens += self.tokens[item.pk]
+        return item
+
+    def _strike(self, item: MemoryItem, passage: Passage) -> bool:
+        self.answer_tokens += ITEM_MARKUP_TOKENS
+        return True
