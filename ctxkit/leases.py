@@ -1,4 +1,4 @@
-"""A lease is short and renewed, so a dead process's work is soon taken over, however long a model call lasts."""
+"""Leases are short and renewed, so a dead process's work is soon taken over, however long a call lasts."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -5,10 +5,10 @@ from uuid import UUID
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Body, Field, Router, Schema
-from pydantic import field_validator
 
+from conversations.api.context import NextMessage
 from conversations.assistant import answering
-from conversations.context import Block, Content, text_of
+from conversations.context import Block
 from conversations.context.blocks import blocks_of, kind_of
 from conversations.models import Conversation
 from conversations.policies.schemas import SettingsIn
@@ -18,14 +18,7 @@ router = Router(tags=["Assistant"])
 
 
 class ChatIn(SettingsIn):
-    message: Content = Field(description="Text, or blocks such as images and tool results.")
-
-    @field_validator("message")
-    @classmethod
-    def says_something(cls, message: Content) -> Content:
-        if not text_of(message).strip() and all(kind_of(block) == "text" for block in blocks_of(message)):
-            raise ValueError("the message is empty")
-        return message
+    message: NextMessage = Field(description="Text, or blocks such as images and tool results.")
 
 
 class ChatOut(Schema):
@@ -42,7 +35,7 @@ class ChatOut(Schema):
 def chat(request: HttpRequest, id: UUID, chat: Body[ChatIn]) -> ChatOut:
     """Answer a message with Claude under the conversation's policy, and store both.
 
-    Nothing is stored on 402 (a blocking budget is spent), 409 (no model is connected) or 424 (the call failed).
+    No message is stored on 402 (a blocking budget is spent), 409 (no key is set) or 424 (the call failed).
     """
     conversation = get_object_or_404(Conversation, pk=id)
     answer = answering.answer(conversation, chat.message, chat.over(conversation.effective_policy))

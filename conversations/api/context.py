@@ -26,13 +26,16 @@ def _says_something(message: Content) -> Content:
     return message
 
 
+NextMessage = Annotated[Content, AfterValidator(_says_something)]
+
+
 class ContextIn(SettingsIn):
     upto: int | None = Field(
         None,
         ge=0,
         description="Use only the first N stored messages. Looking back starts no background work.",
     )
-    message: Annotated[Content, AfterValidator(_says_something)] | None = Field(
+    message: NextMessage | None = Field(
         None,
         description="The next user message; it is not stored. Without it, the last stored one.",
     )

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 
-from conversations import claude
+from conversations import claude, fetching
 from conversations.assistant.turns import taking_turn
-from conversations.context import Content, Context, Settings, build
+from conversations.context import Content, Context, Settings
+from conversations.ingest import writer
 from conversations.ingest.calls import record_calls
-from conversations.ingest.records import MAX_MESSAGES, CallIn, ResponseIn
+from conversations.ingest.records import MAX_MESSAGES, CallIn, MessageIn, ResponseIn
 from conversations.models import Conversation
-from conversations.sources import source_of
-from conversations.summaries import rolling
 from costs import budgets, ledger
 from costs.models import Charge
 from ctxkit import door, jobs
@@ -31,16 +29,20 @@ def answer(conversation: Conversation, message: Content, settings: Settings) -> 
     """Both messages are stored, or neither. A call that was billed is charged in either case."""
     with taking_turn(conversation):
         _check(conversation)
-        with source_of(conversation) as source:
-            context = build(source, settings, message=message)
-            request = context.request
-        response, latency_ms = _call(conversation, request)
+        context = fetching.fetch(conversation, settings, message=message)
+        response, latency_ms = _call(conversation, context.request)
         if not response.content:
             _record(conversation, response=response)
             raise Refused(f"Claude gave no answer ({response.stop_reason}). Nothing was stored.", status=424)
-        charge = _record(conversation, request=request, response=response, latency_ms=latency_ms)
+        with ledger.locked():
+            # Deleted while the model wrote, the conversation gets no messages, but the call is still charged.
+            request = context.request if Conversation.objects.filter(pk=conversation.pk).exists() else None
+            if request:
+                writer.append(
+                    conversation.pk, [MessageIn.model_validate({"role": "user", "content": message})]
+                )
+            charge = _record(conversation, request=request, response=response, latency_ms=latency_ms)
     assert charge
-    transaction.on_commit(lambda: rolling.queue_due(conversation, settings), robust=True)
     return Answer(response, charge, context)
 
 
@@ -67,9 +69,6 @@ def _call(conversation: Conversation, request: dict[str, Any]) -> tuple[Response
 def _record(conversation: Conversation, **call: Any) -> Charge | None:
     whose = {"user_id": conversation.user_id, "app": conversation.app, "created_at": timezone.now()}
     with ledger.locked():
-        # Read again, since it may have been added to, or deleted, while the model wrote.
-        current = Conversation.objects.filter(pk=conversation.pk).first()
-        if current is None:
-            call.pop("request", None)
+        current = Conversation.objects.filter(pk=conversation.pk).first()  # It may have changed meanwhile.
         [recorded] = record_calls([CallIn.model_validate(whose | call)], into=current)
     return recorded.charge

@@ -60,7 +60,7 @@ def taking_turn(conversation: Conversation) -> Iterator[None]:
     while not lease.take():
         if time.monotonic() > deadline:
             raise Refused(
-                f"An earlier message is still being answered after {WAIT_SECONDS} seconds. Send this one again.",
+                f"An earlier message is still being answered after {WAIT_SECONDS} s. Send this one again.",
                 status=409,
             )
         time.sleep(POLL_SECONDS)

@@ -33,29 +33,40 @@ class Match:
         return max(self.pairs.items(), default=(-1, -1))
 
 
-def align(
-    stored: Sequence[int], sent: Sequence[int], unclaimed: Sequence[int] = (), *, must_continue: bool = False
-) -> Match:
+def align(stored: Sequence[int], sent: Sequence[int], unclaimed: Sequence[int] = ()) -> Match:
     """`unclaimed` are the places where the transcript has this call's reply with no call of its own."""
     if not stored or not sent:
         return Match()
     if not unclaimed and len(sent) > len(stored) and sent[: len(stored)] == stored:
         return Match(dict(enumerate(range(len(stored)))), score=len(stored) + CONTINUES_BONUS, continues=True)
-    places: dict[int, list[int]] = defaultdict(list)
-    for at, digest in enumerate(stored):
-        places[digest].append(at)
-
-    matches = []
+    places, matches = _places(stored), []
     for index, at in dict.fromkeys(_guesses(stored, sent, places, unclaimed)):
         match = _follow(stored, sent, places, index, at)
         match.claims = index == len(sent) - 1 and at + 1 in unclaimed
-        match.continues = at == len(stored) - 1 and not (must_continue and index == len(sent) - 1)
+        match.continues = at == len(stored) - 1
         # A first message, matched at the start, is a regenerated first reply or an edited second message.
         opens = (index, at) == (0, 0) and (len(sent) > 1 or len(stored) == 2)
         match.score += CONTINUES_BONUS * match.continues + CLAIMS_BONUS * match.claims
-        if match.continues if must_continue else match.score >= CONVINCING or opens:
+        if match.score >= CONVINCING or opens:
             matches.append(match)
     return max(matches, key=lambda match: match.score, default=Match())
+
+
+def align_ends(stored: Sequence[int], sent: Sequence[int]) -> Match:
+    """For a request whose newest message is known to be the transcript's last."""
+    if not sent:
+        return Match()
+    match = _follow(stored, sent, _places(stored), len(sent) - 1, len(stored) - 1)
+    if sent[-1] != stored[-1]:
+        match.altered.add(len(sent) - 1)
+    return match
+
+
+def _places(stored: Sequence[int]) -> dict[int, list[int]]:
+    places: dict[int, list[int]] = defaultdict(list)
+    for at, digest in enumerate(stored):
+        places[digest].append(at)
+    return places
 
 
 def _guesses(

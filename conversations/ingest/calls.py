@@ -11,6 +11,7 @@ from django.utils import timezone
 from conversations.context import text_of
 from conversations.context.record import CLOSING, OPENING
 from conversations.ingest import digests, forgetting, transcript, upkeep
+from conversations.ingest.alignment import align_ends
 from conversations.ingest.placing import Call, Placed, place
 from conversations.ingest.records import UNKNOWN_USER, CallIn, RequestIn, Said
 from conversations.ingest.sessions import Sessions
@@ -38,7 +39,7 @@ class RecordedCall:
 def record_calls(
     records: Sequence[CallIn], *, is_sample: bool = False, into: Conversation | None = None
 ) -> list[RecordedCall]:
-    """Calls given `into` a conversation go at its end, whatever they repeat."""
+    """A call given `into` a conversation answers its last stored message, so only the reply is new."""
     calls = [RecordedCall(record, _charge(record, is_sample)) for record in records]
     with ledger.locked():
         batch = _Batch(calls, is_sample)
@@ -79,7 +80,7 @@ class _Batch:
             self._add_exchange(call, record.request, into)
             if key and call.exchange:
                 self.seen[key] = call.exchange
-        elif conversation := self.sessions.named(record):
+        elif conversation := into or self.sessions.named(record):
             call.conversation = self.sessions.opened(conversation).conversation
             conversation.failed_calls += not call.charge
 
@@ -140,11 +141,11 @@ class _Batch:
         sent = Call(request.messages, reply, record.created_at or timezone.now())
         if into:
             opened = self.sessions.opened(into)
-            match = sent.match(opened, must_continue=True)
+            match = align_ends(opened.digests, sent.digests[: len(sent.real)])
         else:
             opened, match = self.sessions.find(record, sent)
         conversation = call.conversation = opened.conversation
-        if sent.at >= conversation.last_updated or not conversation.message_count:
+        if not into and (sent.at >= conversation.last_updated or not conversation.message_count):
             _adopt_setup(conversation, record, request)
         placed = call.placed = place(opened, sent, match)
         call.exchange = exchange = Exchange(

@@ -47,12 +47,12 @@ class Call:
         """Of `said`."""
         return [digests.of_message(said.role, said.content) for said in self.said]
 
-    def match(self, transcript: Transcript, *, must_continue: bool = False) -> Match:
+    def match(self, transcript: Transcript) -> Match:
         stored, unclaimed = transcript.digests, []
-        if self.reply and not must_continue and self.digests[-1] in stored:
+        if self.reply and self.digests[-1] in stored:
             same = [at for at, digest in enumerate(stored) if digest == self.digests[-1]]
             unclaimed = [at for at in same if transcript.lines[at].pk not in transcript.answered]
-        return align(stored, self.digests[: len(self.real)], unclaimed, must_continue=must_continue)
+        return align(stored, self.digests[: len(self.real)], unclaimed)
 
 
 @dataclass
