@@ -15,6 +15,14 @@ from conversations.context.blocks import Block, Content, as_json, block_text, is
 MESSAGE_TOKENS = 3  # The role and the separators around each message.
 CALL_TOKENS = 25  # The markup around a tool call, or around its result.
 TOOL_PROMPT_TOKENS = 400  # The hidden system prompt that any tool brings.
+# What Anthropic's own tools add besides, by how their type begins. Read off recorded calls.
+BUILT_IN_TOOL_TOKENS = {
+    "web_search": 1600,
+    "memory": 1000,
+    "advisor": 400,
+    "web_fetch": 400,
+    "tool_search": 200,
+}
 IMAGE_TOKENS = 1568  # The most that an image costs, and so our guess when it is only linked to.
 PDF_PAGE_TOKENS = 2000
 
@@ -62,7 +70,7 @@ def count_tools(tools: Sequence[Block] | None) -> int:
     if not tools:
         return 0
     loaded = [tool for tool in tools if not tool.get("defer_loading")]
-    return TOOL_PROMPT_TOKENS + sum(count_text(as_json(tool)) for tool in loaded)
+    return TOOL_PROMPT_TOKENS + sum(count_text(as_json(tool)) + _built_in_tokens(tool) for tool in loaded)
 
 
 def family(model: str) -> str:
@@ -92,6 +100,10 @@ def _line_and_version(model: str) -> tuple[str, int, int] | None:
     else:
         return None
     return line, int(major), int(minor)
+
+
+def _built_in_tokens(tool: Block) -> int:
+    return sum(tokens for start, tokens in BUILT_IN_TOOL_TOKENS.items() if kind_of(tool).startswith(start))
 
 
 def _count_result(block: Block) -> int:

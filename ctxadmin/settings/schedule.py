@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 CELERY_IMPORTS = [
     "ctxkit.tasks",
     "costs.tasks",
+    "conversations.calibration",
+    "conversations.embeddings.vectors",
     "conversations.ingest.tasks",
     "conversations.summaries.tasks",
     "conversations.lab.tasks",
@@ -18,7 +20,8 @@ _EVERY_SECONDS = {
     "costs.tasks.queue_daily_digest": 600,
     "conversations.ingest.tasks.sync_database": 60,
     "conversations.ingest.tasks.discard_leftovers": 3600,
-    "conversations.summaries.tasks.calibrate_tokens": 3600,
+    "conversations.summaries.tasks.follow_policies": 60,
+    "conversations.calibration.calibrate_tokens": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
     "ctxadmin.tasks.tick": 10,
 }
