@@ -10,7 +10,7 @@ from conversations.lab.calls import calls_in
 from conversations.lab.replay import Miss, Replay, cost_of_turn
 from conversations.models import Policy
 from conversations.sources import source_of
-from tests.conversations.lab.chats import MODEL, NOON, agent_source, even_source, order_chat
+from tests.conversations.lab.chats import MODEL, NOON, agent_source, even_source, order_chat, words
 
 pytestmark = pytest.mark.django_db
 
@@ -64,14 +64,14 @@ def test_turns_that_would_overflow_the_window_are_counted():
     assert under(source, Settings("last_turns", max_turns=1)).overflows == 0
 
 
-def test_a_sliding_window_sends_78_percent_fewer_tokens_and_costs_nearly_twice_as_much():
-    replay = Replay(even_source(200))
-    full, window = (replay.under(Policy(), each) for each in (FULL, Settings("last_turns", max_turns=21)))
-    replies = full.output_tokens * 15_000
-    assert full.input_tokens == 3_100_000
-    assert round(1 - window.input_tokens / full.input_tokens, 2) == 0.78
-    assert round((full.cost_nanos - replies) / 1e9, 2) == 1.04
-    assert round((window.cost_nanos - replies) / (full.cost_nanos - replies), 1) == 1.9
+def test_a_sliding_window_sends_78_percent_fewer_tokens_and_costs_twice_as_much():
+    turn = [Entry.of("user", words(47), NOON), Entry.of("assistant", words(97), NOON)]  # 150 tokens, framed.
+    replay = Replay(Source(History(turn * 200), MODEL, words(500), token_factor=1))
+    last_20 = Settings("last_turns", max_turns=21)  # With the one that is being answered.
+    outcomes = [replay.under(Policy(), each) for each in (FULL, last_20, replace(last_20, cache=True))]
+    prompts = [round((each.cost_nanos - each.output_tokens * 15_000) / 1e9, 2) for each in outcomes]
+    assert [each.input_tokens for each in outcomes] == [3_095_000, 678_500, 678_500]
+    assert prompts == [1.04, 2.04, 2.42]  # Markers make it worse: it writes what it will never read.
 
 
 def test_a_model_with_no_price_has_tokens_and_no_cost():
@@ -176,10 +176,10 @@ class TestCostOfTurn:
 
     def test_a_next_message_follows_at_once(self):
         source = three_turns(gap=timedelta(hours=1))
-        assert cost_of_turn(source, FULL, message=" word" * 97) == 2500 * 300 + 200 * 3750
+        assert cost_of_turn(source, FULL, message=words(97)) == 2500 * 300 + 200 * 3750
 
     def test_a_first_message_finds_nothing_cached(self):
-        assert cost_of_turn(three_turns(), FULL, upto=0, message=" word" * 97) == 2100 * 3750
+        assert cost_of_turn(three_turns(), FULL, upto=0, message=words(97)) == 2100 * 3750
 
     def test_it_is_unknown_for_a_model_with_no_price(self):
         assert cost_of_turn(three_turns(model="our-own"), FULL) is None
