@@ -1,3 +1,17 @@
+"""The route that OpenTelemetry exporters send to."""
+
+from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
-router = Router()
+from conversations.ingest.otlp import receiving, wire
+
+router = Router(tags=["Calls"])
+
+_BODY = {"content": {wire.PROTOBUF: {}, wire.JSON: {"schema": {"type": "object"}}}, "required": True}
+
+
+@router.post("/traces", openapi_extra={"requestBody": _BODY})
+def export_traces(request: HttpRequest) -> HttpResponse:
+    """OTLP/HTTP. Spans of model calls are recorded and others ignored. `partialSuccess` tells of bad ones."""
+    content_type = request.content_type or ""
+    return HttpResponse(receiving.receive(request.body, content_type), content_type=content_type)

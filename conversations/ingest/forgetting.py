@@ -2,18 +2,18 @@
 
 from conversations.context import Entry, History, text_of
 from conversations.context.forgetting import forgotten, requests_for_facts
-from conversations.ingest.placing import Placed
-from conversations.ingest.records import RequestIn
-from conversations.models import Conversation, Exchange
+from conversations.ingest.exchanges import Draft
+from conversations.models import Conversation
 
 MOST_READ = 400
 
 
-def check(exchange: Exchange, request: RequestIn, placed: Placed) -> None:
+def check(draft: Draft) -> None:
+    exchange, request = draft.exchange, draft.request
     last, conversation = exchange.last, exchange.conversation
     if conversation.forgot or last is None or last.position < exchange.held_count:
         return
-    requests = requests_for_facts(last.content, placed.reply.content if placed.reply else "")
+    requests = requests_for_facts(last.content, exchange.reply.content if exchange.reply else "")
     if not requests:
         return
     held = set(exchange.serials)

@@ -24,6 +24,7 @@ from ctxkit.door import MAX_ID_LENGTH, Identifier
 
 MAX_MESSAGES = 100_000
 UNKNOWN_USER = "unknown"
+REBUILT_FROM = "rebuilt_from"  # Marks usage that was put together from a span's counts.
 EARLIEST, LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 
 
@@ -192,6 +193,11 @@ class CallIn(Record):
     @property
     def model(self) -> str:
         return (self.response.model if self.response else "") or (self.request.model if self.request else "")
+
+
+def fidelity(usage: dict[str, Any]) -> int:
+    """Of two reports of a call, the higher is billed. The SDK's span knows more than others, and the API most."""
+    return {"span": 0, "sdk_span": 1}.get(str(usage.get(REBUILT_FROM)), 2)
 
 
 def as_uuid(value: str | UUID | None) -> UUID | None:

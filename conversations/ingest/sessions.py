@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID, uuid4
 
+from django.db.models import Q
+
 from conversations.ingest.alignment import CONTINUES_BONUS, Match
 from conversations.ingest.placing import Call
 from conversations.ingest.records import CallIn, as_uuid
@@ -12,6 +14,7 @@ from conversations.models import Conversation, Message
 
 LOOKBACK = 1000  # Messages further back than this, beyond a request's own length, are not searched for.
 CANDIDATES = 5
+BARE_FAILURES = "Failed calls that came without a request"
 
 
 class Sessions:
@@ -36,21 +39,27 @@ class Sessions:
     def find(self, record: CallIn, call: Call) -> tuple[Transcript, Match]:
         if conversation := self.named(record):
             return self.opened(conversation), call.match(self.opened(conversation))
-        if not record.session_id:
-            matches = [(each, call.match(each)) for each in self._sharing_a_reply(record, call)]
-            if likely := [(each, match) for each, match in matches if _is_same_chat(call, match)]:
-                return max(likely, key=lambda pair: pair[1].score)
+        if record.session_id:
+            return self.opened(self._start(record, call.at)), Match()
+        if not call.messages:
+            return self._of_bare_failures(record, call.at), Match()
+        matches = [(each, call.match(each)) for each in self._unnamed(record, _sharing_a_message(call))]
+        if likely := [(each, match) for each, match in matches if _is_same_chat(call, match)]:
+            return max(likely, key=lambda pair: (pair[1].score, pair[0].conversation.last_updated))
         return self.opened(self._start(record, call.at)), Match()
 
-    def _sharing_a_reply(self, record: CallIn, call: Call) -> list[Transcript]:
-        replies = [
-            digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"
-        ]
-        holders = Message.objects.filter(digest__in=replies[-2:], conversation__user_id=record.user_id)
+    def _of_bare_failures(self, record: CallIn, at: datetime) -> Transcript:
+        for each in self._unnamed(record, Q(title=BARE_FAILURES)):
+            if each.conversation.title == BARE_FAILURES:
+                return each
+        conversation = self._start(record, at)
+        conversation.title = BARE_FAILURES
+        return self.opened(conversation)
+
+    def _unnamed(self, record: CallIn, condition: Q) -> list[Transcript]:
+        """The user's chats with no session id: the newest that meet `condition`, and those that are open."""
         unnamed = Conversation.objects.filter(user_id=record.user_id, session_id=None, app=record.app)
-        for each in unnamed.filter(pk__in=holders.values("conversation")).order_by("-last_updated")[
-            :CANDIDATES
-        ]:
+        for each in unnamed.filter(condition).order_by("-last_updated")[:CANDIDATES]:
             self.opened(each)
         wanted = record.user_id, None, record.app
         return [
@@ -77,9 +86,18 @@ class Sessions:
 
 
 def free_id(wanted: str | UUID | None) -> UUID:
-    """An application's own UUID is kept, so that its database can later be synced into the same conversation."""
+    """An application's own UUID is kept, so that a sync of its database finds the same conversation."""
     given = as_uuid(wanted)
     return given if given and not Conversation.objects.filter(pk=given).exists() else uuid4()
+
+
+def _sharing_a_message(call: Call) -> Q:
+    """Replies tell chats apart best. A request with none may be the retry of a first call that failed."""
+    replies = [
+        digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"
+    ]
+    sharing = Q(pk__in=Message.objects.filter(digest__in=replies[-2:]).values("conversation"))
+    return sharing | Q(failed_calls__gt=0, message_count=len(call.real)) if len(call.real) == 1 else sharing
 
 
 def _is_same_chat(call: Call, match: Match) -> bool:

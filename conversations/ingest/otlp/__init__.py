@@ -1,0 +1,1 @@
+"""OpenTelemetry traces: `wire` decodes them, a module reads each convention, and `receiving` saves."""
