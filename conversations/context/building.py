@@ -83,8 +83,7 @@ class Context:
     @property
     def kept_apart(self) -> list[int]:
         """The messages that are sent as they are, though they come before the cut."""
-        compaction = [] if self.scene.compaction is None else [self.scene.compaction]
-        return compaction + ([self.scene.question] if self.plan.cut.with_question else [])
+        return [*self.scene.compacted, *([self.scene.question] if self.plan.cut.with_question else [])]
 
     def tokens_upto(self, stop: int, *, with_aside: bool = False) -> int:
         """Of the prompt as far as the message at `stop`, without it."""
@@ -106,11 +105,11 @@ def build(
     settings = with_defaults(settings)
     scene = Scene(source, settings, stored, None if message is None else Entry.of("user", message))
     plan = STRATEGIES[settings.strategy].plan
-    if not scene.thinking(scene.question, scene.length):
+    if not scene.thinking(scene.turn_start(1), scene.length):
         return Context(scene, plan(scene), upto)
 
     # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
-    as_it_began = Context(scene, plan(Scene(source, settings, scene.question + 1)), upto)
+    as_it_began = Context(scene, plan(Scene(source, settings, min(scene.question + 1, stored))), upto)
     if not as_it_began.over_budget or as_it_began.plan == plan(scene):
         return as_it_began
     return Context(scene, plan(scene), upto, unbinds_thinking=binds_thinking(source.model))

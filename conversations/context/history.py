@@ -42,15 +42,18 @@ class Entry:
     def text(self) -> str:
         return blocks.text_of(self.content)
 
+    @property
+    def calls(self) -> Counter[str]:
+        """The ids of the tool calls that the next message must answer."""
+        return self._ids("tool_use", "id")
+
     @cached_property
     def short_content(self) -> Content:
         return shortened(self.content) if self.tokens > BULKY_TOKENS else self.content
 
     def weight_after(self, previous: "Entry | None") -> int:
         """The most that it adds to a request, with any tool result that has to be made up before it."""
-        unanswered = (
-            previous._ids("tool_use", "id") - self._ids("tool_result", "tool_use_id") if previous else {}
-        )
+        unanswered = previous.calls - self._ids("tool_result", "tool_use_id") if previous else {}
         return max(self.tokens, EMPTY_TOKENS) + MESSAGE_TOKENS + sum(unanswered.values()) * NO_RESULT_TOKENS
 
     def _ids(self, kind: str, field: str) -> Counter[str]:

@@ -17,7 +17,8 @@ _UNMARKABLE = (*THINKING, "compaction")
 def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
     settings, source = scene.settings, scene.source
     record, aside = plan.record.text, plan.aside.text
-    in_system = record if settings.placement == "system" else ""
+    # Nothing may come before a compaction block, and its tool calls may be all that there is after it.
+    in_system = record if settings.placement == "system" or scene.first == scene.length else ""
     messages = mended(_messages(scene, plan, "" if in_system else record, aside, keep_thinking))
     prompts = [text for text in (source.system_prompt, in_system) if text.strip()]
     tools = [unmarked(tool) for tool in source.tools]
@@ -41,20 +42,22 @@ def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
 
 def _messages(scene: Scene, plan: Plan, record: str, aside: str, keep_thinking: bool) -> list[Said]:
     cut = plan.cut
-    messages = [] if scene.compaction is None else [Said("assistant", scene.entry(scene.compaction).content)]
-    if record:
-        messages += [Said("user", record), Said("assistant", ACKNOWLEDGEMENT)]
-    positions = [*([scene.question] if cut.with_question else []), *range(cut.start, scene.length)]
-    for position in positions:
+    thinking_from = 0 if keep_thinking else scene.turn_start(1)
+
+    def said(position: int) -> Said:
         entry = scene.entry(position)
         content = entry.short_content if position < cut.whole_from else entry.content
-        if position < scene.question and not keep_thinking:
-            content = without_thinking(content)
-        if aside and position >= scene.question:
-            messages.append(Said("user", aside))
-            aside = ""
-        messages.append(Said(entry.role, content))
-    return messages
+        return Said(entry.role, without_thinking(content) if position < thinking_from else content)
+
+    question = max(scene.question, cut.start)
+    return [
+        *map(said, scene.compacted),
+        *([Said("user", record), Said("assistant", ACKNOWLEDGEMENT)] if record else []),
+        *map(said, range(cut.start, question)),
+        *([Said("user", aside)] if aside else []),
+        *map(said, [scene.question] if cut.with_question else []),
+        *map(said, range(question, scene.length)),
+    ]
 
 
 def _mark_last(messages: list[Said], stop: int) -> None:

@@ -30,8 +30,9 @@ class Scene:
         self._stored_turns = bisect_left(self.history.turn_starts, stored)
         self.turns = self._stored_turns + bool(message and message.starts_turn)
         self.question = self.turn_start(1)
-        self.floor = self._floor()
-        self.compaction, self.first = self._compacted()
+        self.compacted = self._compacted()
+        self.first = self.compacted.stop  # The first message that a strategy may keep or cut.
+        self.floor = max(self._floor(), self.first)
         self.question = max(self.question, self.first)
 
     @property
@@ -42,8 +43,7 @@ class Scene:
 
     @property
     def fixed(self) -> int:
-        compaction = 0 if self.compaction is None else self.weight(self.compaction, self.compaction + 1)
-        return self.source.head_tokens + compaction
+        return self.source.head_tokens + self.weight(self.compacted.start, self.compacted.stop)
 
     @property
     def everything(self) -> int:
@@ -116,10 +116,14 @@ class Scene:
         replies = (at for at in range(newest, self.question - 1, -1) if self.entry(at).role == "assistant")
         return next(replies, newest) if self.length else 0
 
-    def _compacted(self) -> tuple[int | None, int]:
-        """A signed compaction block stands for all before it: its position, and the first one left to cut."""
+    def _compacted(self) -> range:
+        """A signed compaction block stands for all before it: its message, with what answers its calls."""
         count = bisect_left(self.history.compactions, self.stored)
         if not count:
-            return None, 0
-        position = self.history.compactions[count - 1]
-        return (position, position + 1) if position < self.floor else (None, self.floor)
+            return range(0)
+        start = self.history.compactions[count - 1]
+        stop = start + 1
+        if self.entry(start).calls:
+            answers = (at for at in range(stop, self.length) if self.entry(at).role == "user")
+            stop = next(answers, start) + 1
+        return range(start, stop)

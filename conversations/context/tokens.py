@@ -10,7 +10,16 @@ from functools import cache
 import imagesize
 import tiktoken
 
-from conversations.context.blocks import Block, Content, as_json, block_text, is_call, is_result, kind_of
+from conversations.context.blocks import (
+    THINKING,
+    Block,
+    Content,
+    as_json,
+    block_text,
+    is_call,
+    is_result,
+    kind_of,
+)
 
 MESSAGE_TOKENS = 3  # The role and the separators around each message.
 CALL_TOKENS = 25  # The markup around a tool call, or around its result.
@@ -56,8 +65,8 @@ def count_block(block: Block) -> int:
         return _count_image(block)
     if kind == "document" and _source(block).get("type") not in ("text", "content"):
         return _count_pdf(block)
-    if kind == "thinking":
-        return count_text(str(block.get("thinking", "")))
+    if kind in THINKING:  # Never 0, even when its text is withheld: totals tell where there is thinking.
+        return max(count_text(str(block.get("thinking", ""))), 1)
     if is_call(block):
         return CALL_TOKENS + count_text(block_text(block))
     if is_result(block):

@@ -52,7 +52,7 @@ def _recent(scene: Scene) -> Cut:
 
 
 def _choose(scene: Scene, end: int, room: int, pinned: list[int]) -> list[int]:
-    if not end or room <= 0:
+    if not end or room <= 0 or scene.question == scene.length:
         return []
     question, similarity = scene.entry(scene.question).text, scene.source.similarity
     scores = relevance(scene.history, end, question, similarity(question) if similarity else ())
