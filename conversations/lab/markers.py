@@ -32,7 +32,7 @@ def markers_of(context: Context) -> list[Marker]:
 def _prefixes(context: Context, record: int, stop: int) -> Iterator[Hashable]:
     """The prefix that ends at `stop`, and then each shorter one that the API looks back at."""
     scene, cut = context.scene, context.plan.cut
-    opening = record, scene.compaction, cut.start, cut.with_question
+    opening = record, scene.compacted, cut.start, cut.with_question
     stripped_upto = 0 if context.keeps_thinking else scene.question
     blocks = 0
     for end in range(stop, cut.start, -1):
