@@ -49,13 +49,16 @@ class NanosField(models.BigIntegerField):  # type: ignore[type-arg]
 class ListInput(forms.CharField):
     """Items parted by commas, semicolons or spaces, each cleaned by `item`."""
 
-    def __init__(self, item: forms.Field, **options: Any) -> None:
+    def __init__(self, item: forms.Field, most: int, **options: Any) -> None:
         super().__init__(**options)
-        self.item = item
+        self.item, self.most = item, most
 
     def prepare_value(self, value: object) -> object:
         return ", ".join(map(str, value)) if isinstance(value, list) else value
 
     def clean(self, value: object) -> list[object]:
         words = re.findall(r"[^\s,;]+", unicodedata.normalize("NFKC", super().clean(value)))
-        return [self.item.clean(word.removesuffix("%")) for word in words if word != "%"]
+        items = [word.removesuffix("%") for word in words if word != "%"]
+        if len(items) > self.most:
+            raise forms.ValidationError(f"That is {len(items):,}; the limit is {self.most}.")
+        return [self.item.clean(item) for item in items]

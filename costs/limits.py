@@ -4,7 +4,17 @@ from collections.abc import Collection
 
 from costs import ledger
 from costs.alerts import thresholds
+from costs.budgets import Budgets
 from costs.models import Budget, ExcludedApp
+
+
+def draft(scope: str, user_id: str = "") -> Budget:
+    """The stored budget, or an unsaved one. A user's new budget starts as a copy of the default."""
+    budget = Budget.objects.filter(scope=scope, user_id=user_id).first()
+    if budget is None:
+        budget = (Budgets.load([]).default if user_id else None) or Budget()
+        budget.pk, budget.scope, budget.user_id = None, scope, user_id
+    return budget
 
 
 def save(budget: Budget) -> None:

@@ -7,9 +7,11 @@ from datetime import date
 from typing import Any, Self
 
 from django.db.models import Q, QuerySet, Sum
+from django.urls import reverse
+from django.utils import timezone
 
 from costs import ledger
-from costs.models import Charge, DailyTotal
+from costs.models import Charge, DailyTotal, Price
 from costs.models.charge import AMOUNTS
 from costs.pricing import PriceList, names
 from ctxkit import jobs
@@ -38,6 +40,18 @@ class Scope:
     @property
     def arguments(self) -> dict[str, Any]:
         return asdict(self) | {"first": str(self.first), "last": str(self.last)}
+
+    @classmethod
+    def touched_by(cls, price: Price) -> Self:
+        """An advisor's model names no call of its own, so then it is every call that lacks a price."""
+        last = max(price.starts_on, price.ends_on or timezone.localdate())
+        own = cls(price.starts_on, last, price.model)
+        return own if own.count() else cls(price.starts_on, last, only_unpriced=True)
+
+    @property
+    def url(self) -> str:
+        query = {"from": self.first, "to": self.last, "model": self.model, "unpriced": self.only_unpriced}
+        return reverse("costs:reprice", query={name: value for name, value in query.items() if value})
 
     def count(self) -> int:
         column = "unpriced_calls" if self.only_unpriced else "calls"
@@ -87,28 +101,28 @@ class Change:
 @dataclass
 class Comparison:
     total: Change
-    models: dict[str, Change]
+    models: list[Change]
     prices: str
     """The fingerprint of the prices that gave the new totals."""
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
-        models = {name: Change(**change) for name, change in stored["models"].items()}
+        models = [Change(**change) for change in stored["models"]]
         return cls(Change(**stored["total"]), models, stored["prices"])
 
 
 def compare(scope: Scope, *, save: bool = False, progress: Progress = lambda done, total: None) -> Comparison:
     prices, count = PriceList.load(), scope.count()
-    comparison = Comparison(Change(), {}, prices.fingerprint)
+    total, models = Change(), dict[str, Change]()
     for batch in _batches(scope.charges()):
         pairs = [(old, _priced(old, prices)) for old in batch]
         for old, new in pairs:
-            comparison.total.add(old, new)
-            comparison.models.setdefault(old.model, Change(old.model)).add(old, new)
-        progress(comparison.total.calls, max(count, comparison.total.calls))
+            total.add(old, new)
+            models.setdefault(old.model, Change(old.model)).add(old, new)
+        progress(total.calls, max(count, total.calls))
         if save:
             _save([old.pk for old, new in pairs if _differ(old, new)], prices)
-    return comparison
+    return Comparison(total, [models[name] for name in sorted(models)], prices.fingerprint)
 
 
 def start(scope: Scope, previewed_prices: str) -> Job:

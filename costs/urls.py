@@ -1,4 +1,30 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from costs.views import alerts, budgets, calls, prices, repricing, spend
 
 app_name = "costs"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", spend.index, name="index"),
+    path("spend.csv", spend.export, name="export"),
+    path("users/", spend.ranking, name="users"),
+    path("users/<linked_text:user_id>/", spend.user, name="user"),
+    path("calls/", calls.index, name="calls"),
+    path("calls.csv", calls.export, name="export_calls"),
+    path("calls/<int:pk>/", calls.detail, name="charge"),
+    path("budgets/", budgets.index, name="budgets"),
+    path("budgets/default/", budgets.edit, {"scope": "default"}, name="default_budget"),
+    path("budgets/installation/", budgets.edit, {"scope": "installation"}, name="installation_budget"),
+    path("budgets/users/", budgets.choose_user, name="choose_user"),
+    path("budgets/users/<linked_text:user_id>/", budgets.edit, {"scope": "user"}, name="user_budget"),
+    path("budgets/apps/", budgets.leave_out, name="leave_out"),
+    path("alerts/", alerts.index, name="alerts"),
+    path("alerts/<int:pk>/", alerts.detail, name="alert"),
+    path("alerts/<int:pk>/acknowledge/", alerts.acknowledge, name="acknowledge"),
+    path("alerts/<int:pk>/acknowledge-all/", alerts.acknowledge_through, name="acknowledge_through"),
+    path("alerts/<int:pk>/resend/", alerts.resend, name="resend"),
+    path("prices/", prices.index, name="prices"),
+    path("prices/new/", prices.edit, name="new_price"),
+    path("prices/<int:pk>/", prices.edit, name="price"),
+    path("prices/reprice/", repricing.preview, name="reprice"),
+    path("prices/reprice/<int:pk>/", repricing.progress, name="repricing"),
+]

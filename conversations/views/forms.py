@@ -14,6 +14,7 @@ class PlaceForm(forms.Form):
     q = forms.CharField(label="Find", required=False, max_length=search.MAX_QUERY_LENGTH)
     at = forms.IntegerField(label="Message", required=False, min_value=0, max_value=MAX_NUMBER)
     turn = forms.IntegerField(required=False, min_value=1, max_value=MAX_NUMBER)
+    charge = forms.IntegerField(required=False, min_value=1, max_value=MAX_NUMBER**2)
 
     @property
     def query(self) -> str:

@@ -39,6 +39,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     if turn := place.cleaned_data.get("turn"):
         messages = conversation.messages.current()
         return redirect(messages.filter(turn__gte=turn).first() or messages.last() or conversation)
+    if charge := place.cleaned_data.get("charge"):
+        return redirect(conversation.messages.filter(charge=charge).first() or conversation)
     if at is None and matches.positions:
         return redirect(conversation.url_at(matches.positions[0], query))
     context = {

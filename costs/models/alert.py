@@ -16,6 +16,9 @@ class AlertQuerySet(models.QuerySet["Alert"]):
         """Those that wait for a worker, those whose worker has died included."""
         return self.waiting().filter(due_at__lte=timezone.now())
 
+    def undelivered(self) -> Self:
+        return self.filter(is_sample=False).exclude(state=Alert.State.SENT)
+
     def open(self) -> Self:
         """Those that ask for someone's attention, and have not had it."""
         return self.filter(acknowledged_at=None).exclude(kind__in=[Alert.Kind.DAILY, Alert.Kind.TEST])

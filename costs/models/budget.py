@@ -1,8 +1,8 @@
 from datetime import date, timedelta
 
-from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from costs.fields import NanosField
 
@@ -66,10 +66,10 @@ class Budget(models.Model):
         }
         return names.get(self.scope, f"Budget of {self.user_id}")
 
-    def clean(self) -> None:
-        for name in ("thresholds", "emails"):
-            if (count := len(getattr(self, name))) > MAX_LISTED:
-                raise ValidationError({name: f"That is {count}; the limit is {MAX_LISTED}."})
+    def get_absolute_url(self) -> str:
+        if self.scope == self.Scope.USER:
+            return reverse("costs:user_budget", args=[self.user_id])
+        return reverse(f"costs:{self.scope}_budget")
 
     def limit(self, period: Period) -> int | None:
         return self.daily_nanos if period is Period.DAY else self.monthly_nanos

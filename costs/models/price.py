@@ -56,7 +56,6 @@ class Price(models.Model):
         return f"{self.model} from {self.starts_on}"
 
     def clean(self) -> None:
-        self.model = self.model.lower()
         if self.starts_on and self.ends_on and self.ends_on < self.starts_on:
             raise ValidationError({"ends_on": "A price cannot end before it starts."})
 

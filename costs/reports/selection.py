@@ -12,6 +12,7 @@ from django.utils import timezone
 from costs.models import Charge, DailySpend, DailyTotal
 from ctxkit.errors import Refused
 
+MAX_DAYS = 366  # On a page. The API has no limit.
 NO_APP = "(none)"  # In a URL, an empty app means any.
 
 
@@ -34,6 +35,10 @@ class Selection:
     def last_days(cls, count: int) -> Self:
         today = timezone.localdate()
         return cls(today - timedelta(days=count - 1), today)
+
+    @classmethod
+    def all_time(cls, user_id: str | None = None) -> Self:
+        return cls(date.min, date.max, user_id)
 
     @property
     def days(self) -> list[date]:

@@ -1,0 +1,105 @@
+"""The one filter that drives a page's charts, tables and export."""
+
+from datetime import date, timedelta
+from typing import Any
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from costs import ledger
+from costs.models import Charge, DailyTotal, Period, Purpose
+from costs.reports.charts import SPLITS
+from costs.reports.selection import MAX_DAYS, NO_APP, Selection
+from ctxkit.door import MAX_ID_LENGTH
+
+DEFAULT_DAYS = 30
+
+
+def day_field(label: str) -> forms.DateField:
+    first, last = date(ledger.YEARS[0] - 1, 12, 31), date(ledger.YEARS.stop, 1, 1)
+    return forms.DateField(
+        label=label,
+        required=False,
+        widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"),
+        validators=[MinValueValidator(first), MaxValueValidator(last)],
+    )
+
+
+def text_field(widget: type[forms.Widget]) -> forms.CharField:
+    return forms.CharField(required=False, strip=False, max_length=MAX_ID_LENGTH, widget=widget)
+
+
+class DatesForm(forms.Form):
+    """`from` and `to`, which are the last 30 days unless given."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data.copy())
+        self.fields |= {"from": day_field("From"), "to": day_field("To")}
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        first = self.cleaned_data["from"]
+        self.last = self.cleaned_data["to"] or max(timezone.localdate(), first or date.min)
+        self.first = first or self.last - timedelta(days=DEFAULT_DAYS - 1)
+        self.data["from"], self.data["to"] = str(self.first), str(self.last)  # type: ignore[index]
+        if self.first > self.last:
+            raise forms.ValidationError(
+                f"The dates are the wrong way round: {self.first} is after {self.last}."
+            )
+
+
+class FilterForm(DatesForm):
+    user = text_field(forms.TextInput)
+    app = text_field(forms.Select)
+    model = text_field(forms.Select)
+    purpose = forms.ChoiceField(required=False, choices=[("", "Any"), *Purpose.choices])
+    by = forms.ChoiceField(required=False, choices=SPLITS, widget=forms.HiddenInput)
+    q = forms.CharField(label="Part of a user id", required=False, widget=forms.SearchInput)
+    page = forms.IntegerField(required=False, min_value=1, max_value=10**6)
+    unpriced = forms.BooleanField(label="No price", required=False)
+    conversation = forms.UUIDField(required=False, widget=forms.HiddenInput)
+    cursor = forms.CharField(required=False)
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        used = list(DailyTotal.objects.values_list("app", "model").distinct())
+        menus = {"app": {app or NO_APP for app, _ in used}, "model": {model for _, model in used}}
+        for name, values in menus.items():
+            listed = sorted((values | {data.get(name, "")}) - {""})
+            self.fields[name].widget.choices = [("", "Any"), *((value, value) for value in listed)]
+
+    def clean(self) -> None:
+        super().clean()
+        if not self.errors and (days := (self.last - self.first).days + 1) > MAX_DAYS:
+            raise forms.ValidationError(f"That is {days:,} days; a page shows at most {MAX_DAYS}.")
+
+    @property
+    def selection(self) -> Selection:
+        chosen = {name: self.cleaned_data[name] or None for name in ("user", "app", "model", "purpose")}
+        app = "" if chosen["app"] == NO_APP else chosen["app"]
+        return Selection(self.first, self.last, chosen["user"], app, chosen["model"], chosen["purpose"])
+
+    def charges(self) -> QuerySet[Charge]:
+        charges = self.selection.charges()
+        if self.cleaned_data["unpriced"]:
+            charges = charges.filter(cost_nanos=None)
+        if conversation_id := self.cleaned_data["conversation"]:
+            charges = charges.filter(conversation_id=conversation_id)
+        return charges
+
+    @property
+    def presets(self) -> dict[str, dict[str, str]]:
+        today = timezone.localdate()
+        yesterday = today - timedelta(days=1)
+        ranges = {
+            "Today": (today, today),
+            "Yesterday": (yesterday, yesterday),
+            "7 days": (today - timedelta(days=6), today),
+            "30 days": (today - timedelta(days=29), today),
+            "This month": (today.replace(day=1), today),
+            "Last month": Period.MONTH.around(today.replace(day=1) - timedelta(days=1)),
+        }
+        return {label: {"first": str(first), "last": str(last)} for label, (first, last) in ranges.items()}

@@ -1,0 +1,61 @@
+from django import forms
+
+from costs.forms.filters import DatesForm
+from costs.models import Price
+from costs.repricing import Scope
+from ctxkit import money
+
+USUAL_RATES = range(money.to_nanos("0.005"), money.to_nanos(1000) + 1)
+RATES = ["input_nanos", "output_nanos", "cache_read_nanos", "cache_write_5m_nanos", "cache_write_1h_nanos"]
+
+
+class PriceForm(forms.ModelForm[Price]):
+    """It questions a figure that looks like the wrong unit, since a blocking budget would act on it."""
+
+    confirmed = forms.BooleanField(label="These unusual rates are right", required=False)
+
+    class Meta:
+        model = Price
+        fields = [
+            "model",
+            "starts_on",
+            "ends_on",
+            *RATES,
+            "web_search_nanos",
+            "long_prompt_tokens",
+            "long_input_percent",
+            "long_output_percent",
+        ]
+        widgets = {name: forms.DateInput({"type": "date"}, "%Y-%m-%d") for name in ("starts_on", "ends_on")}
+
+    is_questioned = False
+
+    def clean_model(self) -> str:
+        return str(self.cleaned_data["model"]).lower()
+
+    def clean(self) -> None:
+        super().clean()
+        doubts = {name: doubt for name in RATES if (doubt := self._doubt(name))}
+        self.is_questioned = bool(doubts)
+        if not self.cleaned_data.get("confirmed"):
+            for name, doubt in doubts.items():
+                self.add_error(name, f"{doubt} Correct it, or tick “{self.fields['confirmed'].label}”.")
+
+    def _doubt(self, name: str) -> str | None:
+        nanos = self.cleaned_data.get(name)
+        if nanos is None or nanos in USUAL_RATES or name not in self.changed_data:
+            return None
+        if nanos > USUAL_RATES[-1]:
+            return f"{money.display(nanos)} for a million tokens is far above any list price."
+        if not nanos:
+            return "That makes these tokens free."
+        return f"The unit is a million tokens. If this is for one token, enter {money.exact(nanos * 10**6)}."
+
+
+class RepriceForm(DatesForm):
+    model = forms.CharField(required=False, max_length=255, widget=forms.TextInput({"placeholder": "Any"}))
+    unpriced = forms.BooleanField(label="Only calls with no price", required=False)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.first, self.last, self.cleaned_data["model"], self.cleaned_data["unpriced"])

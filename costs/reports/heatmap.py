@@ -1,0 +1,78 @@
+"""The ranking of users, with each one's days against their daily limit."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import NamedTuple
+
+from django.urls import reverse
+
+from costs.budgets import Budgets, Meter, users_spend
+from costs.models import Period
+from costs.reports import users
+from costs.reports.selection import Selection
+from costs.reports.spend import Sums
+from ctxkit import money
+
+MAX_DAYS = 31
+DAYS_WITH_AMOUNTS = 8
+SHADES = 4
+
+
+class Cell(NamedTuple):
+    amount: str
+    description: str
+    shade: str
+    url: str
+
+
+class Row(NamedTuple):
+    sums: Sums
+    url: str
+    limit_nanos: int | None
+    cells: list[Cell | None]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    days: list[date]
+    rows: list[Row]
+
+    @property
+    def shows_amounts(self) -> bool:
+        return len(self.days) <= DAYS_WITH_AMOUNTS
+
+
+def heat_map(selection: Selection, ranked: list[Sums]) -> HeatMap:
+    """The selection's last 31 days. A limit is held against all that counts toward it, whatever the filters."""
+    days = selection.days[-MAX_DAYS:]
+    user_ids = [sums.key for sums in ranked]
+    shown = users.daily_costs(selection.between(days[0], days[-1]).per_user(), user_ids)
+    counted = users.daily_costs(users_spend().filter(day__range=(days[0], days[-1])), user_ids)
+    budgets = Budgets.load(user_ids)
+    dearest = max((cost for costs in shown.values() for cost in costs.values()), default=0)
+    queries = {day: selection.between(day, day).query for day in days}
+    rows = []
+    for sums in ranked:
+        budget = budgets.of(sums.key)
+        limit = budget.limit(Period.DAY) if budget else None
+        page = reverse("costs:user", args=[sums.key])
+        costs, spent = shown[sums.key], counted[sums.key]
+        cells = [
+            _cell(day, costs[day], dearest, Meter(spent.get(day, 0), limit), f"{page}?{queries[day]}")
+            if day in costs
+            else None
+            for day in days
+        ]
+        rows.append(Row(sums, replace(selection, user_id=sums.key).url, limit, cells))
+    return HeatMap(days, rows)
+
+
+def _cell(day: date, cost: int, dearest: int, meter: Meter, url: str) -> Cell:
+    amount = money.display(cost) if cost else "—"
+    description = f"{day:%b} {day.day}: {amount if cost else 'no priced calls'}"
+    shade = f"shade-{1 + (SHADES * cost - 1) // dearest if cost else 0}"
+    if meter.spent and meter.share is not None:
+        description += f", {int(100 * meter.share)}% of the limit"
+        if meter.share * 100 >= users.NEAR_PERCENT:
+            shade = "over" if meter.is_reached else "near"
+    return Cell(amount, description, shade, url)

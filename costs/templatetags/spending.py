@@ -1,0 +1,92 @@
+"""Tags and filters of the cost pages."""
+
+import json
+from dataclasses import replace
+from decimal import Decimal
+from uuid import UUID
+
+from django import template
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from costs.alerts import letters
+from costs.budgets import Meter
+from costs.reports import charts
+from costs.reports.heatmap import Cell
+from costs.reports.selection import Selection
+from costs.reports.users import NEAR_PERCENT
+from ctxkit import money
+from ctxkit.templatetags.kit import UNKNOWN
+
+register = template.Library()
+
+register.filter("subject", letters.subject)
+register.simple_tag(charts.name_of)
+
+
+@register.filter
+def exact_usd(amount: int | Decimal | None) -> str:
+    """Every digit, of nano-dollars or of a rate in dollars."""
+    if amount is None:
+        return UNKNOWN
+    dollars = (money.to_dollars(amount) if isinstance(amount, int) else amount).normalize()
+    return f"${dollars:,f}" if dollars != round(dollars, 2) else f"${dollars:,.2f}"
+
+
+@register.filter
+def share_of(part: int | None, whole: int) -> float | None:
+    return part / whole if whole and part is not None else None
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.simple_tag
+def narrowed(selection: Selection, column: str, value: str) -> str:
+    return replace(selection, **{column: value}).url  # type: ignore[arg-type]
+
+
+@register.simple_tag
+def gauge(meter: Meter) -> str:
+    """A bar, and the share of the limit in figures. Nearly there is never rounded up to 100%."""
+    if meter.share is None:
+        return ""
+    percent = int(100 * meter.share)
+    tone = "bad" if meter.is_reached else "warn" if percent >= NEAR_PERCENT else ""
+    return format_html(
+        '<span class="gauge"><progress class="{0}" value="{1}" max="100" aria-hidden="true"></progress>'
+        '<span class="{0}">{2}%</span></span>',
+        tone,
+        min(percent, 100),
+        f"{percent:,}",
+    )
+
+
+@register.simple_tag
+def conversation_link(pk: UUID | None, titles: dict[UUID, str] | None, charge_id: int | None = None) -> str:
+    """With a charge, the link opens the transcript at that call."""
+    if pk is None:
+        return format_html('<span class="muted">{}</span>', "No conversation")
+    if titles is None or pk not in titles:
+        return format_html(
+            '<span class="muted">{}{}</span>', str(pk)[:8], "" if titles is None else " (deleted)"
+        )
+    url = reverse("conversations:detail", args=[pk], query={"charge": charge_id} if charge_id else None)
+    return format_html('<a href="{}">{}</a>', url, titles[pk])
+
+
+@register.simple_tag
+def heat_cells(cells: list[Cell | None]) -> SafeString:
+    """A template loop over hundreds of cells would take longer than their query."""
+    return format_html_join(
+        "", '<td class="heat">{}</td>', [(_link(cell) if cell else "",) for cell in cells]
+    )
+
+
+def _link(cell: Cell) -> SafeString:
+    return format_html(
+        '<a class="{shade}" href="{url}" title="{description}"><span>{amount}</span></a>', **cell._asdict()
+    )

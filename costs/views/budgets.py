@@ -1,0 +1,74 @@
+from datetime import timedelta
+
+from django.contrib import messages
+from django.contrib.auth.decorators import permission_required
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from costs import budgets, limits
+from costs.forms.budgets import BudgetForm, ExcludedAppsForm
+from costs.models import Budget, Period
+from costs.reports import users
+from costs.views.shared import require
+from ctxkit.door import MAX_ID_LENGTH
+
+PAGE_SIZE = 50
+
+
+@permission_required("costs.view_budget", raise_exception=True)
+def index(request: HttpRequest) -> HttpResponse:
+    today = timezone.localdate()
+    own = Budget.objects.filter(scope=Budget.Scope.USER).order_by("user_id")
+    context = {
+        "default": budgets.Budgets.load([]).default,
+        "installation": budgets.installation_account(),
+        "own": Paginator(own, PAGE_SIZE).get_page(request.GET.get("page")),
+        "strains": {
+            "Today": users.near_or_over(today),
+            "Yesterday": users.near_or_over(today - timedelta(days=1)),
+            "This month": users.near_or_over(today, Period.MONTH),
+        },
+        "apps_form": ExcludedAppsForm(),
+    }
+    return render(request, "costs/budgets.html", context)
+
+
+@permission_required("costs.change_budget", raise_exception=True)
+def choose_user(request: HttpRequest) -> HttpResponse:
+    if 0 < len(user_id := request.GET.get("user", "").strip()) <= MAX_ID_LENGTH:
+        return redirect("costs:user_budget", user_id)
+    messages.error(request, f"A user id has 1 to {MAX_ID_LENGTH} characters; that one has {len(user_id)}.")
+    return redirect("costs:budgets")
+
+
+@permission_required("costs.change_budget", raise_exception=True)
+def edit(request: HttpRequest, scope: str, user_id: str = "") -> HttpResponse:
+    if len(user_id) > MAX_ID_LENGTH:
+        raise Http404
+    budget = limits.draft(scope, user_id)
+    if "delete" in request.POST:
+        require(request, "costs.delete_budget")
+        limits.remove(budget)
+        messages.success(request, f"Removed: {budget}.")
+        return redirect("costs:budgets")
+    form = BudgetForm(request.POST or None, instance=budget)
+    if form.is_valid():
+        limits.save(form.instance)
+        messages.success(request, f"Saved: {budget}.")
+        return redirect("costs:budgets")
+    return render(request, "costs/budget.html", {"form": form, "budget": budget})
+
+
+@require_POST
+@permission_required("costs.change_excludedapp", raise_exception=True)
+def leave_out(request: HttpRequest) -> HttpResponse:
+    form = ExcludedAppsForm(request.POST)
+    if form.is_valid():
+        limits.leave_out(form.names)
+        messages.success(request, "Saved which apps are left out of budgets.")
+    for errors in form.errors.values():
+        messages.error(request, str(errors[0]))
+    return redirect("costs:budgets")

@@ -1,0 +1,53 @@
+"""The calls behind a figure, and the arithmetic of one."""
+
+from django.contrib.auth.decorators import permission_required
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from costs.forms.filters import FilterForm
+from costs.models import Charge
+from costs.pricing import Line, PriceList
+from costs.reports import exports
+from costs.reports.prices import missing_price
+from costs.reports.selection import Selection
+from costs.repricing import Scope
+from costs.views.shared import filtered, titles
+from ctxkit.paging import page_of
+from ctxkit.spreadsheet import csv_response
+
+NEWEST_FIRST = ["-day", "-created_at", "-id"]
+PAGE_SIZE = 50
+
+
+@filtered
+def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
+    page = page_of(form.charges().order_by(*NEWEST_FIRST), form.cleaned_data["cursor"], PAGE_SIZE)
+    context = {
+        "form": form,
+        "selection": form.selection,
+        "calls": page.items,
+        "next": page.next,
+        "titles": titles(request, (call.conversation_id for call in page.items)),
+    }
+    return render(request, "costs/calls.html", context)
+
+
+@filtered
+def export(request: HttpRequest, form: FilterForm) -> StreamingHttpResponse:
+    return csv_response(f"calls-{form.first}-to-{form.last}.csv", exports.call_rows(form.charges()))
+
+
+@permission_required("costs.view_charge", raise_exception=True)
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    charge = get_object_or_404(Charge, pk=pk)
+    prices = PriceList.load()
+    context = {
+        "charge": charge,
+        "lines": [Line.load(line) for line in charge.lines],
+        "missing": missing_price(charge, prices),
+        "current_nanos": prices.cost_of(charge.model, charge.usage, charge.created_at),
+        "scope": Scope(charge.day, charge.day, charge.model),
+        "users_day": Selection(charge.day, charge.day, charge.user_id),
+        "titles": titles(request, [charge.conversation_id]),
+    }
+    return render(request, "costs/charge.html", context)

@@ -1,0 +1,48 @@
+"""What several cost pages do alike."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from uuid import UUID
+
+from django.contrib.auth.decorators import permission_required
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import render
+
+from costs.forms.filters import FilterForm
+from costs.models import Charge
+from costs.signals import titles_wanted
+from ctxkit.errors import Refused
+
+
+def filtered(view: Callable[[HttpRequest, FilterForm], HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Hand the view a valid filter, or show what is wrong with it."""
+
+    @permission_required("costs.view_charge", raise_exception=True)
+    @wraps(view)
+    def respond(request: HttpRequest, user_id: str = "") -> HttpResponseBase:
+        query = request.GET.copy()
+        if user_id:
+            query["user"] = user_id
+        form = FilterForm(query)
+        if form.is_valid():
+            try:
+                return view(request, form)
+            except Refused as error:
+                form.add_error(None, str(error))
+        return render(request, "costs/bad_filter.html", {"form": form}, status=400)
+
+    return respond
+
+
+def require(request: HttpRequest, permission: str) -> None:
+    if not request.user.has_perm(permission):
+        raise PermissionDenied
+
+
+def titles(request: HttpRequest, conversation_ids: Iterable[UUID | None]) -> dict[UUID, str] | None:
+    """None for someone who may not read conversations."""
+    if not request.user.has_perm("conversations.view_conversation"):
+        return None
+    answers = titles_wanted.send(Charge, conversation_ids=set(filter(None, conversation_ids)))
+    return {pk: title for _, answer in answers for pk, title in answer.items()}

@@ -1,0 +1,39 @@
+"""Short ways to put things in the ledger."""
+
+import uuid
+from datetime import timedelta
+from decimal import Decimal
+
+from django.utils import timezone
+
+from costs import ledger, limits
+from costs.models import Budget, Charge
+from ctxkit.money import to_nanos
+
+MODEL = "claude-haiku-4-5"  # A dollar for a million input tokens.
+
+
+def charge(dollars="1", user_id="ada", days_ago=0, **fields):
+    defaults = {
+        "key": f"msg_{uuid.uuid4().hex}",
+        "model": MODEL,
+        "usage": {"input_tokens": int(Decimal(dollars) * 10**6), "output_tokens": 0},
+        "created_at": timezone.now() - timedelta(days=days_ago),
+    }
+    return Charge(user_id=user_id, **defaults | fields)
+
+
+def spend(*arguments, **fields):
+    return ledger.record([charge(*arguments, **fields)])[0].charge
+
+
+def set_budget(daily=None, monthly=None, user_id="", scope=None, **fields):
+    budget = Budget(
+        scope=scope or ("user" if user_id else "default"),
+        user_id=user_id,
+        daily_nanos=None if daily is None else to_nanos(daily),
+        monthly_nanos=None if monthly is None else to_nanos(monthly),
+        **fields,
+    )
+    limits.save(budget)
+    return budget
