@@ -1,0 +1,1 @@
+"""The context map: what each strategy would send at a turn, beside what the bot really sent."""

@@ -1,4 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from conversations.contextmap import views
 
 app_name = "contextmap"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", views.index, name="index"),
+    path("request.json", views.download, name="download"),
+    path("count/", views.count, name="count"),
+]

@@ -2,6 +2,7 @@
 //   data-copy="#id"    a button that copies that element's text
 //   data-confirm="…"   a form or submit button that asks first
 //   data-row           an item that j and k step through
+//   data-live          an htmx form whose empty fields stay out of the URL
 
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("[data-copy]");
@@ -21,6 +22,11 @@ document.addEventListener("click", async (event) => {
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("htmx:configRequest", ({ detail: { elt, formData } }) => {
+  if (!("live" in elt.dataset)) return;
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
 function step(by) {

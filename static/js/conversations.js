@@ -11,9 +11,3 @@ document.addEventListener("change", ({ target }) => {
   all.indeterminate = chosen > 0 && !all.checked;
   form.querySelector("output").value = `${chosen} selected`;
 });
-
-// An unused filter stays out of the URL.
-document.addEventListener("htmx:configRequest", ({ detail: { elt, formData } }) => {
-  if (elt.id !== "filters") return;
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
-});
