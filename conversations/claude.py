@@ -1,6 +1,8 @@
 """The one way that ctxadmin itself calls Claude."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -19,6 +21,7 @@ from ctxkit.errors import Refused
 NO_KEY = "No model is connected. Set ANTHROPIC_API_KEY and restart ctxadmin."
 SAMPLE = "Sample data never causes a paid call. Use a conversation of your own, with ANTHROPIC_API_KEY set."
 
+_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking")
 _UNFINISHED = {
     "max_tokens": "Claude's answer was cut off at its length limit.",
     "model_context_window_exceeded": "Claude's answer was cut off at the end of the model's window.",
@@ -97,15 +100,31 @@ def send(conversation: Conversation, **request: Any) -> tuple[Message, int]:
     """
     require(conversation)
     started = time.monotonic()
-    try:
+    with _explained_failures():
         message = client().messages.create(**request)
+    if not isinstance(message, Message) or None in (message.id, message.usage, message.content):
+        raise Refused("The answer was not a Messages API response. Check ANTHROPIC_BASE_URL.", status=424)
+    return message, round((time.monotonic() - started) * 1000)
+
+
+def count(conversation: Conversation, request: dict[str, Any]) -> int:
+    """The API's own count of a request's prompt, which is free of charge."""
+    require(conversation)
+    if not request.get("model"):
+        raise Refused("This request names no model to count it for.")
+    with _explained_failures():
+        prompt = {name: request[name] for name in _COUNTED if name in request}
+        return client().messages.count_tokens(**prompt).input_tokens
+
+
+@contextmanager
+def _explained_failures() -> Iterator[None]:
+    try:
+        yield
     except anthropic.APIConnectionError as error:
         raise jobs.Retry(f"Claude could not be reached: {error.message}") from error
     except anthropic.APIStatusError as error:
         raise _failure(error) from error
-    if not isinstance(message, Message) or None in (message.id, message.usage, message.content):
-        raise Refused("The answer was not a Messages API response. Check ANTHROPIC_BASE_URL.", status=424)
-    return message, round((time.monotonic() - started) * 1000)
 
 
 @cache

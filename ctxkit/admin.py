@@ -1,16 +1,37 @@
 from typing import Any
 
 from django.contrib import admin
+from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.functional import cached_property
 
 from ctxkit.models import Job
 
 
-class ReadOnlyAdmin(admin.ModelAdmin[Any]):
-    """For rows that only the product writes."""
+MOST_COUNTED = 10_000
 
+
+class CappedPaginator(Paginator[Any]):
+    """Counting millions of rows takes longer than showing a page of them."""
+
+    @cached_property
+    def count(self) -> int:
+        assert isinstance(self.object_list, QuerySet)
+        return self.object_list.order_by().values("pk")[:MOST_COUNTED].count()
+
+
+class LargeAdmin(admin.ModelAdmin[Any]):
+    """For tables that grow with traffic. Past the first rows, search and filters lead on."""
+
+    paginator = CappedPaginator
     show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    list_per_page = 50
+
+
+class ReadOnlyAdmin(LargeAdmin):
+    """For rows that only the product writes."""
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

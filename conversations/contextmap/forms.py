@@ -31,7 +31,9 @@ class MapForm(forms.Form):
     max_messages = _amount("Messages kept", "Any")
     cache = forms.ChoiceField(label="Prompt cache", choices=[("", "As policy"), ("on", "On"), ("off", "Off")])
     message = forms.CharField(
-        label="Next message", max_length=4000, widget=forms.TextInput({"placeholder": "Try what the user says next"})
+        label="Next message",
+        max_length=4000,
+        widget=forms.TextInput({"placeholder": "Try what the user says next"}),
     )
     find = forms.CharField(
         max_length=search.MAX_QUERY_LENGTH, widget=forms.SearchInput({"placeholder": "A fact, such as an id"})
@@ -52,12 +54,18 @@ class MapForm(forms.Form):
     @property
     def carried(self) -> dict[str, Any]:
         """What links have set, which the controls must not lose."""
-        return {name: self.given(name) for name in ("upto", "call", "strategy", "compare", "view") if self.given(name)}
+        return {
+            name: self.given(name)
+            for name in ("upto", "call", "strategy", "compare", "view")
+            if self.given(name)
+        }
 
     def settings(self, strategy: str, policy: Policy) -> Settings:
         """The policy's own for its strategy, or else the defaults. A size applies where the strategy goes by it."""
         own = policy.settings()
-        settings = own if strategy == own.strategy else Settings(strategy, cache=own.cache, placement=own.placement)
+        settings = (
+            own if strategy == own.strategy else Settings(strategy, cache=own.cache, placement=own.placement)
+        )
         turns, messages = self.given("max_turns"), self.given("max_messages")
         if STRATEGIES[strategy].token_budget and self.given("token_budget"):
             settings = replace(settings, token_budget=self.given("token_budget"))

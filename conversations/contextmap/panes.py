@@ -53,14 +53,18 @@ def as_curl(request: dict[str, Any]) -> str:
     headers = {"content-type": "application/json", "anthropic-version": "2023-06-01"}
     headers |= _mapping(request.get("extra_headers"))
     options = [f"-H {quote(f'{name}: {value}')}" for name, value in headers.items()]
-    command = " \\\n  ".join([f"curl {URL}", '-H "x-api-key: $ANTHROPIC_API_KEY"', *options, "-d @- <<'JSON'"])
+    command = " \\\n  ".join(
+        [f"curl {URL}", '-H "x-api-key: $ANTHROPIC_API_KEY"', *options, "-d @- <<'JSON'"]
+    )
     # The quoted marker turns the shell's expansions off, and no line of JSON is that bare word.
     return f"{command}\n{as_json(body | _mapping(request.get('extra_body')))}\nJSON"
 
 
 def as_python(request: dict[str, Any]) -> str:
     arguments = pformat(request, width=100, sort_dicts=False)
-    return f"import anthropic\n\nrequest = {arguments}\nreply = anthropic.Anthropic().messages.create(**request)"
+    return (
+        f"import anthropic\n\nrequest = {arguments}\nreply = anthropic.Anthropic().messages.create(**request)"
+    )
 
 
 def _mapping(value: object) -> dict[str, Any]:

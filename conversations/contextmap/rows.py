@@ -34,7 +34,9 @@ class Planned:
         settings, strategy = self.context.settings, STRATEGIES[self.name]
         if strategy.token_budget:
             return f"{settings.token_budget:,} tokens"
-        counts = {"turns": settings.max_turns, "messages": settings.max_messages} if strategy.max_turns else {}
+        counts = (
+            {"turns": settings.max_turns, "messages": settings.max_messages} if strategy.max_turns else {}
+        )
         return ", ".join(f"{count:,} {unit}" for unit, count in counts.items() if count)
 
     @property

@@ -50,7 +50,9 @@ class Strips:
     def axis(self) -> list[int | None]:
         """A turn's number over the cell where it begins, for turn 1 and for round numbers."""
         turns = self.turn_of(self.spans[-1][-1]) if self.spans else 0
-        every = next(n * 10**power for power in range(7) for n in (1, 2, 5) if n * 10**power * MAX_LABELS >= turns)
+        every = next(
+            n * 10**power for power in range(7) for n in (1, 2, 5) if n * 10**power * MAX_LABELS >= turns
+        )
         labels: list[int | None] = [None] * len(self.spans)
         for turn in range(every, turns + 1, every):
             if turn > 1:
@@ -60,7 +62,9 @@ class Strips:
     def turns_in_words(self, positions: Sequence[int], most: int = 6) -> str:
         """Such as "turns 1–4, 9"."""
         turns = sorted({self.turn_of(at) for at in positions})
-        runs = [[turn for _, turn in run] for _, run in groupby(enumerate(turns), lambda pair: pair[1] - pair[0])]
+        runs = [
+            [turn for _, turn in run] for _, run in groupby(enumerate(turns), lambda pair: pair[1] - pair[0])
+        ]
         words = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
         rest = " and more" if len(words) > most else ""
         return f"turn{'s' if len(turns) > 1 else ''} {', '.join(words[:most])}{rest}" if turns else ""

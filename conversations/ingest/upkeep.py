@@ -17,6 +17,21 @@ from costs.models import Charge, Purpose
 from costs.signals import charges_changed
 
 
+def relabel(conversation: Conversation, changed: list[str] | None) -> None:
+    """Save a new conversation, or those of its own columns that changed. Its charges follow its user and app."""
+    with ledger.locked():
+        conversation.save(update_fields=changed)
+        if changed is None:
+            search.index([], [conversation])
+            return
+        search.retitle(conversation)
+        moved = {name: getattr(conversation, name) for name in ("user_id", "app") if name in changed}
+        charges = list(Charge.objects.filter(conversation_id=conversation.pk)) if moved else []
+        for charge in charges:
+            vars(charge).update(moved)
+        ledger.amend(charges)
+
+
 def rewrite(message: Message) -> None:
     """Save an edited message. Where it has blocks, its text follows from them."""
     message.content = text_of(message.body)

@@ -1136,6 +1136,14 @@ class Migration(migrations.Migration):
                 name="conversation_archived",
             ),
         ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                condition=models.Q(("is_sample", True)),
+                fields=["-last_updated", "-id"],
+                name="conversation_sample",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="conversation",
             constraint=models.UniqueConstraint(fields=("user_id", "session_id"), name="one_session_per_user"),

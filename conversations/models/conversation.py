@@ -86,6 +86,7 @@ class Conversation(models.Model):
                     ("unpriced", Q(unpriced_calls__gt=0)),
                     ("secret", Q(has_secret=True)),
                     ("archived", Q(is_archived=True)),
+                    ("sample", Q(is_sample=True)),
                 ]
             ),
         ]

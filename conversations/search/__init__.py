@@ -1,6 +1,13 @@
 """Substring search over conversations, in any script and letter case."""
 
-from conversations.search.finding import MAX_QUERY_LENGTH, first_matches, matching, messages_with, page
+from conversations.search.finding import (
+    MAX_QUERY_LENGTH,
+    first_matches,
+    matching,
+    messages_with,
+    page,
+    some_messages,
+)
 from conversations.search.indexing import index, reindex, retitle
 
 __all__ = [
@@ -12,4 +19,5 @@ __all__ = [
     "page",
     "reindex",
     "retitle",
+    "some_messages",
 ]

@@ -40,11 +40,13 @@ class Among(Func):
 
 def matching(conversations: QuerySet[Conversation], query: str) -> QuerySet[Conversation]:
     """All of `conversations` that hold `query` in a message, the title, the user id or the session id."""
-    if connection.vendor == "sqlite":
-        entries = _proposed_by_fts(query)
-    else:
-        entries = SearchEntry.objects.filter(text__contains=searchable(query))
-    return conversations.filter(Among(F("pk"), Subquery(entries.values("conversation"))))
+    return conversations.filter(Among(F("pk"), Subquery(_indexed(query).values("conversation"))))
+
+
+def some_messages(query: str, most: int) -> QuerySet[Message]:
+    """Messages of any conversation that hold `query`."""
+    entries = _indexed(query).exclude(message=None).values_list("message", flat=True)
+    return Message.objects.filter(pk__in=list(entries[:most]))
 
 
 def page(
@@ -86,6 +88,12 @@ def _read_down(conversations: QuerySet[Conversation], query: str, wanted: int) -
         if len(found) < read * SCARCE:
             break
     return None
+
+
+def _indexed(query: str) -> QuerySet[SearchEntry]:
+    if connection.vendor == "sqlite":
+        return _proposed_by_fts(query)
+    return SearchEntry.objects.filter(text__contains=searchable(query))
 
 
 def _holding(query: str) -> QuerySet[SearchEntry]:

@@ -18,7 +18,7 @@ Turn = dict[
 
 DAYS = 30
 STORY = "order-number"
-STORY_FACT = "48213"
+STORY_USER = "sample-customer-7"
 PLANNING = "planning-meeting"
 HEAVY_USER = "sample-heavy-user"
 
@@ -73,7 +73,7 @@ def sample_chats(random: Random) -> Iterator[Chat]:
     for days_ago in (2, 4, 6):
         yield everyday("shop", preview, "sample-tester", days_ago, 0)
 
-    yield _story("shop", shop, STORY, "sample-customer-7")
+    yield _story("shop", shop, STORY, STORY_USER)
     yield _story("shop-chinese", chinese, f"{STORY}-zh", "sample-customer-50")
     meeting = script("planning")
     minutes = _bot("planning", "meeting-notes", "claude-sonnet-4-6", max_turns=11)

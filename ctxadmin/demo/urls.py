@@ -1,4 +1,6 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from ctxadmin.demo import views
 
 app_name = "demo"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [path("delete/", views.remove, name="remove")]

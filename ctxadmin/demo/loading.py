@@ -1,0 +1,80 @@
+"""Adding the sample data, and removing it again."""
+
+from random import Random
+
+from django.db import transaction
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
+
+from conversations.context import STRATEGIES
+from conversations.ingest import upkeep
+from conversations.ingest.calls import record_calls
+from conversations.lab import candidates, runs
+from conversations.models import Conversation, LabRun
+from conversations.summaries import rolling
+from costs import budgets, ledger
+from costs.alerts import thresholds
+from costs.models import Alert, Budget, Charge, DailyTotal
+from ctxadmin.access import audit
+from ctxadmin.demo import chats
+from ctxadmin.demo.calls import calls_of
+from ctxadmin.models import AuditEntry
+
+SEED = 51
+LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
+CENT = 10_000_000
+LAB_BUDGETS = [1000, 2000, 4000]
+# Who gets a budget, and how much of it their spend today comes to.
+BUDGET_SHARES = {chats.HEAVY_USER: 1.4, chats.STORY_USER: 0.85}
+
+
+def samples() -> QuerySet[Conversation]:
+    return Conversation.objects.filter(is_sample=True)
+
+
+def is_present() -> bool:
+    return samples().exists() or DailyTotal.objects.filter(is_sample=True).exists()
+
+
+def was_loaded() -> bool:
+    return AuditEntry.objects.filter(**LOADED).exists()
+
+
+@transaction.atomic
+def load() -> int:
+    """In place of any sample data that is there. Returns the number of conversations."""
+    remove()
+    random = Random(SEED)
+    for chat in chats.sample_chats(random):
+        recorded = record_calls(list(calls_of(chat, random)), is_sample=True)
+        conversation = recorded[0].conversation
+        assert conversation
+        conversation.title = chat.title
+        upkeep.relabel(conversation, ["title"])
+    _add_budgets()
+    meeting = samples().get(session_id=chats.PLANNING)
+    for probe in chats.script("planning")["probes"]:
+        meeting.probes.create(question=probe["question"], keywords=", ".join(probe["keywords"]))
+    for conversation in samples().filter(session_id__in=[chats.PLANNING, f"{chats.STORY}-zh"]):
+        rolling.request(conversation)
+    shop = samples().filter(app__startswith="shop-support")
+    runs.finish(runs.create(shop, candidates.sweep(STRATEGIES, LAB_BUDGETS), selection="Sample shop chats"))
+    audit.record(**LOADED)  # type: ignore[arg-type]
+    return samples().count()
+
+
+def remove() -> None:
+    with ledger.locked():
+        samples().delete()
+        ledger.remove(Charge.objects.filter(is_sample=True))
+        for model in (LabRun, Alert, Budget):
+            model.objects.filter(is_sample=True).delete()
+
+
+def _add_budgets() -> None:
+    today = budgets.users_spend().filter(day=timezone.localdate())
+    for user_id, share in BUDGET_SHARES.items():
+        spent = today.filter(user_id=user_id).aggregate(spent=Sum("cost_nanos", default=0))["spent"]
+        limit = max(round(spent / share / CENT), 1) * CENT
+        Budget.objects.get_or_create(user_id=user_id, defaults={"daily_nanos": limit, "is_sample": True})
+    thresholds.check_budgets(BUDGET_SHARES)
