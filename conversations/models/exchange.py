@@ -35,6 +35,10 @@ class ExchangeQuerySet(models.QuerySet["Exchange"]):
             lacked=F("last__position") + 1 - F("held_count"),
         )
 
+    def first_miss(self) -> "Exchange | None":
+        """The first call in which a dropped fact was missed."""
+        return self.placed().filter(last__superseded=False).exclude(forgot="").order_by("position").first()
+
     def in_order(self) -> Self:
         """By their place in the conversation, since a call may arrive late and name no time."""
         return self.annotate(place=Coalesce("last__position", 0)).order_by("place", "created_at", "id")

@@ -68,9 +68,7 @@ class TranscriptPage:
 
     @cached_property
     def first_miss(self) -> Exchange | None:
-        return (
-            self._calls.exclude(forgot="").order_by("position").first() if self.conversation.forgot else None
-        )
+        return self.conversation.exchanges.first_miss() if self.conversation.forgot else None
 
     @property
     def _calls(self) -> QuerySet[Exchange]:
