@@ -2,8 +2,10 @@
 
 from itertools import count, cycle
 
-from conversations.ingest.records import ConversationIn
+from conversations.ingest.calls import record_calls
+from conversations.ingest.records import CallIn, ConversationIn
 from conversations.ingest.writer import save_conversation
+from tests.support.claude import message
 
 _sessions = count(1)
 
@@ -34,3 +36,24 @@ def order_talk(turns=40):
 
 def order_chat(turns=40, **fields):
     return saved_chat(*order_talk(turns), **fields)
+
+
+def forgetful_chat(turns=12, kept=3):
+    """A bot that sends its last `kept` turns. It is told an order number first, and asks for it at the end."""
+    said = ["Hello, my order number is 48213.", "Thank you, I have found the order."]
+    for turn in range(2, turns):
+        said += [f"Does the tent come in colour {turn}?", f"Yes, colour {turn} is in stock."]
+    said += ["Please cancel my order.", "Could you please tell me your order number?"]
+    messages = [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), said)]
+    session = f"s{next(_sessions)}"
+    for at in range(1, len(said), 2):
+        call = {
+            "user_id": "u",
+            "session_id": session,
+            "latency_ms": 1500,
+            "request": {"model": "claude-sonnet-4-6", "messages": messages[max(0, at + 1 - 2 * kept) : at]},
+            "response": message(said[at]),
+        }
+        [recorded] = record_calls([CallIn.model_validate(call)])
+    recorded.conversation.refresh_from_db()
+    return recorded.conversation

@@ -1,0 +1,99 @@
+import base64
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from conversations.views.pages import PAGE_SIZE
+from tests.support.chats import forgetful_chat, saved_chat
+from tests.support.claude import message
+
+pytestmark = pytest.mark.django_db
+
+
+def shown(client, conversation, **query):
+    return client.get(conversation.get_absolute_url(), query, follow=True).text
+
+
+def positions(response):
+    return [line.message.position for turn in response.context["page"].turns for line in turn.lines]
+
+
+def test_markdown_is_rendered_and_markup_stays_text(admin_client):
+    page = shown(admin_client, saved_chat("<script>alert(1)</script> ![x](http://a.example/x.png)", "**Bold**"))
+    assert "<strong>Bold</strong>" in page
+    assert "<script>alert" not in page
+    assert 'src="http://a.example' not in page
+
+
+def test_a_reply_without_usage_has_an_unknown_cost(admin_client):
+    usage = {"input_tokens": 1000, "output_tokens": 100}
+    page = shown(admin_client, saved_chat("One", {"content": "Paid", "usage": usage}, "Two", "Unknown"))
+    assert "$0.0045" in page
+    assert page.count("No usage was recorded") == 1
+
+
+def test_a_link_opens_the_page_of_its_message(admin_client):
+    conversation = saved_chat(*(f"Line {n}" for n in range(100)))
+    assert positions(admin_client.get(conversation.url_at(45))) == list(range(PAGE_SIZE, 2 * PAGE_SIZE))
+    assert positions(admin_client.get(conversation.url_at(5000))) == list(range(2 * PAGE_SIZE, 100))
+    assert admin_client.get(conversation.get_absolute_url(), {"turn": 30}).url == conversation.url_at(58)
+
+
+def test_find_goes_to_the_first_match_and_marks_it(admin_client):
+    conversation = saved_chat(*["Filler"] * 70, "订单 ZK7Q4W")
+    response = admin_client.get(conversation.get_absolute_url(), {"q": "k7q"})
+    assert response.url == conversation.url_at(70, "k7q")
+    assert "Z<mark>K7Q</mark>4W" in admin_client.get(response.url).text
+
+
+def test_a_place_that_makes_no_sense_is_named(admin_client):
+    assert "Message: Enter a whole number." in shown(admin_client, saved_chat("Hi"), at="x")
+
+
+def test_the_first_cut_and_the_forgotten_fact_are_marked(admin_client):
+    page = shown(admin_client, forgetful_chat(kept=3))
+    assert page.count("History was first cut here: this request left out 2 earlier messages") == 1
+    assert page.index('id="m6"') < page.index("History was first cut") < page.index('id="m7"')
+    assert "At turn 12 the bot needed <b>48213</b>" in page
+    assert "1.5 s" in page
+
+
+def test_failed_calls_stop_reasons_and_replaced_replies_are_shown(admin_client, api):
+    call = {"user_id": "u", "session_id": "s", "request": {"messages": [{"role": "user", "content": "Hi"}]}}
+    api.post("/calls", call | {"error": {"status": 429, "type": "rate_limit_error", "message": "Slow down"}})
+    api.post("/calls", call | {"response": message("First try")})
+    answer = api.post("/calls", call | {"response": message("Second try", stop_reason="max_tokens")}).json()
+    page = admin_client.get(f"/conversations/{answer['conversation_id']}/").text
+    assert "Call failed: 429 rate_limit_error." in page
+    assert page.index("Second try") < page.index("1 replaced message") < page.index("First try")
+    assert ">max_tokens<" in page
+
+
+def test_an_image_loads_on_demand(admin_client):
+    data = base64.b64encode(b"a picture" * 1000).decode()
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    conversation = saved_chat([image])
+    url = f"{conversation.get_absolute_url()}messages/{conversation.messages.get().pk}/attachments/0/"
+    page = shown(admin_client, conversation)
+    assert f'src="{url}"' in page
+    assert data[:100] not in page
+    assert admin_client.get(url).content == b"a picture" * 1000
+
+
+def test_a_pin_reaches_the_next_context(admin_client, api):
+    conversation = saved_chat("Never ring before noon.", *["Some more words about tents and pegs."] * 200)
+    admin_client.post(
+        f"{conversation.get_absolute_url()}messages/{conversation.messages.current()[0].pk}/pin/", {"pinned": "true"}
+    )
+    context = api.post(f"/conversations/{conversation.pk}/context", {"token_budget": 500}).json()
+    assert context["fates"][0] == "sent" != context["fates"][1]
+
+
+def test_a_longer_conversation_takes_no_more_queries(admin_client):
+    def queries(conversation):
+        with CaptureQueriesContext(connection) as made:
+            shown(admin_client, conversation)
+        return len(made)
+
+    assert queries(forgetful_chat(30)) == queries(forgetful_chat(6))
