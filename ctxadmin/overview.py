@@ -14,13 +14,17 @@ from conversations.models import Conversation, Exchange, LabRun
 from conversations.models.conversation import NEWEST_FIRST
 from conversations.views.filters import FLAGS
 from costs.models import Alert, DailyTotal, Period
-from costs.reports import figures, spend, users
+from costs.reports import charts, spend, users
 from costs.reports.selection import Selection
 from ctxadmin.demo import chats, loading
 
 DAYS = 30
 ROWS = 8
-WORRIES = {"forgot": 4, "near_window": 2, "failed": 2}  # A flag, and how many conversations with it are listed.
+WORRIES = {
+    "forgot": 4,
+    "near_window": 2,
+    "failed": 2,
+}  # A flag, and how many conversations with it are listed.
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,11 @@ def index(request: HttpRequest) -> HttpResponse:
 def _money() -> dict[str, Any]:
     month, today = Selection.last_days(DAYS), timezone.localdate()
     yesterday = today - timedelta(days=1)
-    strains = [*users.near_or_over(today), *users.near_or_over(yesterday), *users.near_or_over(today, Period.MONTH)]
+    strains = [
+        *users.near_or_over(today),
+        *users.near_or_over(yesterday),
+        *users.near_or_over(today, Period.MONTH),
+    ]
     return {
         "date": today,
         "today": spend.total(month.between(today, today)),
@@ -54,10 +62,12 @@ def _money() -> dict[str, Any]:
         "yesterday_url": month.between(yesterday, yesterday).url,
         "month": spend.total(month),
         "projection": spend.projection(month),
-        "figure": figures.by_day(month),
+        "figure": charts.daily(month),
         "strains": sorted(strains, key=lambda strain: not strain.meter.is_reached)[:ROWS],
         "more_strains": len(strains) > ROWS,
-        "unseen_alerts": Alert.objects.filter(acknowledged_at=None).exclude(kind__in=["test", "daily"]).count(),
+        "unseen_alerts": Alert.objects.filter(acknowledged_at=None)
+        .exclude(kind__in=["test", "daily"])
+        .count(),
     }
 
 

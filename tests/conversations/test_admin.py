@@ -10,7 +10,11 @@ from tests.support.chats import forgetful_chat, saved_chat
 
 pytestmark = pytest.mark.django_db
 
-OURS = [model for app in ("conversations", "costs", "ctxadmin", "ctxkit") for model in apps.get_app_config(app).get_models()]
+OURS = [
+    model
+    for app in ("conversations", "costs", "ctxadmin", "ctxkit")
+    for model in apps.get_app_config(app).get_models()
+]
 
 
 def url(row, action):
@@ -23,7 +27,9 @@ def found(query):
 
 def test_every_model_but_the_raw_stores_is_registered_with_a_search():
     assert {model for model in OURS if not admin.site.is_registered(model)} == {SearchEntry, UploadChunk}
-    assert all(admin.site.get_model_admin(model).search_fields for model in OURS if admin.site.is_registered(model))
+    assert all(
+        admin.site.get_model_admin(model).search_fields for model in OURS if admin.site.is_registered(model)
+    )
 
 
 def test_an_edited_message_is_counted_found_and_sent_as_it_now_reads(admin_client, api):
@@ -40,7 +46,10 @@ def test_blocks_are_edited_as_json_and_must_be_blocks(admin_client):
     message = saved_chat([{"type": "text", "text": "Before"}]).messages.get()
     refused = admin_client.post(url(message, "change"), {"role": "user", "content_blocks": '["text"]'})
     assert "Give a JSON list of objects." in refused.text
-    admin_client.post(url(message, "change"), {"role": "user", "content_blocks": '[{"type": "text", "text": "After\\u0000"}]'})
+    admin_client.post(
+        url(message, "change"),
+        {"role": "user", "content_blocks": '[{"type": "text", "text": "After\\u0000"}]'},
+    )
     assert Message.objects.get().content == "After\ufffd"
 
 

@@ -11,7 +11,9 @@ from tests.support.claude import Answer
 pytestmark = pytest.mark.django_db
 
 CALL = [{"type": "tool_use", "id": "a", "name": "look_up", "input": {}}]
-RESULT = [{"type": "tool_result", "tool_use_id": "a", "content": f"Opening. {'filler ' * 300} parcel ZX-9911"}]
+RESULT = [
+    {"type": "tool_result", "tool_use_id": "a", "content": f"Opening. {'filler ' * 300} parcel ZX-9911"}
+]
 
 
 def page(client, conversation, **query):
@@ -25,7 +27,10 @@ def drawn(client, conversation, **query):
 
 
 def test_find_says_which_strategies_lose_a_fact(admin_client):
-    found = {line.row.name: line.found_in for line in drawn(admin_client, forgetful_chat(30), find="48213", token_budget=300).lines}
+    found = {
+        line.row.name: line.found_in
+        for line in drawn(admin_client, forgetful_chat(30), find="48213", token_budget=300).lines
+    }
     assert found["full"] == "messages"
     assert found["hybrid"] == "key facts"
     assert found["last_turns"] == found["token_window"] == found["sent"] == ""
@@ -35,12 +40,25 @@ def test_find_says_which_strategies_lose_a_fact(admin_client):
 def test_find_agrees_with_the_exact_request(admin_client, budget):
     filler = [f"Remark {n} about tents, pegs and guy lines." for n in range(31)]
     pinned = {"content": "Ring the bell twice.", "pinned": True}
-    conversation = saved_chat("Order 48213", CALL, RESULT, "Found.", pinned, *filler, system_prompt="Be Brief.")
+    conversation = saved_chat(
+        "Order 48213", CALL, RESULT, "Found.", pinned, *filler, system_prompt="Be Brief."
+    )
     verdicts = set()
-    for phrase in ("48213", "zx-9911", "Opening", "bell twice", "remark 3 ", "remark 29", "be brief", "absent"):
+    for phrase in (
+        "48213",
+        "zx-9911",
+        "Opening",
+        "bell twice",
+        "remark 3 ",
+        "remark 29",
+        "be brief",
+        "absent",
+    ):
         for line in drawn(admin_client, conversation, find=phrase, token_budget=budget).lines:
             request = line.row.request
-            text = "\n".join(map(text_of, [request["system"], *(each["content"] for each in request["messages"])]))
+            text = "\n".join(
+                map(text_of, [request["system"], *(each["content"] for each in request["messages"])])
+            )
             assert bool(line.found_in) == (phrase.strip().lower() in text.lower()), (phrase, line.row.name)
             verdicts.add(bool(line.found_in))
     assert verdicts == {True, False}
@@ -105,7 +123,10 @@ def test_a_bad_setting_is_named_and_the_map_is_still_drawn(admin_client):
 def test_before_the_user_has_spoken_it_takes_a_next_message(admin_client, messages):
     conversation = saved_chat(messages=messages)
     assert "Nothing to send yet" in page(admin_client, conversation).text
-    assert text_of(drawn(admin_client, conversation, message="Hi").opened.request["messages"][-1]["content"]) == "Hi"
+    assert (
+        text_of(drawn(admin_client, conversation, message="Hi").opened.request["messages"][-1]["content"])
+        == "Hi"
+    )
 
 
 def test_looking_calls_no_model_and_one_click_counts(admin_client, claude):

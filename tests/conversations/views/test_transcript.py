@@ -20,7 +20,9 @@ def positions(response):
 
 
 def test_markdown_is_rendered_and_markup_stays_text(admin_client):
-    page = shown(admin_client, saved_chat("<script>alert(1)</script> ![x](http://a.example/x.png)", "**Bold**"))
+    page = shown(
+        admin_client, saved_chat("<script>alert(1)</script> ![x](http://a.example/x.png)", "**Bold**")
+    )
     assert "<strong>Bold</strong>" in page
     assert "<script>alert" not in page
     assert 'src="http://a.example' not in page
@@ -84,7 +86,8 @@ def test_an_image_loads_on_demand(admin_client):
 def test_a_pin_reaches_the_next_context(admin_client, api):
     conversation = saved_chat("Never ring before noon.", *["Some more words about tents and pegs."] * 200)
     admin_client.post(
-        f"{conversation.get_absolute_url()}messages/{conversation.messages.current()[0].pk}/pin/", {"pinned": "true"}
+        f"{conversation.get_absolute_url()}messages/{conversation.messages.current()[0].pk}/pin/",
+        {"pinned": "true"},
     )
     context = api.post(f"/conversations/{conversation.pk}/context", {"token_budget": 500}).json()
     assert context["fates"][0] == "sent" != context["fates"][1]
