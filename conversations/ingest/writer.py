@@ -12,6 +12,7 @@ from conversations.ingest.alignment import align
 from conversations.ingest.records import ConversationIn, MessageIn, as_uuid
 from conversations.ingest.sessions import free_id
 from conversations.ingest.transcript import BATCH, Transcript
+from conversations.ingest.twins import SAME_CALL_WITHIN
 from conversations.models import Conversation, Message
 from costs import ledger
 from ctxkit.errors import Refused
@@ -74,6 +75,8 @@ class _Merge:
             # Where both have something between two matches, it is the same messages in another form.
             if at - before_at == 1 or before < 0 or index - before != at - before_at:
                 self.add(range(before + 1, index), at)
+            else:
+                self.lines |= zip(range(before + 1, index), stored[before_at + 1 : at], strict=True)
         return self.lines
 
     def add(self, indexes: range, at: int, *, revive: bool = False) -> None:
@@ -129,7 +132,7 @@ class _Merge:
     def _is_same_time(self, index: int, at: int) -> bool:
         """Roughly, since a live call and a database row note it at different moments."""
         given = self.messages[index].created_at
-        return given is None or given <= self.opened.lines[at].created_at + billing.SAME_CALL_WITHIN
+        return given is None or given <= self.opened.lines[at].created_at + SAME_CALL_WITHIN
 
     def _write(self, index: int) -> Message:
         given = self.messages[index]

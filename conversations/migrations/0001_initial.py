@@ -277,6 +277,13 @@ class Migration(migrations.Migration):
                     "pass_after",
                     models.UUIDField(blank=True, help_text="The last conversation of that pass.", null=True),
                 ),
+                (
+                    "compared_up_to",
+                    models.BigIntegerField(
+                        default=0,
+                        help_text="The last of our own charges that was checked against the synced rows.",
+                    ),
+                ),
                 ("synced_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "problems",

@@ -39,6 +39,9 @@ class SyncSource(models.Model):
         null=True, blank=True, help_text="What the mark becomes when the unfinished pass ends."
     )
     pass_after = models.UUIDField(null=True, blank=True, help_text="The last conversation of that pass.")
+    compared_up_to = models.BigIntegerField(
+        default=0, help_text="The last of our own charges that was checked against the synced rows."
+    )
     synced_at = models.DateTimeField(null=True, blank=True)
     problems = models.JSONField(
         default=dict, blank=True, help_text="Refused conversations by id. Each pass tries them again."

@@ -1,0 +1,1 @@
+"""Reading an application's own PostgreSQL tables, again and again, and never writing to them."""
