@@ -9,12 +9,12 @@ from uuid import UUID
 from django.db.models import Model, QuerySet
 
 from conversations.ingest import portable
-from conversations.ingest.records import Record
+from conversations.ingest.records import ConversationIn, Record
 from conversations.models import Conversation, Exchange, Message
 
 Json = dict[str, Any]
 
-_COLUMNS = "id user_id session_id app title system_prompt model tools metadata created_at last_updated is_archived is_sample"
+_COLUMNS = [name for name in ConversationIn.model_fields if name != "messages"]
 
 
 def lines(conversations: QuerySet[Conversation]) -> Iterator[str]:
@@ -45,7 +45,7 @@ def _record(conversation: Conversation) -> Json:
         "fragments": list(conversation.fragments.order_by("pk").values_list("digest", "value")),
     }
     return {
-        **{name: getattr(conversation, name) for name in _COLUMNS.split()},
+        **{name: getattr(conversation, name) for name in _COLUMNS},
         "messages": [_message(each) for each in messages if not each.superseded],
         "ctxadmin": _given(extras),
     }

@@ -59,7 +59,7 @@ class UploadForm(OptionsForm):
             raise forms.ValidationError(str(error)) from None
         if (file.size or 0) > MAX_UPLOAD_BYTES:
             raise forms.ValidationError(
-                f"The file is {filesizeformat(file.size)}, and the limit is {filesizeformat(MAX_UPLOAD_BYTES)}. "
-                "The command ctxadmin import_conversations has no limit."
+                f"The file is {filesizeformat(file.size)}, and the limit is "
+                f"{filesizeformat(MAX_UPLOAD_BYTES)}. The command ctxadmin import_conversations has no limit."
             )
         return file

@@ -19,9 +19,9 @@ SUMMARY_AUTHOR = "the application"
 
 def store(rows: Rows, app: str) -> writer.Saved:
     pk = rows.conversation["id"]
+    stored = Conversation.objects.filter(pk=pk, session_id=str(pk)).first()
+    record = _record(rows, stored, app)
     with ledger.locked():
-        stored = Conversation.objects.filter(pk=pk, session_id=str(pk)).first()
-        record = _record(rows, stored, app)
         if stored:
             _follow_updates(stored, record, {row["id"] for row in rows.messages if row["is_new"]})
         saved = writer.save_conversation(record)
