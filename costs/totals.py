@@ -38,6 +38,11 @@ def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
     rows = [
         (*key, *(sign * sum(column) for column in zip(*group, strict=True))) for key, group in groups.items()
     ]
+    increase(table, rows)
+
+
+def increase(table: type[Spend], rows: Sequence[tuple[object, ...]]) -> None:
+    """Each row is the table's key, then what to add to each of its sums."""
     # The ORM's upsert can only overwrite a column, not add to it.
     name, columns = table._meta.db_table, [*table.KEY, *SUMS]
     additions = ", ".join(f"{column} = {name}.{column} + excluded.{column}" for column in SUMS)

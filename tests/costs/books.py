@@ -1,13 +1,16 @@
 """Short ways to put things in the ledger."""
 
 import uuid
+from collections import Counter, defaultdict
 from datetime import timedelta
 from decimal import Decimal
 
 from django.utils import timezone
 
 from costs import ledger, limits
-from costs.models import Budget, Charge
+from costs.models import Budget, Charge, DailySpend, DailyTotal
+from costs.models.charge import AMOUNTS
+from costs.models.spend import SUMS
 from ctxkit.money import to_nanos
 
 MODEL = "claude-haiku-4-5"  # A dollar for a million input tokens.
@@ -37,3 +40,19 @@ def set_budget(daily=None, monthly=None, user_id="", scope=None, **fields):
     )
     limits.save(budget)
     return budget
+
+
+def assert_balanced():
+    """Adds the charges up in plain Python, with none of the ledger's own code."""
+    for table in (DailySpend, DailyTotal):
+        right = defaultdict(Counter)
+        for row in Charge.objects.values():
+            assert row["day"] == timezone.localdate(row["created_at"])
+            sums = right[tuple(row[column] for column in table.KEY)]
+            sums.update({column: row[column] for column in AMOUNTS})
+            sums.update(calls=1, unpriced_calls=row["cost_nanos"] is None, cost_nanos=row["cost_nanos"] or 0)
+        stored = {
+            tuple(row[column] for column in table.KEY): {column: row[column] for column in SUMS}
+            for row in table.objects.values()
+        }
+        assert stored == {key: dict(sums) for key, sums in right.items()}

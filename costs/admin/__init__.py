@@ -1,0 +1,1 @@
+from costs.admin import budgets, charges, prices  # noqa: F401

@@ -1,0 +1,31 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+from django.utils import timezone
+
+from costs import reconciliation
+
+
+class Command(BaseCommand):
+    help = "Make the daily totals equal the sums of their charges. Run it after changing CTXADMIN_TIME_ZONE."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--check", action="store_true", help="Change nothing, and fail if a day is wrong."
+        )
+
+    def handle(self, *args: Any, check: bool, **options: Any) -> None:
+        step = reconciliation.check if check else reconciliation.rebuild
+        days, faults = reconciliation.days(), 0
+        for fault in filter(None, map(step, days)):
+            self.stdout.write(str(fault))
+            faults += 1
+        share = f"{faults:,} of {len(days):,} days ({timezone.get_current_timezone_name()})"
+        if not check:
+            reconciliation.finish()
+            self.stdout.write(f"Rebuilt {share}. The totals are right.")
+        elif faults:
+            raise CommandError(f"Wrong: {share}. Run this without --check to rebuild them.")
+        else:
+            self.stdout.write(f"The totals are right on all {len(days):,} days.")

@@ -1,0 +1,107 @@
+"""Checks the daily totals against the charges, and rebuilds them.
+
+Each day takes the ledger's lock by itself, so calls are still recorded meanwhile, and stopping halfway does no harm.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet, Sum
+from django.utils import timezone
+
+from costs import ledger, totals
+from costs.alerts import thresholds
+from costs.models import Charge
+from costs.models.charge import AMOUNTS
+from costs.models.spend import SUMS, Spend
+
+Rows = dict[tuple[Any, ...], tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Fault:
+    day: date
+    misdated: int
+    """Charges that belong to another day in the current time zone."""
+    wrong_totals: int
+
+    def __str__(self) -> str:
+        counts = {"charges of another day": self.misdated, "wrong totals": self.wrong_totals}
+        return f"{self.day}: " + ", ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+
+
+def days() -> list[date]:
+    tables: list[Any] = [Charge, *totals.TABLES]
+    return sorted({day for table in tables for day in table.objects.values_list("day", flat=True).distinct()})
+
+
+def check(day: date) -> Fault | None:
+    with ledger.locked():
+        wrong = 0
+        for table in totals.TABLES:
+            right, stored = _summed(table, day), _stored(table, day)
+            wrong += sum(right.get(key) != stored.get(key) for key in right.keys() | stored.keys())
+        misdated = _misdated(day).count()
+    return Fault(day, misdated, wrong) if misdated or wrong else None
+
+
+def rebuild(day: date) -> Fault | None:
+    """Mend what is wrong with this day, and say what that was. No charge's cost changes."""
+    with ledger.locked():
+        if fault := check(day):
+            for touched in {day, *_redate(day)}:
+                for table in totals.TABLES:
+                    _replace(table, touched)
+    return fault
+
+
+def finish() -> None:
+    """Rebuilt totals may stand above a threshold that the old ones did not reach."""
+    thresholds.check_budgets()
+
+
+def _misdated(day: date) -> QuerySet[Charge]:
+    start, end = (
+        datetime.combine(each, time.min, timezone.get_current_timezone())
+        for each in (day, day + timedelta(days=1))
+    )
+    return Charge.objects.filter(Q(created_at__lt=start) | Q(created_at__gte=end), day=day)
+
+
+def _redate(day: date) -> set[date]:
+    moves = defaultdict(list)
+    for pk, created_at in _misdated(day).values_list("pk", "created_at"):
+        moves[timezone.localdate(created_at)].append(pk)
+    for right_day, ids in moves.items():
+        for start in range(0, len(ids), ledger.BATCH):
+            Charge.objects.filter(pk__in=ids[start : start + ledger.BATCH]).update(day=right_day)
+    return set(moves)
+
+
+def _replace(table: type[Spend], day: date) -> None:
+    right = _summed(table, day)
+    table._default_manager.filter(day=day).delete()
+    totals.increase(table, [(*key, *sums) for key, sums in right.items()])
+
+
+def _summed(table: type[Spend], day: date) -> Rows:
+    rows = (
+        Charge.objects.filter(day=day)
+        .values_list(*table.KEY)
+        .annotate(
+            all=Count("pk"),
+            unpriced=Count("pk", filter=Q(cost_nanos=None)),
+            **{f"sum_{column}": Sum(column, default=0) for column in ["cost_nanos", *AMOUNTS]},
+        )
+    )
+    return _by_key(table, rows)
+
+
+def _stored(table: type[Spend], day: date) -> Rows:
+    return _by_key(table, table._default_manager.filter(day=day).values_list(*table.KEY, *SUMS))
+
+
+def _by_key(table: type[Spend], rows: QuerySet[Any, tuple[Any, ...]]) -> Rows:
+    return {row[: len(table.KEY)]: row[len(table.KEY) :] for row in rows}
