@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
 from django.db import models
@@ -12,6 +12,8 @@ from ctxkit import money
 
 MAX_DOLLARS = 10**9
 
+_Set = TypeVar("_Set", contravariant=True)
+_Get = TypeVar("_Get", covariant=True)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
@@ -39,7 +41,7 @@ class DollarsInput(forms.DecimalField):
         return super().has_changed(self.to_python(self.prepare_value(initial)), data)
 
 
-class NanosField(models.BigIntegerField):  # type: ignore[type-arg]
+class NanosField(models.BigIntegerField[_Set, _Get]):
     """An amount that an operator types."""
 
     def formfield(self, *args: Any, **options: Any) -> forms.Field:

@@ -1,6 +1,6 @@
 """Checks the daily totals against the charges, and rebuilds them.
 
-Each day takes the ledger's lock by itself, so calls are still recorded meanwhile, and stopping halfway does no harm.
+Each day is one transaction, so calls are still recorded meanwhile, and stopping halfway does no harm.
 """
 
 from collections import defaultdict

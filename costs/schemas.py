@@ -129,8 +129,10 @@ class StandingOut(AccountOut):
 
     @classmethod
     def of_user(cls, user_id: str, standing: Standing) -> "StandingOut":
+        account = AccountOut.of_account(standing.user)
         return StandingOut(
-            **dict(AccountOut.of_account(standing.user)) | {"over_limit": standing.over_limit},
+            **account.model_dump(exclude={"over_limit"}),
+            over_limit=standing.over_limit,
             user_id=user_id,
             allowed=standing.allowed,
             reason=standing.reason,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any
 
 from django.db import connection
 
@@ -41,7 +42,7 @@ def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
     increase(table, rows)
 
 
-def increase(table: type[Spend], rows: Sequence[tuple[object, ...]]) -> None:
+def increase(table: type[Spend], rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row is the table's key, then what to add to each of its sums."""
     # The ORM's upsert can only overwrite a column, not add to it.
     name, columns = table._meta.db_table, [*table.KEY, *SUMS]

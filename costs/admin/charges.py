@@ -60,7 +60,7 @@ class ChargeAdmin(LargeAdmin):
         (
             "Cost",
             {
-                "description": "A change here prices the call again, at the rates that now hold for its date.",
+                "description": "A change here prices the call again, at the rates of its date.",
                 "fields": ["model", "created_at", "usage", "cost"],
             },
         ),

@@ -43,7 +43,7 @@ class HeatMap:
 
 
 def heat_map(selection: Selection, ranked: list[Sums]) -> HeatMap:
-    """The selection's last 31 days. A limit is held against all that counts toward it, whatever the filters."""
+    """The selection's last 31 days. A limit is held against all that counts toward it, unfiltered."""
     days = selection.days[-MAX_DAYS:]
     user_ids = [sums.key for sums in ranked]
     shown = users.daily_costs(selection.between(days[0], days[-1]).per_user(), user_ids)

@@ -76,7 +76,8 @@ def total(selection: Selection) -> Sums:
 
 
 def grouped(rows: QuerySet[Any], column: str) -> list[Sums]:
-    return [Sums(*row) for row in rows.values_list(column).annotate(*map(Sum, SUMS)).order_by(column)]
+    groups = rows.values_list(column).annotate(*(Sum(name) for name in SUMS))
+    return [Sums(*row) for row in groups.order_by(column)]
 
 
 def by_day(selection: Selection) -> list[Sums]:

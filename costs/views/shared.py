@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
+from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.decorators import permission_required
@@ -44,5 +45,5 @@ def titles(request: HttpRequest, conversation_ids: Iterable[UUID | None]) -> dic
     """None for someone who may not read conversations."""
     if not request.user.has_perm("conversations.view_conversation"):
         return None
-    answers = titles_wanted.send(Charge, conversation_ids=set(filter(None, conversation_ids)))
+    answers: list[Any] = titles_wanted.send(Charge, conversation_ids=set(filter(None, conversation_ids)))
     return {pk: title for _, answer in answers for pk, title in answer.items()}

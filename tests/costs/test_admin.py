@@ -37,7 +37,7 @@ def act(client, model, action):
     )
 
 
-@pytest.mark.parametrize("model", apps.get_app_config("costs").get_models())
+@pytest.mark.parametrize("model", list(apps.get_app_config("costs").get_models()))
 def test_every_model_is_listed_searched_and_opened(admin_client, model):
     set_budget("1", user_id="ada")
     spend("2", app="ada")
