@@ -4,8 +4,8 @@ from django.urls import include, path
 from ctxadmin import errors, overview
 
 urlpatterns = [
-    path("", include("ctxadmin.api")),  # First, since nearly all requests are for it.
-    path("", overview.index, name="overview"),
+    path("", overview.index, name="overview"),  # Before the API, which would answer its own root with 404.
+    path("", include("ctxadmin.api")),
     path("", include("ctxadmin.access.urls")),
     path("", include("ctxadmin.operations.urls")),
     path("privacy/", include("ctxadmin.privacy.urls")),

@@ -8,7 +8,6 @@ from django.utils.functional import cached_property
 
 from ctxkit.models import Job
 
-
 MOST_COUNTED = 10_000
 
 

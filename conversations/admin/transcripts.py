@@ -108,7 +108,7 @@ class ConversationAdmin(LargeAdmin):
     list_filter = [FlagFilter, "is_archived", ("app", InUseFilter), ("model", InUseFilter), "last_updated"]
     search_fields = ["title"]
     search_help_text = "Any part of a message, the title, the user id or the session id."
-    ordering = NEWEST_FIRST
+    ordering = (*NEWEST_FIRST,)
     sortable_by = ["message_count", "last_updated"]
     readonly_fields = ["transcript", "token_count", "cost", "created_at", "last_updated", "is_sample"]
 
@@ -144,7 +144,7 @@ class MessageAdmin(PartAdmin):
     search_fields = ["content"]
     search_help_text = f"Any part of a message. The first {MOST_FOUND} that are found are shown."
     ordering = ["conversation_id", "position", "pk"]
-    sortable_by: list[str] = []
+    sortable_by = ()
     raw_id_fields = ["conversation"]
 
     @admin.display(description="Message")
@@ -188,7 +188,7 @@ class ExchangeAdmin(PartAdmin, ReadOnlyAdmin):
     search_fields = ["conversation__user_id__exact", "conversation__session_id__exact"]
     exclude = ["last", "reply"]
 
-    def view_on_site(self, exchange: Exchange) -> str:  # type: ignore[override]
+    def view_on_site(self, exchange: Exchange) -> str:
         return Exchange.objects.placed().get(pk=exchange.pk).get_absolute_url()
 
 

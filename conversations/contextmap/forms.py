@@ -61,7 +61,7 @@ class MapForm(forms.Form):
         }
 
     def settings(self, strategy: str, policy: Policy) -> Settings:
-        """The policy's own for its strategy, or else the defaults. A size applies where the strategy goes by it."""
+        """The policy's for its own strategy, or else the defaults, with the sizes that the strategy uses."""
         own = policy.settings()
         settings = (
             own if strategy == own.strategy else Settings(strategy, cache=own.cache, placement=own.placement)

@@ -63,7 +63,8 @@ class ContextMap:
         calls = self.conversation.exchanges.filter(last__in=messages.filter(position=self.length - 1))
         calls = calls.select_related("charge").order_by("created_at", "pk")
         call = None if self.message else calls.filter(pk=self.form.given("call")).first() or calls.last()
-        return call and Recorded(call, list(messages.values_list("serial", flat=True)[: self.length]))
+        serials = messages.values_list("serial", flat=True)[: self.length]
+        return Recorded(call, list(serials)) if call else None
 
     @property
     def opened(self) -> Row:

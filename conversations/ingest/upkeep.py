@@ -1,4 +1,4 @@
-"""Keeping a conversation's counters, positions and search entries right after anything but the writer changes it."""
+"""Keeping a conversation's counters, positions and search entries right after edits outside the writer."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -18,14 +18,16 @@ from costs.signals import charges_changed
 
 
 def relabel(conversation: Conversation, changed: list[str] | None) -> None:
-    """Save a new conversation, or those of its own columns that changed. Its charges follow its user and app."""
+    """Save a new conversation, or the columns that changed. Its charges follow its user and app."""
     with ledger.locked():
         conversation.save(update_fields=changed)
         if changed is None:
             search.index([], [conversation])
             return
         search.retitle(conversation)
-        moved = {name: getattr(conversation, name) for name in ("user_id", "app") if name in changed}
+        moved: dict[str, str] = {
+            name: getattr(conversation, name) for name in ("user_id", "app") if name in changed
+        }
         charges = list(Charge.objects.filter(conversation_id=conversation.pk)) if moved else []
         for charge in charges:
             vars(charge).update(moved)
@@ -47,11 +49,9 @@ def refresh(conversation: Conversation) -> None:
         moved, turns, count, tokens, secret = [], 0, 0, 0, False
         for position, message in enumerate(conversation.messages.current().iterator()):
             turns += starts_turn(message.role, message.body)
-            count, tokens, secret = (
-                position + 1,
-                tokens + message.tokens,
-                secret or has_secret(message.content),
-            )
+            count += 1
+            tokens += message.tokens
+            secret = secret or has_secret(message.content)
             if (message.position, message.turn) != (position, max(turns, 1)):
                 moved.append(Message(pk=message.pk, position=position, turn=max(turns, 1)))
         Message.objects.bulk_update(moved, ["position", "turn"], 200)
@@ -68,7 +68,7 @@ def refresh(conversation: Conversation) -> None:
 
 
 def discard_calls(exchanges: Iterable[Exchange]) -> None:
-    """Delete calls that were filed under the wrong conversation, and that conversation if it had no others."""
+    """Delete calls that were filed under the wrong conversation, and it too if it had no others."""
     for exchange in exchanges:
         exchange.delete()
         Conversation.objects.filter(pk=exchange.conversation_id, exchanges=None).delete()

@@ -37,7 +37,8 @@ class ExchangeQuerySet(models.QuerySet["Exchange"]):
 
     def first_miss(self) -> "Exchange | None":
         """The first call in which a dropped fact was missed."""
-        return self.placed().filter(last__superseded=False).exclude(forgot="").order_by("position").first()
+        misses = self.placed().filter(last__superseded=False).exclude(forgot="")
+        return misses.select_related("charge").order_by("last__position").first()
 
     def in_order(self) -> Self:
         """By their place in the conversation, since a call may arrive late and name no time."""
@@ -90,9 +91,15 @@ class Exchange(models.Model):
         return f"Call at {self.created_at:%Y-%m-%d %H:%M:%S}"
 
     def get_absolute_url(self) -> str:
-        """Its place on the context map, with any fact that it missed in the Find box. It needs `placed`."""
-        place = {"upto": (self.position or 0) + 1, "strategy": "sent", "call": self.pk}
-        query = place | {"find": self.forgot} if self.forgot else place
+        """Its place on the context map. It needs `placed`.
+
+        A fact that it missed is in the Find box, and the strategies get as much room as it took.
+        """
+        query = {"upto": (self.position or 0) + 1, "strategy": "sent", "call": self.pk}
+        if self.forgot:
+            query["find"] = self.forgot
+            if self.charge and self.charge.prompt_tokens:
+                query["token_budget"] = self.charge.prompt_tokens
         return reverse("contextmap:index", args=[self.conversation_id], query=query)
 
     @property

@@ -27,7 +27,7 @@ def chat(messages: Iterable[Mapping[str, Any]], query: str = "") -> dict[str, An
 @register.inclusion_tag("conversations/passage.html", takes_context=True)
 def passage(context: template.Context, text: str, bubble: Bubble | None, style: str) -> dict[str, Any]:
     """Text as "prose" or as "code". A long one is cut, if its message has a page of its own to lead to."""
-    query = context.get("query", "")
+    query = context.get("query") or ""
     message = bubble.message if bubble and not context.get("uncut") else None
     shown = text[:SHOWN_CHARACTERS] if message else text
     is_prose = style == "prose" and len(shown) <= MAX_MARKDOWN_CHARACTERS

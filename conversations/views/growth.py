@@ -6,7 +6,9 @@ from math import ceil
 from django.db.models import F, Max, Sum
 
 from conversations.context import count_text, count_tools, default_factor
+from conversations.context.tokens import MESSAGE_TOKENS
 from conversations.models import Conversation
+from conversations.sources import learnt_factor
 from costs.pricing import context_window
 from ctxkit import charts
 
@@ -50,11 +52,11 @@ class Growth:
 
     def _history(self) -> list[Point]:
         """The running total after every `step` messages, summed by the database."""
-        factor = default_factor(self.conversation.model)
+        factor = learnt_factor(self.conversation.model) or default_factor(self.conversation.model)
         total = count_text(self.conversation.system_prompt) + count_tools(self.conversation.tools)
         runs = self.conversation.messages.current().values(run=F("position") / self.step).order_by("run")
-        points = []
-        for run in runs.annotate(last=Max("position"), last_turn=Max("turn"), added=Sum("tokens")):
+        points, added = [], Sum(F("tokens") + MESSAGE_TOKENS)
+        for run in runs.annotate(last=Max("position"), last_turn=Max("turn"), added=added):
             total += run["added"]
             points.append(Point(run["last"], run["last_turn"], round(total * factor)))
         return points

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Left
 
 from conversations.models import Conversation, Exchange, Message
@@ -64,7 +64,8 @@ class TranscriptPage:
     @cached_property
     def first_cut(self) -> Exchange | None:
         """The first recorded call, on any page, whose request lacked an earlier message."""
-        return self._calls.filter(lacked__gt=0).order_by("position", "pk").first()
+        cut = self._calls.filter(held_count__lte=F("last__position"))
+        return cut.order_by("last__position", "pk").first()
 
     @cached_property
     def first_miss(self) -> Exchange | None:

@@ -119,7 +119,7 @@ def _parts(bubble: Bubble, waiting: defaultdict[str, deque[Tool]]) -> Iterator[P
             else:
                 yield Tool("Tool result", [], result)
         else:
-            yield from files or [_aside(block)]
+            yield from files if files else [_aside(block)]
 
 
 def _with_text_joined(blocks: list[Block]) -> Iterator[Block | Text]:

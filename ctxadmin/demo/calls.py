@@ -9,6 +9,7 @@ from typing import Any
 from django.utils import timezone
 
 from conversations.context import Block, count_content, count_text, count_tools, default_factor
+from conversations.context.tokens import MESSAGE_TOKENS
 from conversations.ingest.records import CallIn
 from costs.pricing import context_window
 from ctxadmin.demo.chats import Bot, Chat, Turn
@@ -88,7 +89,7 @@ def _times(days_ago: int, count: int, random: Random) -> list[datetime]:
 
 
 def _prompt_tokens(bot: Bot, messages: list[Json]) -> int:
-    said = sum(count_content(message["content"]) for message in messages)
+    said = sum(count_content(message["content"]) + MESSAGE_TOKENS for message in messages)
     return round((count_text(bot.system_prompt) + count_tools(bot.tools) + said) * default_factor(bot.model))
 
 

@@ -12,9 +12,8 @@ from typing import Any
 from conversations.context import Block
 
 Script = dict[str, Any]
-Turn = dict[
-    str, Any
-]  # `user` and `bot`; perhaps `thinking`, `document`, and a `tool` with `input` and `result`.
+# `user` and `bot`; perhaps `thinking`, `document`, and a `tool` with `input` and `result`.
+Turn = dict[str, Any]
 
 DAYS = 30
 STORY = "order-number"

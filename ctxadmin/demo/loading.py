@@ -12,6 +12,7 @@ from conversations.ingest.calls import record_calls
 from conversations.lab import candidates, runs
 from conversations.models import Conversation, LabRun
 from conversations.summaries import rolling
+from conversations.summaries.memory import extraction
 from costs import budgets, ledger
 from costs.alerts import thresholds
 from costs.models import Alert, Budget, Charge, DailyTotal
@@ -57,6 +58,7 @@ def load() -> int:
         meeting.probes.create(question=probe["question"], keywords=", ".join(probe["keywords"]))
     for conversation in samples().filter(session_id__in=[chats.PLANNING, f"{chats.STORY}-zh"]):
         rolling.request(conversation)
+    extraction.extract.enqueue(samples().get(session_id=chats.STORY).pk)
     shop = samples().filter(app__startswith="shop-support")
     runs.finish(runs.create(shop, candidates.sweep(STRATEGIES, LAB_BUDGETS), selection="Sample shop chats"))
     audit.record(**LOADED)  # type: ignore[arg-type]

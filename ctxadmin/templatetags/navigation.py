@@ -3,7 +3,7 @@ from typing import Any
 
 from django import template
 from django.template import RequestContext
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 register = template.Library()
 
@@ -49,7 +49,7 @@ def navigation(context: RequestContext) -> dict[str, Any]:
     request = context.request
     sections = {
         title: [
-            (link, _url(link.url_name))
+            (link, reverse(link.url_name))
             for link in links
             if not link.permission or request.user.has_perm(link.permission)
         ]
@@ -57,10 +57,3 @@ def navigation(context: RequestContext) -> dict[str, Any]:
     }
     enclosing = [url for links in sections.values() for _, url in links if request.path.startswith(url)]
     return {"sections": sections, "current": max(enclosing, key=len)}
-
-
-def _url(name: str) -> str:
-    try:
-        return reverse(name)
-    except NoReverseMatch:
-        return "#"

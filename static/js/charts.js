@@ -1,5 +1,9 @@
 // Draws each {% chart %}. plotly.js is large, so it is fetched only once a page shows a chart.
 
+// Unless an element has this id, plotly.js adds an inline style for maps, which the security policy refuses.
+const MAP_STYLE_ID = "17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580";
+document.head.append(Object.assign(document.createElement("template"), { id: MAP_STYLE_ID }));
+
 let loading;
 const loadPlotly = (src) =>
   (loading ??= new Promise((onload) => document.head.append(Object.assign(document.createElement("script"), { src, onload }))));

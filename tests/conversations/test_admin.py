@@ -33,7 +33,7 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
 
 
 def test_an_edited_message_is_counted_found_and_sent_as_it_now_reads(admin_client, api):
-    conversation = saved_chat("Order 48213", "Fine")
+    conversation = saved_chat("Order 48213", "Fine", title="An order")
     api.post(f"/conversations/{conversation.pk}/context", {})
     edit = {"role": "user", "content": "Order 77001, and a good many more words"}
     assert admin_client.post(url(conversation.messages.current()[0], "change"), edit).status_code == 302

@@ -39,7 +39,7 @@ def order_chat(turns=40, **fields):
 
 
 def forgetful_chat(turns=12, kept=3):
-    """A bot that sends its last `kept` turns. It is told an order number first, and asks for it at the end."""
+    """A bot that sends its last `kept` turns. It is told an order number, and later asks for it."""
     said = ["Hello, my order number is 48213.", "Thank you, I have found the order."]
     for turn in range(2, turns):
         said += [f"Does the tent come in colour {turn}?", f"Yes, colour {turn} is in stock."]
