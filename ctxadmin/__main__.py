@@ -12,14 +12,19 @@ from ctxadmin.operations import database
 from ctxkit.errors import Refused
 
 APPS_WITH_DATA = {"ctxadmin", "conversations", "costs", "django.contrib.auth"}
+TAKE_IT_AS_IT_IS = {"backup", "restore", "help", "--help", "-h"}
 
 
 class Utility(ManagementUtility):
     def fetch_command(self, subcommand: str) -> BaseCommand:
         """Create the tables on first use, so that `create_key` or an import may come before `serve`."""
         command = super().fetch_command(subcommand)
-        wants_help = {"help", "--help", "-h"}.intersection(self.argv)
-        if get_commands()[subcommand] in APPS_WITH_DATA and not wants_help and database.is_blank():
+        words = {*self.argv[:2], *(word for word in self.argv if word.startswith("-"))}
+        if (
+            get_commands()[subcommand] in APPS_WITH_DATA
+            and not words & TAKE_IT_AS_IT_IS
+            and database.is_blank()
+        ):
             database.migrate()
         return command
 

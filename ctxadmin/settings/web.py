@@ -17,8 +17,7 @@ from ctxadmin.settings.product import BASE_URL, BASE_URL_IS_SET, DATA_DIR
 django_stubs_ext.monkeypatch()
 
 
-def _saved_secret() -> str:
-    path = DATA_DIR / "secret-key"
+def _saved_secret(path: Path) -> str:
     if not path.exists():
         # Linking is atomic, so processes that start together all read the first one's key.
         with NamedTemporaryFile("w", dir=DATA_DIR) as draft, suppress(FileExistsError):
@@ -29,7 +28,9 @@ def _saved_secret() -> str:
 
 
 DEBUG = env.flag("CTXADMIN_DEBUG")
-SECRET_KEY = env.text("CTXADMIN_SECRET_KEY") or _saved_secret()
+SECRET_KEY_FILE = DATA_DIR / "secret-key"
+SECRET_KEY_IS_SET = bool(env.text("CTXADMIN_SECRET_KEY"))
+SECRET_KEY = env.text("CTXADMIN_SECRET_KEY") or _saved_secret(SECRET_KEY_FILE)
 _LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
 _host, _ = split_domain_port(urlsplit(BASE_URL).netloc)
 # Serving the network without a stated address, we cannot know the names that lead here.

@@ -13,12 +13,14 @@ from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 
 from ctxadmin import errors, urls
+from ctxadmin.access.keys import KeyAuth
 from ctxadmin.incoming import LIMIT
 
 
 @csrf_exempt
 @login_not_required
 def echo(request, name=""):
+    request.auth = KeyAuth()(request)
     uploads = {name: file.size for name, file in request.FILES.items()}
     body = "" if uploads else request.body.decode()
     return JsonResponse({"body": body, "name": name, **request.GET.dict(), **request.POST.dict(), **uploads})

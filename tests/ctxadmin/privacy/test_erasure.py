@@ -60,7 +60,7 @@ def test_the_sqlite_file_and_its_search_index_keep_nothing(transactional_db, api
     if connection.vendor != "sqlite":
         pytest.skip("PostgreSQL's files are autovacuum's.")
     monkeypatch.setattr(scrubbing, "MERGE_PAGES", 1)
-    word, chance = "龘靐齉", random.Random(1)  # One trigram, which shares no prefix with its neighbours.
+    word, chance = "ᚠᚢᚦ", random.Random(1)  # One trigram, which shares no prefix with its neighbours.
     for _ in range(60):  # Interleaved, so that rows move between pages and the index has many segments.
         saved_chat(*(f"{word} {SECRET} {'x' * chance.randrange(300)}" for _ in range(3)), user_id=USER)
         saved_chat(*(chance.randbytes(chance.randrange(1, 300)).hex() + " kept" for _ in range(3)))
