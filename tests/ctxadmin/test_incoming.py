@@ -80,7 +80,7 @@ def test_only_someone_who_may_import_can_upload_past_the_limit(admin_client, tmp
         assert Client().post("/echo/", {"file": upload}).status_code == 413
 
 
-def test_a_nul_in_a_path_a_query_or_a_form_is_replaced_as_it_is_in_json(client):
+def test_a_nul_in_a_path_a_query_or_a_form_is_replaced_as_it_is_in_json(db, client):
     response = client.post("/echo/a%00b?q=c%00d&kept=%2500", "f=e%00f", "application/x-www-form-urlencoded")
     seen = response.json()
     assert [seen["name"], seen["q"], seen["f"], seen["kept"]] == ["a\ufffdb", "c\ufffdd", "e\ufffdf", "%00"]
