@@ -3,10 +3,12 @@
 import heapq
 import math
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from conversations.context.blocks import block_text, blocks_of, is_call
 from conversations.context.history import History
@@ -60,7 +62,9 @@ class LineIndex:
     """Each message's best sentences. One scores for its cues, and for terms that were rare until then."""
 
     def __init__(self) -> None:
-        self.lines: list[list[Line]] = []
+        self._lines: list[Line] = []
+        self._scores = array("d")
+        self._before = [0]  # How many lines come before each message.
         self._seen: Counter[str] = Counter()
 
     def add(self, history: History, position: int) -> None:
@@ -72,17 +76,23 @@ class LineIndex:
                 score = _cue_score(sentence) + min(novelty, 3) + (speaker == "user")
                 lines.append(Line(score, (position, number), f"- {speaker.capitalize()}: {sentence}", words))
                 self._seen.update(words)
-        self.lines.append(heapq.nlargest(MOST_PER_MESSAGE, lines))
+        for line in heapq.nlargest(MOST_PER_MESSAGE, lines):
+            self._lines.append(line)
+            self._scores.append(line.score)
+        self._before.append(len(self._lines))
+
+    def best(self, start: int, end: int) -> list[Line]:
+        first, stop = self._before[start], self._before[end]
+        scores = np.array(self._scores[first:stop])
+        least = np.partition(scores, -CANDIDATES)[-CANDIDATES] if len(scores) > CANDIDATES else -math.inf
+        return heapq.nlargest(CANDIDATES, (self._lines[first + at] for at in np.flatnonzero(scores >= least)))
 
 
 def summarise(history: History, start: int, end: int, previous: str = "", tokens: int = 600) -> str:
     """`previous`, carried on through the messages from `start` up to `end`, in about `tokens` tokens."""
     kept = _carried(mask(previous), round(tokens * CARRIED_SHARE))
     room = max(tokens - count_text(kept), round(tokens * (1 - CARRIED_SHARE)))
-    candidates = heapq.nlargest(
-        CANDIDATES, chain.from_iterable(history.index(LineIndex, end).lines[start:end])
-    )
-    chosen = _choose(candidates, room, set(terms(kept)))
+    chosen = _choose(history.index(LineIndex, end).best(start, end), room, set(terms(kept)))
     return "\n".join(filter(None, [kept, *(line.text for line in chosen)]))
 
 

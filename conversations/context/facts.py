@@ -1,16 +1,19 @@
 """Key facts: the values in a history, ranked by who said them, how often they came up and how lately."""
 
 import math
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
 
 from conversations.context.blocks import blocks_of, is_call
 from conversations.context.history import History
 from conversations.context.masking import MaskedTexts, masked_text
 from conversations.context.spotting import Spot, spot
-from conversations.context.tokens import count_text
 
 KIND_WEIGHTS = {"identifier": 4.0, "address": 3.0, "date": 3.0, "amount": 1.0, "timestamp": 0.0}
 # Who mentions it: what that adds, and how the page explains it.
@@ -23,6 +26,7 @@ VOICES = {
 }
 REUSE_WEIGHT = 0.5
 RECENCY_WEIGHT = 1.5
+NEVER = 2**31 - 1
 STRONG = 4.0  # From this score, a fact comes before an extractive summary.
 
 
@@ -46,54 +50,62 @@ class KeyFact:
         return f"{self.kind.capitalize()} {VOICES[self.voice][1]}{reuse}"
 
 
-@dataclass
-class Trail:
-    """Everywhere that one value appears."""
+class Mention(NamedTuple):
+    """A value as it stood after one message that held it."""
 
     first: Spot
-    positions: list[int] = field(default_factory=list)
-    voices: list[str] = field(default_factory=list)  # The weightiest so far, at each of those positions.
+    first_at: int
+    voice: str  # The weightiest so far.
+    times: int
 
-    @cached_property
-    def tokens(self) -> int:
-        return count_text(f" {self.first.value},")
+    @property
+    def weight(self) -> float:
+        reuse = REUSE_WEIGHT * min(math.log2(self.times), 4)
+        return KIND_WEIGHTS[self.first.kind] + VOICES[self.voice][0] + reuse
 
 
 class FactIndex:
+    """Every mention, in order. The columns beside them let numpy rank a long history as of any turn."""
+
     def __init__(self) -> None:
-        self.trails: dict[str, Trail] = {}  # In the order of their first mentions.
+        self.mentions: list[Mention] = []
+        self.positions = array("i")
+        self.repeated_at = array("i")
+        self.weights = array("d")
+        self._latest: dict[str, int] = {}
 
     def add(self, history: History, position: int) -> None:
         entry = history.entries[position]
         voice = "call" if any(map(is_call, blocks_of(entry.content))) else entry.speaker
         asked = masked_text(history, position - 1) if position and voice == "user" else ""
         for found in spot(masked_text(history, position), asked):
-            trail = self.trails.setdefault(found.value, Trail(found))
-            trail.positions.append(position)
-            trail.voices.append(max([voice, *trail.voices[-1:]], key=lambda each: VOICES[each][0]))
+            mention = Mention(found, position, voice, 1)
+            if (latest := self._latest.get(found.value)) is not None:
+                before = self.mentions[latest]
+                weightiest = max(voice, before.voice, key=lambda each: VOICES[each][0])
+                mention = Mention(before.first, before.first_at, weightiest, before.times + 1)
+                self.repeated_at[latest] = position
+            self._latest[found.value] = len(self.mentions)
+            self.mentions.append(mention)
+            self.positions.append(position)
+            self.repeated_at.append(NEVER)
+            self.weights.append(mention.weight)
+
+    def ranked(self, end: int) -> Iterator[tuple[Mention, float]]:
+        """Each value's last mention before `end`, with its score, the highest first."""
+        count = bisect_left(self.positions, end)
+        last = np.flatnonzero(np.array(self.repeated_at[:count]) >= end)
+        scores = np.array(self.weights)[last] + RECENCY_WEIGHT * np.array(self.positions)[last] / end
+        return ((self.mentions[last[at]], float(scores[at])) for at in np.argsort(-scores, kind="stable"))
 
 
 def key_facts(history: History, upto: int | None = None, limit: int | None = None) -> list[KeyFact]:
     """The facts of the first `upto` messages, the likeliest to matter first."""
-    end = len(history) if upto is None else upto
-    ranked = history.remember(("facts", end), lambda: sorted(_facts(history, end), key=lambda f: -f.score))
-    return ranked[:limit]
+    return list(islice(ranked_facts(history, len(history) if upto is None else upto), limit))
 
 
-def _facts(history: History, end: int) -> Iterator[KeyFact]:
-    trails = history.index(FactIndex, end).trails
+def ranked_facts(history: History, end: int) -> Iterator[KeyFact]:
     secrets = history.index(MaskedTexts, end).first_seen
-    for value, trail in trails.items():
-        mentions = bisect_left(trail.positions, end)
-        if not mentions:
-            return
-        if secrets.get(value, end) < end:  # Only a later message showed it to be one.
-            continue
-        voice = trail.voices[mentions - 1]
-        score = (
-            KIND_WEIGHTS[trail.first.kind]
-            + VOICES[voice][0]
-            + REUSE_WEIGHT * min(math.log2(mentions), 4)
-            + RECENCY_WEIGHT * trail.positions[mentions - 1] / end
-        )
-        yield KeyFact(value, trail.first.kind, trail.first.label, trail.positions[0], voice, mentions, score)
+    for ((value, kind, label), first_at, voice, times), score in history.index(FactIndex, end).ranked(end):
+        if secrets.get(value, end) >= end:  # A later message may have shown it to be one.
+            yield KeyFact(value, kind, label, first_at, voice, times, score)

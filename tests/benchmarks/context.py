@@ -1,27 +1,38 @@
-"""What the strategies keep, beside LangChain's `trim_messages`, and how fast a context is built.
+"""What the strategies keep, beside LangChain's `trim_messages`, and how far off token estimates are.
 
 python -m tests.benchmarks.context DATA_FOLDER [--embeddings Xenova/all-MiniLM-L6-v2]
 
-It needs the `benchmark` extra, and support-chats.jsonl and long-chats.jsonl in the folder.
+It needs the `benchmark` extra, and support-chats.jsonl, long-chats.jsonl and exchanges.jsonl in the folder.
 """
 
 import argparse
 import json
 import re
 import statistics
-import time
+from collections import defaultdict
 from functools import cache
-from itertools import cycle, islice
 from pathlib import Path
 
 from langchain_core.messages import convert_to_messages, trim_messages
 
-from conversations.context import Entry, History, Settings, Source, build, count_text, text_of
+from conversations.context import (
+    Entry,
+    History,
+    Settings,
+    Source,
+    build,
+    count_text,
+    default_factor,
+    family,
+    text_of,
+)
 from conversations.context.blocks import as_json, blocks_of, is_call
+from conversations.context.calibration import billed_ratio, count_request, factor_of
 from conversations.embeddings import Embedder
 from conversations.ingest.openai import convert_messages
 
 MODEL = "claude-sonnet-4-6"
+PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 IDENTIFIER = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{5,40}(?![\w-])")
 
 
@@ -108,25 +119,33 @@ def evidence(path, embedder, budget=2000):
     report(f"Evidence sent in {budget:,} tokens", kept)
 
 
-def speed(path, turns=200):
-    """A live bot's turn: two more messages, then a hybrid request."""
-    pool = [entry for chat in chats(path) for entry in entries(chat["messages"])]
-    print("\n| Messages | First build, ms | Later turns: median | mean |\n|--:|--:|--:|--:|")
-    for length in (1000, 10_000):
-        coming = cycle(pool)
-        started = time.perf_counter()
-        source = Source(History(islice(coming, length)), MODEL)
-        times = []
-        for _ in range(1 + turns):
-            assert build(source, Settings("hybrid"), message="And my booking?").request
-            times.append((time.perf_counter() - started) * 1000)
-            started = time.perf_counter()
-            for entry in islice(coming, 2):
-                source.history.append(entry)
-        later = times[1:]
-        print(
-            f"| {length:,} | {times[0]:.0f} | {statistics.median(later):.2f} | {statistics.mean(later):.2f} |"
+def token_error(path):
+    """Estimates against the bill. A learnt factor comes from the family's other calls."""
+    calls = []
+    for line in path.read_text().splitlines():
+        call = json.loads(line)
+        request, usage = call["request"], call["response"].get("usage") or {}
+        # Such a bill sums several prompts, or is for one that the server rewrote.
+        is_one_prompt = not (usage.get("iterations") or request.get("mcp_servers")) and not any(
+            block["type"].endswith("_tool_use") for block in call["response"].get("content", [])
         )
+        billed = sum(usage.get(field) or 0 for field in PROMPT_FIELDS)
+        if billed and is_one_prompt:
+            calls.append((request, call["response"]["model"], billed, billed_ratio(request, billed)))
+
+    errors = defaultdict(list)
+    for call in calls:
+        request, model, billed, _ = call
+        others = [c[3] for c in calls if c is not call and c[3] and family(c[1]) == family(model)]
+        estimate = count_request(request) * (factor_of(others) or default_factor(model))
+        by_length = len(as_json([request.get(part) or "" for part in ("system", "tools", "messages")])) / 4
+        for group in ("All", "1,000 tokens or more" if billed >= 1000 else "Under 1,000 tokens"):
+            errors[group].append((abs(estimate / billed - 1), abs(by_length / billed - 1)))
+    print("\nError of token estimates: median, 90th percentile, and the median of length ÷ 4")
+    for group, pairs in sorted(errors.items()):
+        ours, naive = zip(*pairs, strict=True)
+        figures = statistics.median(ours), statistics.quantiles(ours, n=10)[-1], statistics.median(naive)
+        print(f"  {group:24}{len(pairs):4} calls", *(f"{figure:7.1%}" for figure in figures))
 
 
 def report(title, scores):
@@ -142,7 +161,7 @@ def main():
     options = parser.parse_args()
     identifiers(options.data / "support-chats.jsonl")
     evidence(options.data / "long-chats.jsonl", options.embeddings and Embedder(options.embeddings))
-    speed(options.data / "support-chats.jsonl")
+    token_error(options.data / "exchanges.jsonl")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
 """What `hybrid` and `recall` both carry past a cut: pins, operators' facts, summary, memory and key facts."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
-from conversations.context.facts import STRONG, KeyFact, key_facts
+from conversations.context.facts import STRONG, KeyFact, ranked_facts
 from conversations.context.record import FACTS, Record, frame_tokens, line_tokens, memory_line, quote
 from conversations.context.scene import Cut, Scene
 from conversations.context.source import StoredMemory, StoredSummary
 
 HEADING_TOKENS = 12
+LEAST_FACT_TOKENS = 3
 MOST_MEMORY_ITEMS = 100
 
 
@@ -48,7 +50,7 @@ class Kept:
         edge = min(max(cut.start, cut.whole_from), scene.stored)
 
         def fill() -> Record:
-            ranked = _missing_facts(scene, cut, edge)
+            ranked = list(islice(_missing_facts(scene, cut, edge), max(found, 0) // LEAST_FACT_TOKENS))
             record = Record(room)
             record.add_pinned(scene, pinned)
             for fact in self.facts:
@@ -73,8 +75,7 @@ def _left_out(scene: Scene, cut: Cut, positions: Sequence[int]) -> tuple[int, ..
     return tuple(at for at in positions if at < cut.start or (at < cut.whole_from and scene.bulk(at, at + 1)))
 
 
-def _missing_facts(scene: Scene, cut: Cut, edge: int) -> list[KeyFact]:
-    facts = key_facts(scene.history, edge)
-    return [
-        fact for fact in facts if fact.position < cut.start or scene.bulk(fact.position, fact.position + 1)
-    ]
+def _missing_facts(scene: Scene, cut: Cut, edge: int) -> Iterator[KeyFact]:
+    for fact in ranked_facts(scene.history, edge):
+        if fact.position < cut.start or scene.bulk(fact.position, fact.position + 1):
+            yield fact
