@@ -28,7 +28,7 @@ def customer(api, admin_user, run_jobs):
         Probe.objects.create(conversation=chat, question="Which order?", keywords=secret)
         Embedding.objects.create(message=first, model="test", vector=secret.encode())
         forgetful = Policy(name="short", strategy="last_turns", max_turns=1)
-        runs.create(Conversation.objects.filter(pk=pk), [forgetful], limit=1)
+        runs.finish(runs.create(Conversation.objects.filter(pk=pk), [forgetful], limit=1))
         LogEntry.objects.log_actions(admin_user.pk, chat.memory.all(), CHANGE)
         run_jobs()
         return chat
