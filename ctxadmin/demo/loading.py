@@ -24,7 +24,8 @@ from ctxadmin.models import AuditEntry
 SEED = 51
 LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
 CENT = 10_000_000
-LAB_BUDGETS = [1000, 2000, 4000]
+LAB_BUDGETS = [1500, 3000]
+LAB_LEAST_MESSAGES = 30
 # Who gets a budget, and how much of it their spend today comes to.
 BUDGET_SHARES = {chats.HEAVY_USER: 1.4, chats.STORY_USER: 0.85}
 
@@ -59,8 +60,9 @@ def load() -> int:
     for conversation in samples().filter(session_id__in=[chats.PLANNING, f"{chats.STORY}-zh"]):
         rolling.request(conversation)
     extraction.extract.enqueue(samples().get(session_id=chats.STORY).pk)
-    shop = samples().filter(app__startswith="shop-support")
-    runs.finish(runs.create(shop, candidates.sweep(STRATEGIES, LAB_BUDGETS), selection="Sample shop chats"))
+    shop = samples().filter(app__startswith="shop-support", message_count__gte=LAB_LEAST_MESSAGES)
+    selection = f"Sample shop chats of {LAB_LEAST_MESSAGES} messages or more"
+    runs.finish(runs.create(shop, candidates.sweep(STRATEGIES, LAB_BUDGETS), selection=selection))
     audit.record(**LOADED)  # type: ignore[arg-type]
     return samples().count()
 

@@ -1,0 +1,49 @@
+import pytest
+from django.utils import timezone
+
+from conversations.models import Conversation, LabRun
+from costs.models import Alert, Budget, Charge, DailyTotal
+from ctxadmin.demo import chats, loading
+from tests.support.chats import forgetful_chat
+
+
+@pytest.fixture
+def short_demo(db, monkeypatch):
+    """The stories and the heavy user. The browser tests load all of it."""
+    everything = chats.sample_chats
+
+    def stories(random):
+        wanted = (chats.STORY, f"{chats.STORY}-zh", chats.PLANNING)
+        for chat in everything(random):
+            if chat.session_id in wanted or (chat.user_id, chat.days_ago) == (chats.HEAVY_USER, 0):
+                yield chat
+
+    monkeypatch.setattr(chats, "sample_chats", stories)
+
+
+def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
+    short_demo, admin_client, claude, smtp, settings, run_jobs
+):
+    settings.ALERT_EMAILS = ["operator@example.com"]
+    own = forgetful_chat()
+    own_charges = Charge.objects.count()
+    loading.load()
+    run_jobs()
+
+    for session_id in (chats.STORY, f"{chats.STORY}-zh"):
+        story = loading.samples().get(session_id=session_id)
+        miss = story.exchanges.first_miss()
+        assert (story.messages.filter(content__contains=miss.forgot)[0].turn, miss.turn) == (3, 51)
+        assert timezone.localdate(story.last_updated) == timezone.localdate()
+    assert loading.samples().get(session_id=chats.PLANNING).probes.count() == 4
+    assert LabRun.objects.get().state == LabRun.State.DONE
+    assert Alert.objects.filter(user_id=chats.HEAVY_USER).exists()
+    assert (claude.requests, smtp.messages) == ([], [])
+    assert "See why it forgot" in admin_client.get("/").text
+
+    assert "Sample data is loaded" not in admin_client.post("/demo/delete/", follow=True).text
+    assert list(Conversation.objects.all()) == [own]
+    assert Charge.objects.count() == own_charges
+    assert set(DailyTotal.objects.values_list("user_id", flat=True)) == {own.user_id}
+    assert not any(model.objects.exists() for model in (Alert, Budget, LabRun))
+    assert loading.was_loaded()
