@@ -38,7 +38,7 @@ class Drafts:
     def add(self, record: CallIn, into: Conversation | None) -> Draft:
         request, response = record.request or RequestIn(), record.response
         reply = Said(role="assistant", content=response.content) if response and response.content else None
-        call = Call(request.messages, reply, record.created_at or timezone.now())
+        call = Call(request.messages, reply, record.created_at or timezone.now(), bool(record.created_at))
         if into:
             opened = self._sessions.opened(into)
             match = align_ends(opened.digests, call.digests[: len(call.real)])

@@ -8,13 +8,16 @@ from functools import cached_property
 from conversations.context import text_of
 from conversations.context.record import ACKNOWLEDGEMENT, OPENING
 from conversations.context.validity import OPENER
-from conversations.ingest import digests
+from conversations.ingest import digests, seams
 from conversations.ingest.alignment import Match, align
 from conversations.ingest.records import Said
 from conversations.ingest.transcript import Transcript
 from conversations.models import Message
 
-_SUMMARY = re.compile(r".{0,80}?(?:summary|recap|摘要|总结)", re.IGNORECASE | re.DOTALL)
+_SUMMARY = re.compile(
+    r"\s*[<\[]|.{0,80}?(?:summar|recap|so far|(?:previous|earlier|prior) (?:con|mess|chat)|history|摘要|总结)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Call:
     messages: list[Said]
     reply: Said | None
     at: datetime
+    is_timed: bool  # If not, `at` is when it arrived, which says little of its place.
 
     @cached_property
     def real(self) -> list[int]:
@@ -48,11 +52,19 @@ class Call:
         return [digests.of_message(said.role, said.content) for said in self.said]
 
     def match(self, transcript: Transcript) -> Match:
+        if len(self.real) > 2 and not self.is_timed:
+            seams.reorder(transcript, self.digests)
         stored, unclaimed = transcript.digests, []
         if self.reply and self.digests[-1] in stored:
             same = [at for at, digest in enumerate(stored) if digest == self.digests[-1]]
             unclaimed = [at for at in same if transcript.lines[at].pk not in transcript.answered]
-        return align(stored, self.digests[: len(self.real)], unclaimed)
+        match = align(stored, self.digests[: len(self.real)], unclaimed)
+        index, at = min(match.pairs.items(), default=(0, 0))
+        if index and at and _is_extended(self.said[index - 1], transcript.lines[at - 1]):
+            match.pairs[index - 1] = at - 1
+            match.altered.add(index - 1)
+            match.score += 1
+        return match
 
 
 @dataclass
@@ -85,7 +97,7 @@ def _place_ending(transcript: Transcript, call: Call, start: int, at: int) -> di
     ending, rivals = range(start, len(call.said)), transcript.lines[at:]
     if not ending:
         return {}
-    if not rivals or (rivals[0].after_gap and call.at <= rivals[0].created_at):
+    if not rivals or (rivals[0].after_gap and (call.at <= rivals[0].created_at or not call.is_timed)):
         return _insert(transcript, call, ending, at)
     is_rewrite = rivals[0].role == call.said[start].role and (len(call.real) - start <= 1 or len(rivals) <= 2)
     if not is_rewrite:  # The bot kept the opening of the chat, and the calls since then are yet to arrive.
@@ -110,9 +122,9 @@ def _place_apart(transcript: Transcript, call: Call) -> dict[int, Message]:
     start = 0
     if transcript.lines and len(call.real) > 1 and _SUMMARY.match(_opening_words(call.said[0])):
         start = 2 if len(call.real) > 2 and call.said[1].role == "assistant" else 1
-    seams = (at for at, line in enumerate(transcript.lines) if line.after_gap and line.created_at > call.at)
+    later = (at for at, line in enumerate(transcript.lines) if line.after_gap and line.created_at > call.at)
     return _insert(
-        transcript, call, range(start, len(call.said)), next(seams, len(transcript.lines)), after_gap=True
+        transcript, call, range(start, len(call.said)), next(later, len(transcript.lines)), after_gap=True
     )
 
 
@@ -140,6 +152,14 @@ def _insert(
 def _write(transcript: Transcript, call: Call, index: int) -> Message:
     said = call.said[index]
     return transcript.write(said.role, said.content, call.digests[index], call.at)
+
+
+def _is_extended(said: Said, line: Message) -> bool:
+    """Bots put retrieved text or a summary around a message in one call, and leave it off in the next."""
+    if said.role != line.role:
+        return False
+    short, long = sorted([text_of(said.content).strip(), line.content.strip()], key=len)
+    return bool(short) and (long.startswith(short) or long.endswith(short))
 
 
 def _opening_words(said: Said) -> str:

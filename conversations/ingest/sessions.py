@@ -1,6 +1,6 @@
 """Finding the conversation that each call of a batch belongs to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from uuid import UUID, uuid4
 
@@ -14,6 +14,7 @@ from conversations.models import Conversation, Message
 
 LOOKBACK = 1000  # Messages further back than this, beyond a request's own length, are not searched for.
 CANDIDATES = 5
+MOST_REPLIES = 50
 BARE_FAILURES = "Failed calls that came without a request"
 
 
@@ -43,9 +44,10 @@ class Sessions:
             return self.opened(self._start(record, call.at)), Match()
         if not call.messages:
             return self._of_bare_failures(record, call.at), Match()
-        matches = [(each, call.match(each)) for each in self._unnamed(record, _sharing_a_message(call))]
-        if likely := [(each, match) for each, match in matches if _is_same_chat(call, match)]:
-            return max(likely, key=lambda pair: (pair[1].score, pair[0].conversation.last_updated))
+        for condition in _likely_chats(call):
+            matches = [(each, call.match(each)) for each in self._unnamed(record, condition)]
+            if likely := [(each, match) for each, match in matches if _is_same_chat(call, match)]:
+                return max(likely, key=lambda pair: (pair[1].score, pair[0].conversation.last_updated))
         return self.opened(self._start(record, call.at)), Match()
 
     def _of_bare_failures(self, record: CallIn, at: datetime) -> Transcript:
@@ -91,13 +93,15 @@ def free_id(wanted: str | UUID | None) -> UUID:
     return given if given and not Conversation.objects.filter(pk=given).exists() else uuid4()
 
 
-def _sharing_a_message(call: Call) -> Q:
-    """Replies tell chats apart best. A request with none may be the retry of a first call that failed."""
+def _likely_chats(call: Call) -> Iterator[Q]:
+    """The latest replies tell chats apart best. Earlier ones serve where calls are missing or late."""
     replies = [
         digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"
     ]
-    sharing = Q(pk__in=Message.objects.filter(digest__in=replies[-2:]).values("conversation"))
-    return sharing | Q(failed_calls__gt=0, message_count=len(call.real)) if len(call.real) == 1 else sharing
+    for some in filter(None, (replies[-2:], replies[-MOST_REPLIES:-2])):
+        yield Q(pk__in=Message.objects.filter(digest__in=some).values("conversation"))
+    if len(call.real) == 1:  # It may be the retry of a first call that failed.
+        yield Q(failed_calls__gt=0, message_count=1)
 
 
 def _is_same_chat(call: Call, match: Match) -> bool:

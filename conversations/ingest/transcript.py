@@ -110,6 +110,12 @@ class Transcript:
             self.conversation.token_count += message.tokens
         self._renumber(index)
 
+    def move(self, indexes: range, earlier: int) -> None:
+        moved = self.lines[indexes.start : indexes.stop]
+        self.lines[earlier : indexes.stop] = moved + self.lines[earlier : indexes.start]
+        self._is_revised = True
+        self._renumber(earlier)
+
     def supersede_from(self, index: int) -> None:
         replaced, self.lines[index:] = self.lines[index:], []
         self.conversation.token_count -= sum(message.tokens for message in replaced)

@@ -1,10 +1,11 @@
 """Model calls, and the parts of their requests that are not in the transcript."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, Self
 
 from django.db import models
-from django.db.models import F
+from django.db.models import Case, F, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -33,6 +34,7 @@ class ExchangeQuerySet(models.QuerySet["Exchange"]):
             position=F("last__position"),
             turn=F("last__turn"),
             lacked=F("last__position") + 1 - F("held_count"),
+            replaced_serial=Case(When(last__superseded=True, then="last__serial")),
         )
 
     def first_miss(self) -> "Exchange | None":
@@ -78,6 +80,7 @@ class Exchange(models.Model):
     position: int | None
     turn: int | None
     lacked: int | None
+    replaced_serial: int | None  # Of its newest message, if an edit has since replaced that.
 
     class Meta:
         indexes = [models.Index(fields=["stop_reason", "conversation"], name="exchange_stop")]
@@ -118,7 +121,9 @@ class Exchange(models.Model):
     def dropped(self, serials_in_order: list[int]) -> list[int]:
         """The positions of the earlier messages that its request lacked. It needs `placed`."""
         held = set(self.serials)
-        return [at for at, serial in enumerate(serials_in_order[: self.position or 0]) if serial not in held]
+        newest = math.inf if self.replaced_serial is None else self.replaced_serial
+        earlier = enumerate(serials_in_order[: self.position or 0])
+        return [at for at, serial in earlier if serial not in held and serial < newest]
 
     def request(self) -> dict[str, Any]:
         """The request, put together again. Its messages have the cache markers that they first came with."""
