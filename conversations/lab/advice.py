@@ -1,9 +1,11 @@
 """The one sentence that a run comes to."""
 
+import math
 from dataclasses import dataclass
 
+from conversations.lab.candidates import FULL
 from conversations.lab.report import Report, Row
-from ctxkit.templatetags.kit import percent
+from conversations.lab.wording import counted, less_or_more
 
 KEEP_PERCENT = 98
 
@@ -29,49 +31,41 @@ def advise(report: Report, keep_percent: int = KEEP_PERCENT) -> Advice:
         opening = f"Nothing that fits the window keeps {keep_percent}%; at best, "
         return Advice(f"{opening}{_gain(report, best)}.", best)
     best = enough[0]
-    if best is report.full:
-        return Advice(_for_full_history(report, keep_percent), best)
+    if best.policy.strategy == FULL:
+        return Advice(_for_full_history(report, best, keep_percent), best)
     if turns := report.full.overflows:
-        overflow = f", where full history would overflow the window on {_counted(turns, 'turn')}"
+        overflow = f", where full history would overflow the window on {counted(turns, 'turn')}"
         return Advice(f"{_gain(report, best)}{overflow}.", best)
     return Advice(f"{_gain(report, best)}.", best)
 
 
-def _for_full_history(report: Report, keep_percent: int) -> str:
+def _for_full_history(report: Report, best: Row, keep_percent: int) -> str:
     cheapest = report.usable[0]
-    if cheapest is report.full:
-        return (
-            f"Full history is the cheapest {_over(report)}, and it loses nothing: keep the prompt cache on."
-        )
+    name = "Full history" if best.policy.cache else "Full history without cache markers"
+    if cheapest is best:
+        return f"{name} is the cheapest {_over(report)}, and it loses nothing."
+    change = less_or_more((cheapest.cost_nanos or 0) / (best.cost_nanos or 1) - 1)
     return (
-        f"Full history is the cheapest way to keep {keep_percent}% of needed facts {_over(report)}: "
-        f"{cheapest.candidate.name} would have cost {_change(cheapest)}, "
-        f"but keeps only {percent(cheapest.facts_kept)}."
+        f"{name} is the cheapest way to keep {keep_percent}% of needed facts {_over(report)}: "
+        f"{cheapest.candidate} would have cost {change}, but keeps {_kept(cheapest)}."
     )
 
 
+def _kept(row: Row) -> str:
+    """Rounded down, so that a candidate which falls short of 98% is not said to keep 98%."""
+    return f"{math.floor(round(100 * (row.facts_kept or 0), 6))}%"
+
+
 def _gain(report: Report, row: Row) -> str:
-    cost = f"would have cost {_change(row)} than full history {_over(report)}"
+    cost = f"would have cost {less_or_more(row.cost_change or 0)} than full history {_over(report)}"
     if row.facts_kept is None:
-        return f"{row.candidate.name} {cost}, but no reply reused a fact, so what it forgets is untested"
-    kept = "every needed fact" if not row.missed else f"{percent(row.facts_kept)} of needed facts"
-    return f"{row.candidate.name} keeps {kept.replace('>', 'over ')} and {cost}"
-
-
-def _change(row: Row) -> str:
-    change = row.cost_change or 0
-    if not change:
-        return "no more"
-    size = "under 1%" if abs(change) < 0.01 else f"{abs(change):.0%}"
-    return f"{size} {'less' if change < 0 else 'more'}"
+        return f"{row.candidate} {cost}, but no reply reused a fact, so what it forgets is untested"
+    kept = "every needed fact" if not row.missed else f"{_kept(row)} of needed facts"
+    return f"{row.candidate} keeps {kept} and {cost}"
 
 
 def _over(report: Report) -> str:
     priced = report.traffic.conversations - report.full.unpriced
     if report.full.unpriced:
-        return f"over the {_counted(priced, 'priced conversation')}"
+        return f"over the {counted(priced, 'priced conversation')}"
     return "over this conversation" if priced == 1 else f"over these {priced:,} conversations"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

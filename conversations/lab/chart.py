@@ -1,8 +1,11 @@
 """The chart of cost against facts kept."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from conversations.context import STRATEGIES
+from conversations.lab.candidates import FULL
 from conversations.lab.report import Report, Row
 from ctxkit import charts, money
 from ctxkit.templatetags.kit import percent, usd
@@ -14,7 +17,7 @@ def trade_offs(report: Report, advised: Row | None) -> charts.Figure | None:
     if not report.traffic.needed or not report.priced:
         return None
     strategies = [_strategy(report, name, index) for index, name in enumerate(STRATEGIES)]
-    traces = [_best(report), *strategies, _recorded(report)]
+    traces = [*_sweeps(report), _best(report), *strategies, _recorded(report)]
     return charts.figure(
         *(trace for trace in traces if trace["x"]),
         xaxis={"title": {"text": "Cost, all in (left is better)"}, "tickprefix": "$", "showgrid": True},
@@ -42,17 +45,33 @@ def _best(report: Report) -> dict[str, Any]:
     }
 
 
+def _sweeps(report: Report) -> Iterator[dict[str, Any]]:
+    """A faint line through each strategy's sizes, from the smallest to the largest."""
+    by_size = sorted(report.priced, key=lambda row: (row.policy.token_budget or 0, row.policy.max_turns or 0))
+    for (index, name), cache in product(enumerate(STRATEGIES), [True, False]):
+        yield {
+            **_points([row for row in by_size if (row.policy.strategy, row.policy.cache) == (name, cache)]),
+            "legendgroup": name,
+            "showlegend": False,
+            "mode": "lines",
+            "line": {"color": charts.series_colour(index), "width": 1},
+            "opacity": 0.35,
+            "hoverinfo": "skip",
+        }
+
+
 def _strategy(report: Report, name: str, index: int) -> dict[str, Any]:
-    rows = [row for row in report.priced if row.candidate.settings["strategy"] == name]
+    rows = [row for row in report.priced if row.policy.strategy == name]
     symbol = _SYMBOLS[index % len(_SYMBOLS)]
     return {
         **_points(rows),
         "name": name,
+        "legendgroup": name,
         "mode": "markers",
         "marker": {
             "color": charts.series_colour(index),
             "symbol": [f"{symbol}-open" if row.overflows else symbol for row in rows],
-            "size": 11,
+            "size": 15 if name == FULL else 11,  # It shows behind the budgets that never cut anything.
         },
         "hovertext": [_hover(row) for row in rows],
         "hoverinfo": "text",

@@ -81,18 +81,16 @@ class RunForm(forms.Form):
 
 
 class AdviceForm(forms.Form):
-    keep = forms.TypedChoiceField(
-        label="Keep at least",
-        choices=[(share, f"{share}% of facts") for share in (100, 99, 98, 95, 90, 80)],
-        coerce=int,
-    )
+    keep = forms.IntegerField(label="Keep at least", min_value=0, max_value=100)
 
     def __init__(self, keep: str | None) -> None:
         super().__init__({"keep": keep or advice.KEEP_PERCENT})
+        offered = sorted({100, 99, 98, 95, 90, 80, self.keep_percent}, reverse=True)
+        self.fields["keep"].widget = forms.Select(choices=[(each, f"{each}% of facts") for each in offered])
 
     @property
     def keep_percent(self) -> int:
-        return self.cleaned_data["keep"] if self.is_valid() else advice.KEEP_PERCENT
+        return int(self.cleaned_data["keep"]) if self.is_valid() else advice.KEEP_PERCENT
 
 
 class ProbeForm(forms.ModelForm[Probe]):

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import median_low
 
-from django.db.models import Count, Max, Q, Sum
+from django.db.models import Count, Max, Q, QuerySet, Sum
 
 from conversations.lab.candidates import settings_of
-from conversations.models import LabCandidate, LabResult, LabRun, Policy
+from conversations.models import LabCandidate, LabReplay, LabResult, LabRun, Policy
 from ctxkit import money
 
 
@@ -20,6 +21,7 @@ class Traffic:
     calls: int = 0
     needed: int = 0
     untimed: int = 0
+    forgot: int = 0
     billed_calls: int = 0
     billed_nanos: int = 0
     sent_needed: int = 0
@@ -49,10 +51,15 @@ class Row:
     billed_calls_nanos: int | None = None
     unpriced: int = 0
     missed: int = 0
+    with_misses: int = 0  # Conversations.
     facts_kept: float | None = None
     break_evens: list[int] = field(default_factory=list)  # The turn, in each conversation where there is one.
     cost_change: float | None = None  # Against full history: -0.38 is 38% less.
     is_best_trade_off: bool = False
+
+    @cached_property
+    def policy(self) -> Policy:
+        return self.candidate.policy
 
     @property
     def cached_share(self) -> float | None:
@@ -85,14 +92,19 @@ class Report:
         self._mark_best_trade_offs()
 
     @classmethod
-    def of(cls, run: LabRun) -> "Report":
+    def of(cls, run: LabRun, calls: range | None = None) -> "Report":
+        """Over the conversations that are done, or those of them with so many `calls`."""
+        replays = run.replays.filter(is_done=True)
+        if calls is not None:
+            replays = replays.filter(calls__gte=calls.start, calls__lt=calls.stop)
         sums = ["calls", "needed", "billed_calls", "billed_nanos", "sent_needed", "sent_missed"]
-        totals = run.replays.filter(is_done=True).aggregate(
+        totals = replays.aggregate(
             conversations=Count("pk"),
             untimed=Count("pk", filter=Q(is_untimed=True)),
+            forgot=Count("pk", filter=Q(conversation__forgot=True)),
             **{name: Sum(name, default=0) for name in sums},
         )
-        return cls(Traffic(**totals), _rows(run))
+        return cls(Traffic(**totals), _rows(run, replays))
 
     @property
     def default(self) -> Row | None:
@@ -132,6 +144,7 @@ class Report:
             "calls": self.traffic.calls,
             "facts_needed": self.traffic.needed,
             "facts_missed": row.missed,
+            "conversations_with_a_miss": row.with_misses,
             "facts_kept": row.facts_kept,
             "cost_usd": dollars(row.cost_nanos),
             "overhead_usd": dollars(row.overhead_nanos),
@@ -150,13 +163,14 @@ class Report:
         }
 
 
-def _rows(run: LabRun) -> list[Row]:
+def _rows(run: LabRun, replays: QuerySet[LabReplay]) -> list[Row]:
     default = settings_of(Policy.objects.default())
-    results = LabResult.objects.filter(candidate__run=run)
+    results = LabResult.objects.filter(replay__in=replays)
     tokens = ["input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"]
     sums = [*tokens, "cost_nanos", "overhead_nanos", "billed_calls_nanos", "overflows", "missed"]
     grouped = results.values("candidate").annotate(
         unpriced=Count("pk", filter=Q(cost_nanos=None)),
+        with_misses=Count("pk", filter=Q(missed__gt=0)),
         peak_tokens=Max("peak_tokens"),
         **{name: Sum(name) for name in sums},
     )

@@ -63,7 +63,7 @@ class LabRun(models.Model):
 
 
 class LabCandidate(models.Model):
-    """A policy as it stood when the run began. A run's first is full history, which the rest are set against."""
+    """A policy as it stood when the run began. A run's first is full history, the baseline."""
 
     run = models.ForeignKey(LabRun, models.CASCADE, related_name="candidates")
     name = models.CharField(max_length=200)

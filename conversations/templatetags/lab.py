@@ -23,7 +23,7 @@ def share(value: float | None) -> str:
     """Rounded down, so that 100% means all and a candidate at 98.0% does keep 98%."""
     if value is None:
         return UNKNOWN
-    return "100%" if value == 1 else f"{math.floor(round(value * 1000, 6)) / 10}%"
+    return f"{value:.0%}" if value in (0, 1) else f"{math.floor(round(value * 1000, 6)) / 10}%"
 
 
 @register.filter
@@ -75,4 +75,5 @@ def _map_url(conversation_pk: object, policy: Policy, where: dict[str, Any]) -> 
         name: getattr(policy, name) for name in ("strategy", "token_budget", "max_turns", "max_messages")
     }
     query = {name: value for name, value in (settings | where).items() if value}
+    query["cache"] = "on" if policy.cache else "off"
     return reverse("contextmap:index", args=[conversation_pk], query=query)

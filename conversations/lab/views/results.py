@@ -8,7 +8,7 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from conversations.lab import chart
+from conversations.lab import chart, findings, lengths
 from conversations.lab.advice import advise
 from conversations.lab.forms import AdviceForm
 from conversations.lab.report import Report
@@ -41,6 +41,9 @@ def _show(request: HttpRequest, run: LabRun) -> HttpResponse:
     results = {
         "report": report,
         "advice": advice,
+        "savings": list(findings.savings(report, advice.row)) if advice.row else [],
+        "caveats": list(findings.caveats(report)),
+        "bands": lengths.by_length(run, form.keep_percent),
         "form": form,
         "figure": chart.trade_offs(report, advice.row),
     }

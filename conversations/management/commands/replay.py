@@ -11,9 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from conversations.context import STRATEGIES
-from conversations.lab import runs, selection
-from conversations.lab.advice import advise
-from conversations.lab.forms import RunForm
+from conversations.lab import findings, runs, selection
+from conversations.lab.advice import KEEP_PERCENT, advise
+from conversations.lab.forms import AdviceForm, RunForm
 from conversations.lab.report import Report
 from conversations.models import Policy
 from conversations.templatetags.lab import share
@@ -39,12 +39,13 @@ class Command(BaseCommand):
         swept.add_argument("--budget", action="append", default=[], help="Default: each strategy's own")
         swept.add_argument("--turns", action="append", default=[], help="Default: each strategy's own")
         swept.add_argument("--uncached", action="store_true", help="Also try each without cache markers")
+        parser.add_argument("--keep", help=f"Percent of needed facts to keep. Default: {KEEP_PERCENT}")
         parser.add_argument("--csv", type=Path, help="Also write the results to this file")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        chosen, form = ConversationFilter(options), _run_form(options)
-        _check(chosen.form)
-        _check(form)
+        chosen, form, keep = ConversationFilter(options), _run_form(options), AdviceForm(options["keep"])
+        for each in (chosen.form, form, keep):
+            _check(each)
         policies = [*map(_policy, options["policy"]), *form.chosen()]
         limit = form.cleaned_data["limit"]
         run = runs.create(chosen.qs, policies, limit=limit, selection=selection.describe(chosen))
@@ -55,8 +56,10 @@ class Command(BaseCommand):
             runs.complete(replay)
         report = Report.of(run)
         Console(file=self.stdout, width=130).print(_table(report), end="")  # type: ignore[arg-type]
-        self.stdout.write(advise(report).sentence)
-        self.stdout.write(settings.BASE_URL + run.get_absolute_url())
+        advice = advise(report, keep.keep_percent)
+        savings = findings.savings(report, advice.row) if advice.row else []
+        address = settings.BASE_URL + run.get_absolute_url()
+        self.stdout.write("\n".join(["", advice.sentence, *savings, *findings.caveats(report), address]))
         if options["csv"]:
             _write(options["csv"], report)
 
@@ -86,7 +89,7 @@ def _policy(name: str) -> Policy:
 
 
 def _table(report: Report) -> Table:
-    headings = ["Facts kept", "Cost", "Overhead", "Prompt tokens", "Peak", "Overflows"]
+    headings = ["Facts kept", "Cost", "Overhead (est.)", "Prompt tokens", "Peak", "Overflows"]
     table = Table("Candidate", *(Column(each, justify="right") for each in headings), "", box=None)
     for row in report.rows:
         table.add_row(

@@ -1,4 +1,4 @@
-"""Bills worked out by hand. Sonnet 4.6 costs 3,000 nano-dollars a token in, 15,000 out, 300 read, 3,750 written."""
+"""In nano-dollars a token, Sonnet 4.6 costs 3,000 in, 15,000 out, 300 read, 3,750 written."""
 
 from dataclasses import replace
 from datetime import timedelta

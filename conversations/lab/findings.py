@@ -1,0 +1,61 @@
+"""What stands behind a run's advice: what it would save, why, and how far to trust it."""
+
+from collections.abc import Iterator
+
+from conversations.lab.report import Report, Row
+from conversations.lab.wording import counted, less_or_more
+from ctxkit.templatetags.kit import percent, usd
+
+FEW_FACTS = 30
+NOTABLE = 0.05
+
+
+def savings(report: Report, advised: Row) -> Iterator[str]:
+    traffic, default = report.traffic, report.default
+    if traffic.billed_nanos and advised.billed_calls_nanos is not None and not advised.unpriced:
+        calls = "these calls"
+        if traffic.is_partly_billed:
+            calls = f"the {counted(traffic.billed_calls, 'call')} with a recorded charge"
+        change = less_or_more(advised.billed_calls_nanos / traffic.billed_nanos - 1)
+        yield f"That is {change} than the {usd(traffic.billed_nanos)} that you were billed for {calls}."
+    if default and default.cost_nanos and advised.cost_nanos not in (None, default.cost_nanos):
+        change = less_or_more((advised.cost_nanos or 0) / default.cost_nanos - 1)
+        yield f"It costs {change} than your default policy."
+    if advised.missed:
+        yield (
+            f"It misses a fact in {advised.with_misses:,} of {counted(traffic.conversations, 'conversation')}."
+        )
+    yield from _false_economy(report)
+
+
+def _false_economy(report: Report) -> Iterator[str]:
+    """The candidate that cuts the most tokens and still costs more than full history."""
+    full = report.full
+    dearer = [row for row in report.priced if row.policy.cache and (row.cost_change or 0) >= NOTABLE]
+    row = min(dearer, key=lambda row: row.input_tokens, default=full)
+    fewer = 1 - row.input_tokens / full.input_tokens
+    if fewer >= NOTABLE and (row.cached_share or 0) < (full.cached_share or 0):
+        yield (
+            f"Fewer tokens, larger bill: {row.candidate} sends {fewer:.0%} fewer than full history and costs "
+            f"{less_or_more(row.cost_change or 0)}. It reads {percent(row.cached_share)} of them from the "
+            f"prompt cache, against {percent(full.cached_share)}."
+        )
+
+
+def caveats(report: Report) -> Iterator[str]:
+    traffic = report.traffic
+    if 0 < traffic.needed < FEW_FACTS:
+        yield (
+            f"The replies reused only {counted(traffic.needed, 'fact')}, which is little to go on. "
+            "Replay more conversations, or add probes."
+        )
+    if traffic.forgot:
+        yield (
+            f"Your bot forgot a fact in {counted(traffic.forgot, 'conversation')} here. A reply cannot reuse "
+            "what it was not sent, so no score counts those, and short contexts look better than they are."
+        )
+    if traffic.untimed:
+        yield (
+            f"{counted(traffic.untimed, 'conversation')} came without message times, so the cache never "
+            "expires there. Pauses of over five minutes would make long contexts dearer than they look."
+        )

@@ -1,0 +1,29 @@
+"""A run's advice for short and for long conversations, which often differ."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from conversations.lab.advice import advise
+from conversations.lab.report import Report, Row
+from conversations.models import LabRun
+
+_STARTS = [1, 10, 30, 100, 300, None]
+
+
+@dataclass(frozen=True)
+class Band:
+    label: str
+    report: Report
+    advised: Row | None
+
+
+def by_length(run: LabRun, keep_percent: int) -> list[Band]:
+    lengths = set(run.replays.filter(is_done=True).values_list("calls", flat=True))
+    bands = []
+    for start, stop in pairwise(_STARTS):
+        calls = range(start or 0, stop or max(lengths, default=0) + 1)
+        if any(length in calls for length in lengths):
+            report = Report.of(run, calls)
+            label = f"{start} to {stop - 1} calls" if stop else f"{start} calls or more"
+            bands.append(Band(label, report, advise(report, keep_percent).row))
+    return bands
