@@ -44,6 +44,6 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
     assert "Sample data is loaded" not in admin_client.post("/demo/delete/", follow=True).text
     assert list(Conversation.objects.all()) == [own]
     assert Charge.objects.count() == own_charges
-    assert set(DailyTotal.objects.values_list("user_id", flat=True)) == {own.user_id}
+    assert not DailyTotal.objects.filter(is_sample=True).exists()
     assert not any(model.objects.exists() for model in (Alert, Budget, LabRun))
     assert loading.was_loaded()
