@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from cachetools import TTLCache
+from django.db.models import Case, Q, When
 from django.db.models.functions import Coalesce, Length
 from django.utils import timezone
 
@@ -49,20 +50,14 @@ _cache_lock = threading.Lock()
 @contextmanager
 def source_of(conversation: Conversation) -> Iterator[Source]:
     """The conversation as the engine sees it. Use it inside the block only; a built context may leave."""
-    with _borrowed_history(conversation) as history:
+    with history_of(conversation) as history:
         yield Source(
             history=history,
             model=conversation.model,
             system_prompt=conversation.system_prompt,
             tools=conversation.tools,
-            summaries=[
-                StoredSummary(summary.summary, summary.covers)
-                for summary in conversation.summaries.newest_first().reverse()
-            ],
-            memory=[
-                StoredMemory(item.kind, item.text, item.message.position, item.ended_at)
-                for item in conversation.memory.cited().filter(is_deleted=False)
-            ],
+            summaries=_summaries(conversation),
+            memory=_memory(conversation),
             facts=list(conversation.facts.order_by("pk").values_list("text", flat=True)),
             token_factor=learnt_factor(conversation.model),
             similarity=similarity_in(conversation),
@@ -74,8 +69,8 @@ def learnt_factor(model: str) -> float | None:
 
 
 @contextmanager
-def _borrowed_history(conversation: Conversation) -> Iterator[History]:
-    # A history is not thread-safe, so it leaves the cache while in use, and a second thread loads its own.
+def history_of(conversation: Conversation) -> Iterator[History]:
+    """It is not thread-safe, so it leaves the cache while in use, and a second thread loads its own."""
     with _cache_lock:
         loaded = _cache.pop(conversation.pk, None)
     if loaded is None or not loaded.is_prefix_of(conversation):
@@ -84,3 +79,19 @@ def _borrowed_history(conversation: Conversation) -> Iterator[History]:
     yield loaded.history
     with _cache_lock:
         _cache[conversation.pk] = loaded
+
+
+def _summaries(conversation: Conversation) -> list[StoredSummary]:
+    rows = conversation.summaries.order_by("version").values_list("summary", _position("covers_up_to_message"))
+    return [StoredSummary(text, 0 if last is None else last + 1) for text, last in rows]
+
+
+def _memory(conversation: Conversation) -> list[StoredMemory]:
+    items = conversation.memory.cited().filter(is_deleted=False)
+    rows = items.values_list("kind", "text", "message__position", _position("ended_by"))
+    return list(map(StoredMemory._make, rows))
+
+
+def _position(message: str) -> Case:
+    """Null once the message has been replaced. Every fetch reads these rows, and models would be too slow."""
+    return Case(When(Q((f"{message}__superseded", False)), then=f"{message}__position"))

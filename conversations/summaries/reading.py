@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from conversations.context import count_text, masked_text
 from conversations.models import Conversation
-from conversations.sources import source_of
+from conversations.sources import history_of
 from conversations.summaries import prompts
 from ctxkit import jobs
 from ctxkit.models import Cancelled, Job
@@ -38,8 +38,7 @@ def subject_of(job: Job) -> Conversation:
 def passages(conversation: Conversation, start: int, end: int) -> list[Passage]:
     messages = conversation.messages.current().filter(position__gte=start, position__lt=end)
     rows = list(messages.values_list("pk", "position", "created_at"))
-    with source_of(conversation) as source:
-        history = source.history
+    with history_of(conversation) as history:
         if not Conversation.objects.filter(pk=conversation.pk, revision=conversation.revision).exists():
             raise jobs.Retry("The transcript changed while it was being read.", seconds=0)
         return [

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from conversations.context import KeyFact, count_text, key_facts
 from conversations.models import Conversation, Summary
-from conversations.sources import source_of
+from conversations.sources import history_of
 from costs.models import Charge
 
 # A summary cannot hold every figure that a tool returned, so only the highest-ranked facts are expected.
@@ -47,9 +47,9 @@ def reviews(conversation: Conversation, summaries: Sequence[Summary]) -> list[Re
         return []
     keys = [key for summary in summaries for key in summary.charge_keys]
     charges = Charge.objects.in_bulk(keys, field_name="key")
-    with source_of(conversation) as source:
-        running = list(accumulate((entry.tokens for entry in source.history.entries), initial=0))
-        facts = cache(lambda covers: key_facts(source.history, covers, FACTS_CHECKED))
+    with history_of(conversation) as history:
+        running = list(accumulate((entry.tokens for entry in history.entries), initial=0))
+        facts = cache(lambda covers: key_facts(history, covers, FACTS_CHECKED))
         return [
             Review(
                 summary,

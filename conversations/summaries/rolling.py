@@ -9,7 +9,7 @@ from django.utils import timezone
 from conversations import claude
 from conversations.context import STRATEGIES, roll_due, summarise, summary_tokens
 from conversations.models import Bookmark, Conversation, Summary
-from conversations.sources import source_of
+from conversations.sources import history_of, source_of
 from conversations.summaries import by_claude, reading, versions
 from conversations.summaries.memory import extraction
 from ctxkit import jobs
@@ -93,8 +93,8 @@ def roll(job: Job) -> str | None:
         written = Summary(summary=draft.text, source=Summary.Source.MODEL, charge_keys=draft.charge_keys)
         written.author = conversation.effective_policy.summary_model
     else:
-        with source_of(conversation) as source:
-            text = summarise(source.history, step.start, step.end, step.previous, tokens)
+        with history_of(conversation) as history:
+            text = summarise(history, step.start, step.end, step.previous, tokens)
         written = Summary(summary=text, source=Summary.Source.EXTRACTIVE)
     written.covers_up_to_message_id = passages[-1].message_id
     written.based_on = step.base.version if step.base else None

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from conversations.context import summary_reach
 from conversations.models import Conversation, Summary
-from conversations.sources import source_of
+from conversations.sources import history_of
 from ctxkit.errors import Refused
 
 MAX_CHARACTERS = 100_000
@@ -32,8 +32,8 @@ def newest(conversation: Conversation) -> Summary | None:
 
 def reach(conversation: Conversation) -> int:
     """How many messages a new summary covers: all but the recent turns."""
-    with source_of(conversation) as source:
-        return summary_reach(source.history)
+    with history_of(conversation) as history:
+        return summary_reach(history)
 
 
 def edit(
