@@ -7,7 +7,7 @@ from django.utils import timezone
 from conversations.context import Content, Context, Settings, build
 from conversations.models import Conversation
 from conversations.sources import source_of
-from conversations.summaries import rolling
+from conversations.summaries import triggers
 from ctxkit.errors import Refused
 
 
@@ -17,12 +17,12 @@ def fetch(
     with source_of(conversation) as source:
         context = build(source, settings, upto=upto, message=message)
         looks_back = context.upto < len(source.history)
-    if not context.scene.length:
-        among = f" among the first {upto}" if looks_back else ""
-        raise Refused(f"There is no user message{among} to answer. Send the next one as `message`.")
-    if not looks_back:
-        _note_fetch(conversation, settings)
-        rolling.queue_due(conversation)
+        if not context.scene.length:
+            among = f" among the first {upto}" if looks_back else ""
+            raise Refused(f"There is no user message{among} to answer. Send the next one as `message`.")
+        if not looks_back:
+            _note_fetch(conversation, settings)
+            triggers.queue_due(conversation, source)
     return context
 
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
 from conversations.embeddings.vectors import similarity_in
-from conversations.models import Conversation, TokenFactor
+from conversations.models import Conversation, Message, TokenFactor
 
 CACHED_CHARACTERS = 50_000_000
 CACHED_SECONDS = 600
@@ -29,7 +29,7 @@ class _Loaded:
     characters: int = 0
 
     def is_prefix_of(self, conversation: Conversation) -> bool:
-        last = conversation.messages.current().filter(pk=self.last_id, position=len(self.history) - 1)
+        last = Message.objects.current().filter(pk=self.last_id, position=len(self.history) - 1)
         return self.revision == conversation.revision and last.exists()
 
     def catch_up(self, conversation: Conversation) -> None:
@@ -82,7 +82,9 @@ def history_of(conversation: Conversation) -> Iterator[History]:
 
 
 def _summaries(conversation: Conversation) -> list[StoredSummary]:
-    rows = conversation.summaries.order_by("version").values_list("summary", _position("covers_up_to_message"))
+    rows = conversation.summaries.order_by("version").values_list(
+        "summary", _position("covers_up_to_message")
+    )
     return [StoredSummary(text, 0 if last is None else last + 1) for text, last in rows]
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from conversations.context import count_text, masked_text
+from conversations.context import History, count_text, masked_text
 from conversations.models import Conversation
 from conversations.sources import history_of
 from conversations.summaries import prompts
@@ -36,15 +36,22 @@ def subject_of(job: Job) -> Conversation:
 
 
 def passages(conversation: Conversation, start: int, end: int) -> list[Passage]:
-    messages = conversation.messages.current().filter(position__gte=start, position__lt=end)
-    rows = list(messages.values_list("pk", "position", "created_at"))
     with history_of(conversation) as history:
-        if not Conversation.objects.filter(pk=conversation.pk, revision=conversation.revision).exists():
-            raise jobs.Retry("The transcript changed while it was being read.", seconds=0)
-        return [
-            Passage(pk, at, history.entries[at].speaker, timezone.localdate(sent), masked_text(history, at))
-            for pk, at, sent in rows
-        ]
+        read = passages_in(history, conversation, start, end)
+    unchanged = Conversation.objects.filter(pk=conversation.pk, revision=conversation.revision)
+    if len(read) != end - start or not unchanged.exists():
+        raise jobs.Retry("The transcript changed while it was being read.", seconds=0)
+    return read
+
+
+def passages_in(history: History, conversation: Conversation, start: int, end: int) -> list[Passage]:
+    messages = conversation.messages.current().filter(
+        position__gte=start, position__lt=min(end, len(history))
+    )
+    return [
+        Passage(pk, at, history.entries[at].speaker, timezone.localdate(sent), masked_text(history, at))
+        for pk, at, sent in messages.values_list("pk", "position", "created_at")
+    ]
 
 
 def chunks(whole: Iterable[Passage]) -> Iterator[list[Passage]]:

@@ -1,23 +1,18 @@
-"""Rolling a summary forward over the newly old messages, and deciding when background work is due."""
+"""Rolling a summary forward over the newly old messages."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from django.db import transaction
-from django.utils import timezone
 
 from conversations import claude
-from conversations.context import STRATEGIES, roll_due, summarise, summary_tokens
+from conversations.context import summarise, summary_tokens
 from conversations.models import Bookmark, Conversation, Summary
-from conversations.sources import history_of, source_of
+from conversations.sources import history_of
 from conversations.summaries import by_claude, reading, versions
 from conversations.summaries.memory import extraction
 from ctxkit import jobs
 from ctxkit.errors import Refused
 from ctxkit.models import Job
-
-# A refusal is paid for, so work that failed does not start again by itself on the very next turn.
-PAUSE_AFTER_FAILURE = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -60,25 +55,6 @@ def request(conversation: Conversation, *, afresh: bool = False) -> Job:
     return job
 
 
-def queue_due(conversation: Conversation) -> None:
-    """Queue what the conversation's contexts have come to need."""
-    policy, settings = conversation.effective_policy, conversation.context_settings()
-    strategy = STRATEGIES[settings.strategy]
-    if strategy.recalls and not claude.available(conversation) and not policy.always_summarise:
-        return  # Extracts and rules only quote the transcript, and would take the room of better quotes.
-    if strategy.uses_summary or policy.always_summarise:
-        with source_of(conversation) as source:
-            due = roll_due(source, settings, policy.summarise_after_tokens, policy.summarise_after_messages)
-        if due and _may_start(roll, conversation):
-            roll.enqueue(conversation.pk)
-    if (
-        strategy.uses_memory
-        and extraction.is_due(conversation)
-        and _may_start(extraction.extract, conversation)
-    ):
-        extraction.extract.enqueue(conversation.pk)
-
-
 @jobs.work("summarise")
 def roll(job: Job) -> str | None:
     """Add a version, or return a sentence that says why there is none."""
@@ -114,10 +90,3 @@ def _save(job: Job, conversation: Conversation, step: Plan, written: Summary) ->
         raise jobs.Retry("The transcript changed while it was being summarised.", seconds=0)
     versions.add(conversation, written, after=latest)
     return None
-
-
-def _may_start(work: jobs.Work, conversation: Conversation) -> bool:
-    last = work.latest(conversation.pk)
-    if last is None or last.state != Job.State.FAILED or last.finished_at is None:
-        return True
-    return last.finished_at < timezone.now() - PAUSE_AFTER_FAILURE

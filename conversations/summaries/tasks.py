@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from conversations.models import Conversation, Policy
 from conversations.signals import messages_added
-from conversations.summaries import rolling
+from conversations.summaries import triggers
 
 RECENT = timedelta(minutes=3)  # Several of the sweep's periods, so that one late tick misses nothing.
 
@@ -18,7 +18,7 @@ RECENT = timedelta(minutes=3)  # Several of the sweep's periods, so that one lat
 @receiver(messages_added)
 def follow_fetched(conversation: Conversation, **signal: object) -> None:
     if conversation.context_fetched_at:
-        transaction.on_commit(lambda: rolling.queue_due(conversation), robust=True)
+        transaction.on_commit(lambda: triggers.follow(conversation), robust=True)
 
 
 @shared_task
@@ -29,4 +29,4 @@ def follow_policies() -> None:
         asking |= Q(policy=None)
     active = Conversation.objects.filter(asking, last_updated__gte=timezone.now() - RECENT)
     for conversation in active.select_related("policy"):
-        rolling.queue_due(conversation)
+        triggers.follow(conversation)

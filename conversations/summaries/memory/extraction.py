@@ -7,7 +7,9 @@ from django.db import transaction
 from django.db.models import Max
 
 from conversations import claude
+from conversations.context import History
 from conversations.models import Bookmark, Conversation, MemoryItem
+from conversations.sources import history_of
 from conversations.summaries import prompts, reading, versions
 from conversations.summaries.memory import by_claude, rules
 from conversations.summaries.memory.notebook import Notebook
@@ -20,22 +22,21 @@ BACKLOG = 40
 
 def unread(conversation: Conversation) -> range:
     """The positions of the messages that extraction has yet to read."""
-    current = conversation.messages.current()
-    marked = Bookmark.objects.filter(conversation=conversation).values("memory_up_to_message")
-    last = current.filter(pk__in=marked).values_list("position", flat=True).first()
+    marked = Bookmark.objects.filter(conversation=conversation, memory_up_to_message__superseded=False)
+    last = marked.values_list("memory_up_to_message__position", flat=True).first()
     if last is None:
         # The bookmark's message was replaced, or the memory came with an import.
         last = conversation.memory.cited().aggregate(last=Max("message__position", default=-1))["last"]
-    end = current.aggregate(last=Max("position", default=-1))["last"]
-    return range(last + 1, end + 1)
+    newest = conversation.messages.current().values_list("position", flat=True).last()
+    return range(last + 1, 0 if newest is None else newest + 1)
 
 
-def is_due(conversation: Conversation) -> bool:
+def is_due(conversation: Conversation, history: History) -> bool:
     """Every few turns, and at once when a turn plainly holds something to remember."""
     waiting = unread(conversation)
     if not 0 < len(waiting) < BACKLOG:
         return bool(waiting)
-    passages = reading.passages(conversation, waiting.start, waiting.stop)
+    passages = reading.passages_in(history, conversation, waiting.start, waiting.stop)
     if sum(passage.speaker == "user" for passage in passages) >= prompts.MEMORY_TURNS:
         return True
     return rules.would_change(conversation.memory.current(), passages)
@@ -43,10 +44,13 @@ def is_due(conversation: Conversation) -> bool:
 
 @jobs.work("remember")
 def extract(job: Job) -> None:
-    _read_new(job, reading.subject_of(job))
-    # A turn that arrived meanwhile found this job active, and queued none.
-    while is_due(conversation := reading.subject_of(job)):
-        _read_new(job, conversation)
+    while True:
+        _read_new(job, reading.subject_of(job))
+        # A turn that arrived meanwhile found this job active, and queued none.
+        conversation = reading.subject_of(job)
+        with history_of(conversation) as history:
+            if not is_due(conversation, history):
+                return
 
 
 def _read_new(job: Job, conversation: Conversation) -> None:

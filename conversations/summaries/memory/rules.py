@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from django.db.models import QuerySet
 
@@ -128,17 +129,18 @@ def _closest(notebook: Notebook, kind: str, text: str, *, share: float) -> Memor
     subject = _subject(text)
     best = None
     for item in notebook.current[-REACH:]:
-        words = _subject(item.text) if item.kind == kind else set()
+        words = _subject(item.text) if item.kind == kind else frozenset()
         if words and len(words & subject) / len(words) >= share:
             best, share = item, len(words & subject) / len(words)
     return best
 
 
-def _subject(text: str) -> set[str]:
+@lru_cache(maxsize=4 * REACH)
+def _subject(text: str) -> frozenset[str]:
     """What a sentence is about, without the phrasing that all of its kind share."""
     for pattern in (*phrases.STATEMENTS.values(), phrases.CORRECTION):
         text = pattern.sub(" ", text)
-    return set(terms(text.removeprefix("Assistant: ")))
+    return frozenset(terms(text.removeprefix("Assistant: ")))
 
 
 def _replace_values(notebook: Notebook, sentence: str, passage: Passage) -> None:
