@@ -1,14 +1,17 @@
-"""The one way that ctxadmin itself calls Claude."""
+"""The one way that ctxadmin itself calls Claude.
+
+The SDK is imported where it is used: it takes twice as long to load as all the rest of a command.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anthropic
-from anthropic.types import Message
 from django.conf import settings
 from django.utils import timezone
 
@@ -17,6 +20,10 @@ from costs import budgets, ledger
 from costs.models import Charge, Purpose
 from ctxkit import door, jobs, money
 from ctxkit.errors import Refused
+
+if TYPE_CHECKING:
+    import anthropic
+    from anthropic.types import Message
 
 NO_KEY = "No model is connected. Set ANTHROPIC_API_KEY and restart ctxadmin."
 SAMPLE = "Sample data never causes a paid call. Use a conversation of your own, with ANTHROPIC_API_KEY set."
@@ -98,6 +105,8 @@ def send(conversation: Conversation, **request: Any) -> tuple[Message, int]:
 
     A fault that may pass raises `jobs.Retry`, after the SDK's own quick retries. Any other raises `Refused`.
     """
+    from anthropic.types import Message
+
     require(conversation)
     started = time.monotonic()
     with _explained_failures():
@@ -119,6 +128,8 @@ def count(conversation: Conversation, request: dict[str, Any]) -> int:
 
 @contextmanager
 def _explained_failures() -> Iterator[None]:
+    import anthropic
+
     try:
         yield
     except anthropic.APIConnectionError as error:
@@ -129,6 +140,8 @@ def _explained_failures() -> Iterator[None]:
 
 @cache
 def _client(key: str, base_url: str) -> anthropic.Anthropic:
+    import anthropic
+
     return anthropic.Anthropic(api_key=key, base_url=base_url or "https://api.anthropic.com", timeout=300)
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import anthropic
 from pydantic import BaseModel, Field, ValidationError
 
 from conversations import claude
@@ -54,6 +53,8 @@ class Findings:
 
 
 def ask(notebook: Notebook, passages: list[Passage]) -> Findings:
+    import anthropic
+
     conversation = notebook.conversation
     reply = claude.ask(
         conversation,
