@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from decimal import Decimal
 from typing import Any, TypeVar
 
 from django import forms
@@ -29,7 +28,7 @@ class DollarsInput(forms.DecimalField):
     def prepare_value(self, value: object) -> object:
         return money.exact(value) if isinstance(value, int) else value
 
-    def to_python(self, value: object) -> Decimal | None:
+    def to_python(self, value: object) -> Any:
         text = unicodedata.normalize("NFKC", "" if value is None else str(value)).strip().removeprefix("$")
         return super().to_python(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
 

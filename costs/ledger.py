@@ -15,11 +15,13 @@ from costs.models import Budget, Charge, DailySpend
 from costs.pricing import Bill, PriceList, Unpriced
 from costs.signals import charges_changed
 from costs.usage import Usage
+from ctxkit import money
 from ctxkit.errors import Refused
 
 ANONYMOUS_PREFIX = "erased-"
 BATCH = 500
 YEARS = range(1970, 9000)
+MAX_NANOS = money.to_nanos(1_000_000)  # Far below what would overflow a day's 64-bit total.
 
 
 class Recorded(NamedTuple):
@@ -84,6 +86,11 @@ def price(charge: Charge, prices: PriceList) -> None:
         charge.cost_nanos = bill.nanos
     except Unpriced:
         bill, charge.cost_nanos = Bill(), None
+    if (dearest := max(bill.nanos, bill.saved_nanos)) > MAX_NANOS:
+        raise Refused(
+            f"This call comes to {money.display(dearest)}; the limit is {money.display(MAX_NANOS)}. "
+            f"Check its usage and the price of {charge.model}."
+        )
     tokens = usage.billed_tokens()
     charge.day = timezone.localdate(charge.created_at)
     charge.lines = bill.lines

@@ -12,6 +12,7 @@ from costs import locks
 from costs.alerts import details, mail
 from costs.alerts.thresholds import wake_postman
 from costs.models import Alert
+from ctxkit.leases import LEASE, renewing
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +20,7 @@ State = Alert.State
 
 MAILS_A_MINUTE = 20
 MAX_IN_DIGEST = 500
-# With a sweep every 10 seconds, each of these leaves mail less than a minute behind a recovery.
-LEASE = timedelta(seconds=40)
+# With a sweep every 10 seconds, these and the lease leave mail less than a minute behind a recovery.
 RETRY = timedelta(seconds=10)
 GATHERING = timedelta(seconds=25)
 
@@ -95,12 +95,13 @@ def _hold_overflow(due: QuerySet[Alert]) -> None:
 
 def _send(alerts: Sequence[Alert]) -> bool:
     """Try one mail, and say whether another is worth trying."""
-    if len(alerts) == 1 and alerts[0].details is None:
-        alerts[0].details = details.gather(alerts[0])
-        _rows(alerts).update(details=alerts[0].details)
     held = _rows(alerts).filter(state=State.SENDING)
     try:
-        mail.message(alerts).send()
+        with renewing(lambda: held.update(due_at=timezone.now() + LEASE)):
+            if len(alerts) == 1 and alerts[0].details is None:
+                alerts[0].details = details.gather(alerts[0])
+                held.update(details=alerts[0].details)
+            mail.message(alerts).send()
     except SMTPRecipientsRefused as error:
         _refused(held, *min(error.recipients.values()))
     except SMTPDataError as error:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Max, Sum
+from django.db.models import Q, Sum
 from django.utils import timezone
 
 from costs.alerts.thresholds import LATE_ARRIVAL, wake_postman
@@ -12,22 +12,27 @@ from costs.models import Alert, Charge, DailyTotal, Purpose
 
 # An older silence is imported history, or a bot that was retired before the alert was switched on.
 NEWS_FOR = timedelta(days=1)
+# A call dated further ahead than this is no sign of life, or it would hide every silence until then.
+CLOCK_DRIFT = timedelta(minutes=10)
 
 
 def check_silence() -> None:
     """One alert for each app whose calls have stopped, and no other until they have started again."""
     if not settings.SILENCE_MINUTES:
         return
-    cutoff = timezone.now() - timedelta(minutes=settings.SILENCE_MINUTES)
-    oldest = cutoff - NEWS_FOR
-    lately = installation_spend().filter(purpose=Purpose.CHAT, day__gte=timezone.localdate(oldest))
-    for app, day in lately.values_list("app").annotate(Max("day")):
-        calls = Charge.objects.filter(day=day, app=app, purpose=Purpose.CHAT, is_sample=False)
-        last_call_at = calls.order_by("-created_at").values_list("created_at", flat=True).first()
-        if last_call_at and oldest < last_call_at <= cutoff:
-            told = Alert.objects.filter(kind=Alert.Kind.SILENCE, app=app, created_at__gte=last_call_at)
+    now = timezone.now()
+    cutoff = now - timedelta(minutes=settings.SILENCE_MINUTES)
+    oldest, newest = cutoff - NEWS_FOR, now + CLOCK_DRIFT
+    lately = Q(purpose=Purpose.CHAT, day__range=(timezone.localdate(oldest), timezone.localdate(newest)))
+    for app in installation_spend().filter(lately).values_list("app", flat=True).distinct():
+        calls = Charge.objects.filter(lately, app=app, is_sample=False, created_at__lte=newest)
+        last = calls.order_by("-day", "-created_at").first()
+        if last and oldest < last.created_at <= cutoff:
+            told = Alert.objects.filter(kind=Alert.Kind.SILENCE, app=app, created_at__gte=last.created_at)
             if not told.exists():
-                _raise(Alert(kind=Alert.Kind.SILENCE, app=app, last_call_at=last_call_at, starts_on=day))
+                _raise(
+                    Alert(kind=Alert.Kind.SILENCE, app=app, last_call_at=last.created_at, starts_on=last.day)
+                )
 
 
 def queue_daily_digest() -> None:

@@ -2,9 +2,12 @@
 
 import uuid
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
+from threading import Barrier
 
+from django.db import connection
 from django.utils import timezone
 
 from costs import ledger, limits
@@ -56,3 +59,18 @@ def assert_balanced():
             for row in table.objects.values()
         }
         assert stored == {key: dict(sums) for key, sums in right.items()}
+
+
+def at_once(threads, work):
+    """Run `work(number)` in threads that start together, each with its own connection."""
+    barrier = Barrier(threads)
+
+    def run(number):
+        barrier.wait()
+        try:
+            return work(number)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(run, range(threads)))

@@ -1,3 +1,4 @@
+import asyncio
 import email
 import email.policy
 
@@ -12,11 +13,19 @@ class Mailbox:
     def __init__(self):
         self.port = free_port()
         self.messages = []
+        self.answer = "250 OK"
+        self.is_stalling = False
+        self.offers = 0
         self._controller = None
 
     async def handle_DATA(self, server, session, envelope):
+        self.offers += 1
+        while self.is_stalling:  # Cancelled if the sender hangs up.
+            await asyncio.sleep(0.02)
+        if not self.answer.startswith("250"):
+            return self.answer
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-        return "250 OK"
+        return self.answer
 
     def start(self):
         self._controller = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="localhost")

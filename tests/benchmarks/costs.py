@@ -1,0 +1,151 @@
+"""How long the budget check and the cost pages take at full size, against a tenth of it.
+
+python -m tests.benchmarks.costs [--postgresql] [--charges 2000000] [--users 10000] [--days 90]
+"""
+
+import argparse
+import os
+import random
+import statistics
+import tempfile
+import time
+import uuid
+from contextlib import nullcontext
+from datetime import timedelta
+
+import django
+
+from tests.benchmarks.scale import signed_in_client
+from tests.support.postgres import scratch_database
+
+REPEATS = 15
+MODELS = {"claude-sonnet-4-6": 70, "claude-haiku-4-5-20251001": 25, "claude-opus-4-8": 5}
+APPS = ["shop", "support", "staging"]
+OWN_CALLS = 0.05
+PAGES = {
+    "Budget check": "/api/v1/users/user-7/budget?app=support",
+    "`GET /spend`, all time": "/api/v1/spend",
+    "Costs, 30 days": "/costs/",
+    "Costs, 30 days, one model": "/costs/?model=claude-sonnet-4-6",
+    "User ranking, 30 days": "/costs/users/",
+    "One user, 30 days": "/costs/users/user-7/",
+    "Calls, 30 days": "/costs/calls/",
+    "Budgets": "/costs/budgets/",
+    "Prices": "/costs/prices/",
+    "Admin: charges": "/admin/costs/charge/",
+    "Admin: daily spend": "/admin/costs/dailyspend/",
+}
+
+
+def priced_calls(chance):
+    """A few hundred calls that the ledger has priced, as the columns that every copy of one shares."""
+    from django.db import connection
+    from django.utils import timezone
+
+    from costs import ledger
+    from costs.models import Charge
+    from costs.pricing import PriceList
+
+    own = {"id", "key", "user_id", "app", "conversation_id", "created_at", "day"}
+    fields = [field for field in Charge._meta.fields if field.name not in own]
+    calls = []
+    for model in chance.choices(list(MODELS), list(MODELS.values()), k=500):
+        usage = {
+            "input_tokens": chance.randrange(20, 4000),
+            "output_tokens": chance.randrange(20, 900),
+            "cache_read_input_tokens": chance.randrange(20_000),
+        }
+        purpose = "summary" if chance.random() < OWN_CALLS else "chat"
+        charge = Charge(model=model, usage=usage, purpose=purpose, created_at=timezone.now())
+        ledger.price(charge, PriceList())
+        calls.append([field.get_db_prep_save(getattr(charge, field.name), connection) for field in fields])
+    return [field.name for field in fields], calls
+
+
+def seed(charges, users, days):
+    """Calls fall evenly on all users, which makes the most daily totals and so is the hardest case."""
+    from django.db import connection, transaction
+    from django.utils import timezone
+
+    from costs import limits, reconciliation
+    from costs.models import Budget
+
+    chance, now = random.Random(0), timezone.now()
+    shared, calls = priced_calls(chance)
+    columns = ["key", "user_id", "app", "conversation_id", "created_at", "day", *shared]
+    insert = f"INSERT INTO costs_charge ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))})"
+    for age in reversed(range(days)):
+        moment = now - timedelta(days=age)
+        at, day = connection.ops.adapt_datetimefield_value(moment), str(timezone.localdate(moment))
+        rows = []
+        for number, user in enumerate(chance.choices(range(users), k=charges // days)):
+            whose = f"user-{user}", APPS[user % len(APPS)], uuid.UUID(int=user * days + age).hex
+            rows.append((f"msg_{day}_{number}", *whose, at, day, *chance.choice(calls)))
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.executemany(insert, rows)
+        reconciliation.rebuild(timezone.localdate(moment))
+    limits.leave_out(["staging"])
+    limits.save(Budget(scope="default", daily_nanos=150 * 10**6, monthly_nanos=2 * 10**9))
+    limits.save(Budget(scope="installation", monthly_nanos=10**15))
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum would have, over these months.
+
+
+def milliseconds(visit):
+    """The median and the best time. On a shared machine the best is nearer to an idle one's."""
+    times = []
+    for _ in range(1 + REPEATS):
+        started = time.perf_counter()
+        status = visit().status_code
+        times.append((time.perf_counter() - started) * 1000)
+        assert status == 200, status
+    return statistics.median(times[1:]), min(times)
+
+
+def measure(client):
+    def record():
+        response = {"id": uuid.uuid4().hex, "model": "claude-sonnet-4-6", "usage": {"input_tokens": 100}}
+        return client.post("/api/v1/calls", {"user_id": "user-7", "response": response}, "application/json")
+
+    times = {name: milliseconds(lambda path=path: client.get(path)) for name, path in PAGES.items()}
+    return times | {"Record a call": milliseconds(record)}
+
+
+def run(charges, users, days):
+    from django.core.management import call_command
+    from django.db import connection
+
+    from costs.models import DailySpend
+
+    call_command("migrate", verbosity=0)
+    results = []
+    for share in (10, 1):
+        call_command("flush", interactive=False)
+        seed(charges // share, users // share, days)
+        print(
+            f"{charges // share:,} charges, {DailySpend.objects.count():,} users' daily totals.", flush=True
+        )
+        results.append(measure(signed_in_client()))
+    print(f"\n{connection.display_name}. Milliseconds: median (best).\n\n| | A tenth | Full |\n|---|--:|--:|")
+    for name in results[0]:
+        print(f"| {name} |", *("{:.1f} ({:.1f}) |".format(*result[name]) for result in results))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--charges", type=int, default=2_000_000)
+    parser.add_argument("--users", type=int, default=10_000)
+    parser.add_argument("--days", type=int, default=90)
+    parser.add_argument("--postgresql", action="store_true", help="on DATABASE_URL's server, or else its own")
+    options = parser.parse_args()
+    database = scratch_database() if options.postgresql else nullcontext("")
+    with tempfile.TemporaryDirectory() as folder, database as url:
+        os.environ.update(
+            DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url
+        )
+        django.setup()
+        run(options.charges, options.users, options.days)
+
+
+if __name__ == "__main__":
+    main()
