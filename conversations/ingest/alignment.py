@@ -1,8 +1,9 @@
 """Lining up a request's messages with a stored transcript. Both are lists of digests.
 
 A bot trims in its own way, and people repeat themselves, so several line-ups may fit. Each candidate starts
-from a guess at the last pair that matches, is followed backwards, and scores a point for each match and loses
-one for each jump. Going on from the transcript's end is the likeliest thing for a call to do, so that gets a bonus.
+from a guess at the last pair that matches, is followed backwards, and scores a point for each match that it
+reaches without a jump. Going on from the transcript's end is the likeliest thing for a call to do, so that
+gets a bonus.
 """
 
 from bisect import bisect_left
@@ -18,12 +19,8 @@ GUESSES = 4
 
 @dataclass
 class Match:
-    pairs: dict[int, int] = field(
-        default_factory=dict
-    )  # From an index in the request to one in the transcript.
-    altered: set[int] = field(
-        default_factory=set
-    )  # Paired by their neighbours alone, such as a shortened result.
+    pairs: dict[int, int] = field(default_factory=dict)  # From a request's index to the transcript's.
+    altered: set[int] = field(default_factory=set)  # Paired though they differ, such as a shortened result.
     score: float = 0
     continues: bool = False  # It reaches the transcript's last message.
     claims: bool = False  # The call's reply is stored already, because a later call was recorded first.

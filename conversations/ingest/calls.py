@@ -6,8 +6,8 @@ from uuid import uuid4
 
 from django.utils import timezone
 
-from conversations.ingest import forgetting, transcript, upkeep
-from conversations.ingest.exchanges import Draft, Drafts
+from conversations.ingest import transcript, upkeep
+from conversations.ingest.exchanges import Drafts
 from conversations.ingest.records import UNKNOWN_USER, CallIn, fidelity
 from conversations.ingest.sessions import Sessions
 from conversations.models import Conversation, Exchange, Message
@@ -24,15 +24,11 @@ class RecordedCall:
     charge: Charge | None
     duplicate: bool = False
     conversation: Conversation | None = None
-    draft: Draft | None = None
+    exchange: Exchange | None = None
 
     @property
     def key(self) -> str:
         return self.charge.key if self.charge else self.record.key
-
-    @property
-    def exchange(self) -> Exchange | None:
-        return self.draft.exchange if self.draft else None
 
 
 def record_calls(
@@ -76,10 +72,10 @@ class _Batch:
             call.duplicate, call.conversation = True, earlier.conversation
         elif not call.charge or (has_messages and billed_to in (UNKNOWN_USER, record.user_id)):
             self.misfiled += [earlier] if earlier else []
-            call.draft = self.drafts.add(record, into)
-            call.conversation = call.draft.exchange.conversation
+            call.exchange = self.drafts.add(record, into)
+            call.conversation = call.exchange.conversation
             if call.key:
-                self.seen[call.key] = call.draft.exchange
+                self.seen[call.key] = call.exchange
         elif conversation := into or self.sessions.named(record):
             call.conversation = self.sessions.opened(conversation).conversation
         if call.charge and call.conversation:
@@ -99,23 +95,22 @@ class _Batch:
         ledger.amend(list(self.amended.values()))
         if self.replaced:
             ledger.remove(Charge.objects.filter(pk__in=self.replaced, key__startswith=ROW_KEY))
-        for draft in self.drafts.all:
-            forgetting.check(draft)
 
     def _amend(self, call: RecordedCall, stored: Charge, reported: Charge) -> None:
         """A second report of a call may know more than the first."""
-        before = stored.user_id, stored.conversation_id, stored.usage
+        first = self.stored.get(reported.key, stored)  # As it was before the ledger completed a partial one.
+        before = first.user_id, first.conversation_id, first.usage
         if stored.user_id == UNKNOWN_USER:
             stored.user_id = reported.user_id
-        if call.draft or (stored.user_id == reported.user_id and not stored.conversation_id):
+        if call.exchange or (stored.user_id == reported.user_id and not stored.conversation_id):
             stored.conversation_id = reported.conversation_id
         if fidelity(reported.usage) > fidelity(stored.usage) and not reported.is_partial:
             stored.usage = reported.usage
             ledger.price(stored, PriceList.load())
-            counts = {"input_tokens": stored.prompt_tokens, "output_tokens": stored.output_tokens}
-            Message.objects.filter(charge=stored).update(**counts)
         if (stored.user_id, stored.conversation_id, stored.usage) != before:
             self.amended[stored.pk] = stored
+            counts = {"input_tokens": stored.prompt_tokens, "output_tokens": stored.output_tokens}
+            Message.objects.filter(charge=stored).update(**counts)
 
     def _link(self, call: RecordedCall, charge: Charge) -> None:
         opened = self.sessions.open.get(call.conversation.pk) if call.conversation else None

@@ -1,7 +1,6 @@
 """From a call to its exchange: what its request held, stored or not, and how it ended."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -9,7 +8,7 @@ from django.utils import timezone
 
 from conversations.context import text_of
 from conversations.context.record import CLOSING, OPENING
-from conversations.ingest import digests
+from conversations.ingest import digests, forgetting
 from conversations.ingest.alignment import align_ends
 from conversations.ingest.placing import Call, Placed, place
 from conversations.ingest.records import CallIn, RequestIn, Said
@@ -21,21 +20,16 @@ _OUR_RECORD = re.compile(rf"\s*{re.escape(OPENING)}.*{re.escape(CLOSING)}", re.D
 _OVERFLOW = re.compile(r"prompt is too long|context (?:window|limit)", re.IGNORECASE)
 
 
-@dataclass
-class Draft:
-    exchange: Exchange
-    request: RequestIn
-
-
 class Drafts:
     """The new exchanges of a batch. `save` them after their conversations."""
 
     def __init__(self, sessions: Sessions) -> None:
-        self.all: list[Draft] = []
+        self._all: list[Exchange] = []
+        self._late: list[Exchange] = []
         self._sessions = sessions
         self._fragments: dict[tuple[UUID, int], Fragment] = {}
 
-    def add(self, record: CallIn, into: Conversation | None) -> Draft:
+    def add(self, record: CallIn, into: Conversation | None) -> Exchange:
         request, response = record.request or RequestIn(), record.response
         reply = Said(role="assistant", content=response.content) if response and response.content else None
         call = Call(request.messages, reply, record.created_at or timezone.now(), bool(record.created_at))
@@ -62,12 +56,17 @@ class Drafts:
         )
         exchange.hold(message.serial for message in placed.held.values())
         _note_outcome(opened, exchange)
-        self.all.append(draft := Draft(exchange, request))
-        return draft
+        self._all.append(exchange)
+        if exchange.reply and exchange.reply is not opened.lines[-1]:
+            self._late.append(exchange)
+        return exchange
 
     def save(self) -> None:
         Fragment.objects.bulk_create(self._fragments.values(), ignore_conflicts=True)
-        Exchange.objects.bulk_create(draft.exchange for draft in self.all)
+        for exchange in Exchange.objects.bulk_create(self._all):
+            forgetting.check(exchange)
+        for exchange in self._late:
+            forgetting.check_after(exchange)
 
     def _extra(self, conversation: Conversation, request: RequestIn, placed: Placed) -> dict[str, Any]:
         def keep(value: dict[str, Any]) -> int:

@@ -47,7 +47,7 @@ def test_a_chat_that_is_first_seen_halfway_keeps_all_that_its_request_held(api):
     assert Chat(api, *calls_of(numbered(4))[2:]).said == numbered(4)
 
 
-@pytest.mark.parametrize("window, timed", [(None, False), (1, False), (2, True), (2, False), (3, True)])
+@pytest.mark.parametrize(("window", "timed"), [(None, False), (1, False), (2, True), (2, False), (3, True)])
 @pytest.mark.parametrize(
     "said",
     [
@@ -107,7 +107,7 @@ def test_a_shortened_tool_result_is_kept_whole_and_shown_as_it_was_sent(api):
     assert chat.sent(-1) == ["Where?", use, short, "Leeds.", "Ta"]
 
 
-@pytest.mark.parametrize("kept, session_id", [(0, "s"), (1, "s"), (2, "s"), (1, None)])
+@pytest.mark.parametrize(("kept", "session_id"), [(0, "s"), (1, "s"), (2, "s"), (1, None)])
 @pytest.mark.parametrize("words", ["Summary so far: turn {}", "<context>The user asked {} things.</context>"])
 def test_an_injected_summary_is_part_of_the_request_and_not_of_the_transcript(api, words, kept, session_id):
     said = numbered(7)
@@ -179,7 +179,7 @@ def test_a_context_that_we_built_adds_only_its_new_turn(api, strategy):
     assert not {fates[at] for at in chat.dropped[-1]} & {"sent", "shortened"}
 
 
-@pytest.mark.parametrize("turns, window", [(1, None), (3, None), (4, 2)])
+@pytest.mark.parametrize(("turns", "window"), [(1, None), (3, None), (4, 2)])
 def test_a_regenerated_reply_replaces_the_first_which_is_kept(api, turns, window):
     said = numbered(turns)
     better = [*said[:-1], "Better.", "Thanks", "Bye."]
@@ -216,7 +216,7 @@ def test_an_edited_question_replaces_all_that_followed_it(api, edited):
     assert chat.dropped == [[]] * 5
 
 
-@pytest.mark.parametrize("window, timed", [(None, False), (2, True), (2, False), (3, False)])
+@pytest.mark.parametrize(("window", "timed"), [(None, False), (2, True), (2, False), (3, False)])
 def test_calls_may_arrive_in_any_order(api, window, timed):
     for number, order in enumerate([*ORDERS, (3, 0, 4, 7, 5, 1, 6, 2), (5, 1, 2, 7, 3, 0, 6, 4)]):
         said = numbered(len(order))
