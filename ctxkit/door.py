@@ -5,7 +5,7 @@ import math
 import re
 from typing import Annotated, Any
 
-from pydantic import StringConstraints
+from pydantic import BeforeValidator, StringConstraints
 
 from ctxkit.errors import Refused
 
@@ -13,9 +13,20 @@ MAX_BODY_BYTES = 40_000_000
 MAX_NESTING = 100
 MAX_ID_LENGTH = 255
 
-Identifier = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
-
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def _short_enough(value: Any) -> Any:
+    """Pydantic's own message names the limit and not the length."""
+    if isinstance(value, str) and len(value) > MAX_ID_LENGTH:
+        raise ValueError(f"it has {len(value):,} characters; the limit is {MAX_ID_LENGTH}")
+    return value
+
+
+Label = Annotated[str, StringConstraints(max_length=MAX_ID_LENGTH), BeforeValidator(_short_enough)]
+Identifier = Annotated[
+    str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(_short_enough)
+]
 
 
 def clean_text(text: str) -> str:

@@ -9,7 +9,7 @@ from conversations.context.blocks import block_text, kind_of
 
 
 def of_message(role: str, content: Content) -> int:
-    """Cache markers, call ids, citations, thinking and server tools are left out: bots drop or change them."""
+    """It leaves out what bots drop or change: cache markers, ids, citations, thinking and server tools."""
     gist = content.strip() if isinstance(content, str) else "".join(map(_gist, content)).strip()
     return of_text(f"{role}:{gist}")
 

@@ -1,4 +1,4 @@
-"""Putting one call's messages into a transcript: each is stored once, and what the bot made up is set apart."""
+"""Putting a call's messages into a transcript. Each is stored once, and what the bot made up is set apart."""
 
 import re
 from dataclasses import dataclass, field
@@ -15,7 +15,8 @@ from conversations.ingest.transcript import Transcript
 from conversations.models import Message
 
 _SUMMARY = re.compile(
-    r"\s*[<\[]|.{0,80}?(?:summar|recap|so far|(?:previous|earlier|prior) (?:con|mess|chat)|history|摘要|总结)",
+    r"\s*[<\[]"  # A tag, as in <context>.
+    r"|.{0,80}?(?:summar|recap|so far|history|(?:previous|earlier|prior) (?:con|mess|chat)|摘要|总结)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -129,7 +130,7 @@ def _place_apart(transcript: Transcript, call: Call) -> dict[int, Message]:
 
 
 def _fill_gaps(transcript: Transcript, call: Call, match: Match) -> dict[int, Message]:
-    """Unknown messages before a known one are real if the transcript has a gap there. Or else the bot made them up."""
+    """Unknown messages before a known one fill a gap there. With no gap, the bot made them up."""
     lines: dict[int, Message] = {}
     pairs = sorted(match.pairs.items())
     for (before, _), (index, at) in reversed(list(zip([(-1, -1), *pairs], pairs, strict=False))):

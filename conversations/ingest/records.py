@@ -20,7 +20,7 @@ from pydantic import (
 from conversations.context import Block, Content, text_of
 from conversations.ingest import openai
 from costs.usage import Usage
-from ctxkit.door import MAX_ID_LENGTH, Identifier
+from ctxkit.door import MAX_ID_LENGTH, Identifier, Label
 
 MAX_MESSAGES = 100_000
 UNKNOWN_USER = "unknown"
@@ -47,7 +47,6 @@ def _plain_text(prompt: Any) -> Any:
 
 
 Role = Literal["user", "assistant", "system"]
-Label = Annotated[str, StringConstraints(max_length=MAX_ID_LENGTH)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**31 - 1)]
 Time = Annotated[datetime, AfterValidator(_aware)]
@@ -196,7 +195,7 @@ class CallIn(Record):
 
 
 def fidelity(usage: dict[str, Any]) -> int:
-    """Of two reports of a call, the higher is billed. The SDK's span knows more than others, and the API most."""
+    """Of two reports of a call, the higher is billed: the API's own, then the SDK's span, then any other."""
     return {"span": 0, "sdk_span": 1}.get(str(usage.get(REBUILT_FROM)), 2)
 
 

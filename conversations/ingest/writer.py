@@ -1,4 +1,4 @@
-"""Saving whole conversations and appending messages. `calls` records live calls through the same transcript."""
+"""Saving whole conversations and appending messages. `calls` does the same for live calls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ def append(conversation_id: object, messages: Sequence[MessageIn]) -> Saved:
 
 
 class _Merge:
-    """Merges a record's messages into a transcript. Nothing stored is removed, since a file may hold only a part."""
+    """Merges a record's messages into a transcript. Nothing is removed: a file may hold only a part."""
 
     def __init__(
         self, opened: Transcript, messages: Sequence[MessageIn], said: list[int], at: datetime
