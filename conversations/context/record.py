@@ -28,12 +28,15 @@ def frame_tokens() -> int:
 
 
 def line_tokens(line: str) -> int:
-    return _count_short(line) if len(line) < 4000 else count_text(f"{_escaped(line)}\n")
+    return (_count_short if len(line) < 4000 else _count_long)(line)
 
 
-@lru_cache(maxsize=8192)
-def _count_short(line: str) -> int:
+def _count(line: str) -> int:
     return count_text(f"{_escaped(line)}\n")
+
+
+_count_short = lru_cache(maxsize=8192)(_count)
+_count_long = lru_cache(maxsize=16)(_count)  # A summary is counted several times for each context.
 
 
 def _escaped(line: str) -> str:

@@ -22,9 +22,8 @@ def savings(report: Report, advised: Row) -> Iterator[str]:
         change = less_or_more((advised.cost_nanos or 0) / default.cost_nanos - 1)
         yield f"It costs {change} than your default policy."
     if advised.missed:
-        yield (
-            f"It misses a fact in {advised.with_misses:,} of {counted(traffic.conversations, 'conversation')}."
-        )
+        conversations = counted(traffic.conversations, "conversation")
+        yield f"It misses a fact in {advised.with_misses:,} of {conversations}."
     yield from _false_economy(report)
 
 

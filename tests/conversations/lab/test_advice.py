@@ -45,8 +45,8 @@ def report(*rows, **traffic):
         ),
         (
             [full(), row("window", 50, 21)],
-            "Full history is the cheapest way to keep 98% of needed facts over these 200 conversations: window "
-            "would have cost 50% less, but keeps 97%.",
+            "Full history is the cheapest way to keep 98% of needed facts over these 200 conversations: "
+            "window would have cost 50% less, but keeps 97%.",
         ),
         (
             [full(overflows=3), row("hybrid", 120)],
@@ -55,8 +55,8 @@ def report(*rows, **traffic):
         ),
         (
             [full(overflows=3), row("hybrid", 60, 100), row("window", 40, 400)],
-            "Nothing that fits the window keeps 98%; at best, hybrid keeps 90% of needed facts and would have "
-            "cost 40% less than full history over these 200 conversations.",
+            "Nothing that fits the window keeps 98%; at best, hybrid keeps 90% of needed facts and would "
+            "have cost 40% less than full history over these 200 conversations.",
         ),
         ([full(overflows=1)], "Every candidate would overflow the model's window, so try smaller budgets."),
         (
