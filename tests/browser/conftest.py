@@ -2,11 +2,18 @@
 
 import os
 import shutil
+from contextlib import closing, contextmanager, nullcontext
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.postgres import scratch_database
+from tests.support.server import PASSWORD, Installation
 
 BROWSERS = ["chromium", "chromium-browser", "google-chrome"]
+PATIENCE_MS = 60_000  # It guards against a hang, and measures nothing.
+
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +32,43 @@ def browser():
 
 @pytest.fixture
 def page(browser, live_server, admin_client, settings):
-    """A page signed in as the admin. An error in its console fails the test."""
-    context = browser.new_context(base_url=live_server.url, viewport={"width": 1280, "height": 800})
+    """A page on Django's test server, signed in as the admin."""
     session = admin_client.cookies[settings.SESSION_COOKIE_NAME]
-    context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
-    page = context.new_page()
-    page.errors = []
-    page.on("console", lambda entry: entry.type == "error" and page.errors.append(entry.text))
-    page.on("pageerror", lambda error: page.errors.append(str(error)))
-    yield page
-    context.close()
+    with _watched_page(browser, live_server.url) as page:
+        page.context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
+        yield page
+
+
+@pytest.fixture(scope="module")
+def site(request, browser, tmp_path_factory):
+    """`ctxadmin serve` on the suite's kind of database, with the arguments in the module's SERVE."""
+    with scratch_database() if os.environ.get("DATABASE_URL") else nullcontext("") as url:
+        with closing(Installation(tmp_path_factory.mktemp("site"), DATABASE_URL=url)) as site:
+            site.serve(*getattr(request.module, "SERVE", []))
+            yield site
+        assert "Traceback" not in site.server.output, site.server.output
+
+
+@pytest.fixture
+def operator(browser, site):
+    """A page on `site`, signed in through the form, and showing the overview."""
+    with _watched_page(browser, site.url) as page:
+        page.goto("/")
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Sign in").click()
+        page.wait_for_url("/")
+        yield page
+
+
+@contextmanager
+def _watched_page(browser, url):
+    """An error in its console, such as a breach of the Content-Security-Policy, fails the test."""
+    with closing(browser.new_context(base_url=url, viewport={"width": 1280, "height": 800})) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.errors = []
+        page.on("console", lambda entry: entry.type == "error" and page.errors.append((page.url, entry.text)))
+        page.on("pageerror", lambda error: page.errors.append((page.url, str(error))))
+        yield page
     assert page.errors == []
