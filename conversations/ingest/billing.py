@@ -9,9 +9,11 @@ from conversations.ingest.transcript import Transcript
 from conversations.models import Conversation, Message
 from costs import ledger
 from costs.models import Charge
+from costs.pricing import PriceList
 
 
 def bill(opened: Transcript, pairs: Sequence[tuple[MessageIn, Message]]) -> None:
+    _correct(opened, [(given, line) for given, line in pairs if given.usage and line.charge_id])
     unbilled = [(given, line) for given, line in pairs if given.usage and line.charge_id is None]
     if not unbilled:
         return
@@ -28,6 +30,27 @@ def bill(opened: Transcript, pairs: Sequence[tuple[MessageIn, Message]]) -> None
             adopted.append(charge.pk)
             opened.count(charge)
     Charge.objects.filter(pk__in=adopted).update(conversation_id=opened.conversation.pk)
+
+
+def _correct(opened: Transcript, billed: Sequence[tuple[MessageIn, Message]]) -> None:
+    """A row's counts may be filled in or mended later. What was recorded live stands."""
+    if not billed:
+        return
+    rows = Charge.objects.filter(conversation_id=opened.conversation.pk, key__startswith=ROW_KEY).in_bulk()
+    stale = [
+        (charge, given, line)
+        for given, line in billed
+        if (charge := rows.get(line.charge_id)) and charge.usage != given.usage
+    ]
+    if not stale:
+        return
+    prices = PriceList.load()
+    for charge, given, line in stale:
+        charge.usage = given.usage
+        ledger.price(charge, prices)
+        opened.bill(line, charge)
+    ledger.amend([charge for charge, _, _ in stale])
+    opened.conversation.refresh_from_db(fields=["cost_nanos", "unpriced_calls"])
 
 
 def _is_stray(charge: Charge, opened: Transcript) -> bool:
@@ -49,5 +72,6 @@ def _charge(opened: Transcript, given: MessageIn, line: Message) -> Charge:
         conversation_id=conversation.pk,
         created_at=given.created_at or line.created_at,
         usage=given.usage,
+        is_partial=given.partial,
         is_sample=conversation.is_sample,
     )

@@ -8,7 +8,11 @@ from ctxkit.errors import Refused
 
 Json = dict[str, Any]
 
-_ROLES = {"developer": "system", "human": "user", "ai": "assistant"}
+_ROLES = {
+    "developer": "system",
+    **dict.fromkeys(["human", "customer"], "user"),
+    **dict.fromkeys(["ai", "agent", "bot", "model"], "assistant"),
+}
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 
 
@@ -21,7 +25,7 @@ def convert_messages(messages: Any) -> Any:
     for message in messages:
         if not isinstance(message, dict):
             converted.append(message)
-        elif _role(message) not in ("tool", "function"):
+        elif role_of(message) not in ("tool", "function"):
             converted.append(_message(message))
             results = None
         elif results is None:
@@ -72,7 +76,7 @@ def attachment(kind: str, url: str) -> Json:
     return {"type": kind, "source": {"type": "url", "url": url}}
 
 
-def _role(message: Json) -> Any:
+def role_of(message: Json) -> Any:
     role = message.get("role")
     if not isinstance(role, str):
         return role
@@ -89,7 +93,7 @@ def _message(message: Json) -> Json:
     if calls := _tool_uses(message):
         said = [{"type": "text", "text": content}] if content and not isinstance(content, list) else content
         content = [*(said or []), *calls]
-    return {**message, "role": _role(message), "content": content}
+    return {**message, "role": role_of(message), "content": content}
 
 
 def _part(part: Any) -> Any:

@@ -81,6 +81,7 @@ class MessageIn(Record, Said):
     model: Label = Field("", validation_alias=AliasChoices("model", "model_used"))
     usage: RawUsage | None = Field(None, description="A message that carries usage makes a charge.")
     charge_key: Identifier | None = Field(None, description="The call's response id, so it is billed once.")
+    partial: bool = Field(False, description="The stream broke off before its final usage.")
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)

@@ -53,11 +53,13 @@ def too_long() -> Refused:
 
 def explain(error: ValidationError) -> str:
     """Where the first fault is, and what it is. It never quotes what was said."""
-    faults = error.errors(include_input=False)
+    faults = error.errors()
     # Of a union's branches, the one that got furthest knows best.
     fault = max(
         (each for each in faults if each["loc"][:3] == faults[0]["loc"][:3]), key=lambda e: len(e["loc"])
     )
     path = ".".join(str(step) for step in fault["loc"] if step != "str" and "[" not in str(step))
     cause = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "literal_error" and len(given := repr(fault["input"])) <= 20:
+        cause += f", not {given}"
     return f"{path}: {cause}." if path else f"{cause}."

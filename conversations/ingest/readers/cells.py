@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
 
 from dateutil import parser
 
@@ -11,6 +12,7 @@ from ctxkit.errors import Refused
 
 _NO_VALUE = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "none", "null")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.'’\s])\d{3})(?:\1\d{3})*")
+_SCIENTIFIC = re.compile(r"\d(?:[.,]\d{1,17})?[eE]\+?0?\d")
 _DAY_AND_MONTH = re.compile(r"(?<![\d./:-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 (a spreadsheet's times are local)
 
@@ -28,7 +30,9 @@ def read_count(name: str, value: object) -> int | None:
     if is_blank(value):
         return None
     digits = re.sub(r"[.,]0{1,2}$", "", str(value).strip())
-    if _GROUPED.fullmatch(digits):
+    if _SCIENTIFIC.fullmatch(digits):
+        digits = f"{Decimal(digits.replace(',', '.')).normalize():f}"
+    elif _GROUPED.fullmatch(digits):
         digits = re.sub(r"\D", "", digits)
     if not re.fullmatch(r"\d{1,18}", digits):
         raise Refused(f"{name}: {str(value)[:40]!r} is not a whole number.")
@@ -63,7 +67,7 @@ def _from_words(text: str, order: DateOrder) -> datetime:
     numeric = _DAY_AND_MONTH.search(spaced)
     # dateutil fills in what is missing. Two different fillers show whether anything was.
     first, second = (
-        parser.parse(spaced, filler, dayfirst=bool(numeric) and order == "day-first", tzinfos=_zone)
+        parser.parse(spaced, default=filler, dayfirst=bool(numeric) and order == "day-first", tzinfos=_zone)
         for filler in (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
     )
     if first != second:

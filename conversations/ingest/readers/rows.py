@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from conversations.ingest import openai
 from conversations.ingest.readers.base import Fields, Found, Options, Problem, explain
 from conversations.ingest.readers.cells import AmbiguousDate, is_blank, read_count, read_time
 from conversations.ingest.records import MessagesIn
 from ctxkit.errors import Refused
 
-ROLES = {"human": "user", "customer": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
 COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _OF_THE_CONVERSATION = ("user_id", "title", "app", "system_prompt", "model")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
@@ -26,13 +26,15 @@ def is_message(value: Any) -> bool:
 
 
 def gather(items: Iterable[Found | Problem], options: Options) -> Iterator[Found | Problem]:
-    """Other records pass straight through. Rows may be interleaved, so they are sorted on disk."""
+    """Whole records are passed on at once. Rows may be interleaved, so they are sorted on disk."""
     with closing(sqlite3.connect("")) as spool:
         spool.execute("CREATE TABLE rows (session TEXT, user TEXT, row BLOB)")
         spool.execute("CREATE INDEX by_session ON rows (session)")
         for item in items:
-            if isinstance(item, Problem) or not is_message(item.fields):
+            if isinstance(item, Problem):
                 yield item
+            elif not is_message(item.fields):
+                yield _with_times(item, options)
             elif problem := _spool(spool, item, options):
                 yield problem
         ordered = spool.execute("SELECT session, user, row FROM rows ORDER BY session, user, rowid")
@@ -52,6 +54,17 @@ def pair_counts(messages: list[Fields]) -> None:
         if (asked or counts) and not message.get("usage"):
             message["usage"] = {"input_tokens": 0, "output_tokens": 0, **asked, **counts}
         asked = {}
+
+
+def _with_times(record: Found, options: Options) -> Found | Problem:
+    messages = record.fields.get("messages")
+    try:
+        for fields in [record.fields, *(messages if isinstance(messages, list) else [])]:
+            if isinstance(fields, dict) and isinstance(fields.get("created_at"), str):
+                fields["created_at"] = read_time(fields["created_at"], options.date_order)
+    except Refused as error:
+        return Problem(record.line, str(error))
+    return record
 
 
 def _spool(spool: sqlite3.Connection, item: Found, options: Options) -> Problem | None:
@@ -74,12 +87,11 @@ def _spool(spool: sqlite3.Connection, item: Found, options: Options) -> Problem 
 
 
 def _message(fields: Fields, options: Options) -> Fields:
-    role = str(fields["role"]).lower()
     written = " ".join(str(fields[name]) for name in ("created_at", "time") if fields.get(name))
     row = {
         **fields,
         **{name: read_count(name, fields.get(name)) for name in (*COUNTS, "position")},
-        "role": ROLES.get(role, role),
+        "role": openai.role_of(fields),
         "content": fields.get("content_blocks") or fields.get("content"),
         "created_at": read_time(written, options.date_order),
     }

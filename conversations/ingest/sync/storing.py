@@ -3,15 +3,14 @@
 from itertools import groupby
 from uuid import UUID, uuid5
 
-from conversations.ingest import upkeep, writer
+from conversations.ingest import openai, upkeep, writer
 from conversations.ingest.calls import ROW_KEY
-from conversations.ingest.readers.rows import ROLES, pair_counts
+from conversations.ingest.readers.rows import pair_counts
 from conversations.ingest.records import ConversationIn, MessageIn, as_uuid
 from conversations.ingest.sync.database import Row, Rows
 from conversations.models import Conversation, Message, Summary
 from conversations.summaries import versions
 from costs import ledger
-from costs.models import Charge
 from ctxkit import door
 
 SUMMARY_AUTHOR = "the application"
@@ -54,10 +53,10 @@ def _record(rows: Rows, stored: Conversation | None, app: str) -> ConversationIn
 
 
 def _message(row: Row) -> Row:
-    role, blocks = str(row["role"]).lower(), door.loads(row["content_blocks"] or "null")
+    blocks = door.loads(row["content_blocks"] or "null")
     return {
         **row,
-        "role": ROLES.get(role, role),
+        "role": openai.role_of(row),
         "content": blocks or row["content"] or "",
         "metadata": _metadata(row),
         "charge_key": f"{ROW_KEY}{row['id']}",
@@ -83,16 +82,11 @@ def _in_order(messages: list[Row], stored: Conversation | None) -> list[Row]:
 
 
 def _follow_updates(stored: Conversation, record: ConversationIn, written: set[UUID]) -> None:
-    """Applications fill in a streamed reply, and the token counts, after they insert the row."""
+    """Applications fill in a streamed reply after they insert the row."""
     given = {as_uuid(message.id): message for message in record.messages}
     for line in stored.messages.current().filter(pk__in=written):
         if (message := given.get(line.pk)) and message.content != line.body:
             _rewrite(line, message)
-    usages = {message.charge_key: message.usage for message in record.messages if message.usage}
-    billed = Charge.objects.filter(conversation_id=stored.pk, key__startswith=ROW_KEY)
-    stale = [key for key, usage in billed.values_list("key", "usage") if usages.get(key, usage) != usage]
-    if stale:  # The writer bills them afresh.
-        ledger.remove(billed.filter(key__in=stale))
 
 
 def _rewrite(line: Message, given: MessageIn) -> None:
