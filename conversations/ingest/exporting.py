@@ -1,7 +1,8 @@
 """Conversations as JSON Lines that import again without loss."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -10,39 +11,84 @@ from django.db.models import Model, QuerySet
 
 from conversations.ingest import portable
 from conversations.ingest.records import ConversationIn, Record
-from conversations.models import Conversation, Exchange, Message
+from conversations.models import (
+    Bookmark,
+    Conversation,
+    Exchange,
+    Fact,
+    Fragment,
+    MemoryItem,
+    Message,
+    Probe,
+    Summary,
+)
+from costs.models import Charge
 
 Json = dict[str, Any]
+Parts = dict[type[Model], list[Any]]
+
+CONVERSATIONS_AT_ONCE = 100
+MESSAGES_AT_ONCE = 2000
 
 _COLUMNS = [name for name in ConversationIn.model_fields if name != "messages"]
+# Each is read before those that it points at, so a call that arrives meanwhile leaves no loose end.
+_PARTS: list[QuerySet[Any]] = [
+    Summary.objects.order_by("version"),
+    *(model.objects.order_by("pk") for model in (MemoryItem, Fact, Probe, Bookmark, Exchange, Fragment)),
+    Message.objects.select_related("charge").order_by("superseded", "position", "serial"),
+    Charge.objects.defer("lines").order_by("created_at", "key"),
+]
 
 
 def lines(conversations: QuerySet[Conversation]) -> Iterator[str]:
-    for conversation in conversations.select_related("policy").order_by("last_updated", "id").iterator(200):
-        yield json.dumps(_record(conversation), ensure_ascii=False, default=_plain) + "\n"
+    oldest_first = conversations.select_related("policy").order_by("last_updated", "id")
+    for batch in _batches(oldest_first.iterator(CONVERSATIONS_AT_ONCE)):
+        parts: dict[UUID, Parts] = {conversation.pk: defaultdict(list) for conversation in batch}
+        for rows in _PARTS:
+            for row in rows.filter(conversation_id__in=parts):
+                parts[row.conversation_id][rows.model].append(row)
+        for conversation in batch:
+            record = _record(conversation, parts.pop(conversation.pk))
+            yield json.dumps(record, ensure_ascii=False, default=_plain) + "\n"
 
 
-def _record(conversation: Conversation) -> Json:
-    messages = list(
-        conversation.messages.select_related("charge").order_by("superseded", "position", "serial")
-    )
+def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversation]]:
+    batch, size = [], 0
+    for conversation in conversations:
+        batch.append(conversation)
+        size += conversation.next_serial
+        if size >= MESSAGES_AT_ONCE or len(batch) == CONVERSATIONS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _record(conversation: Conversation, parts: Parts) -> Json:
+    messages: list[Message] = parts[Message]
     indexes = {message.pk: index for index, message in enumerate(messages)}
     by_serial = {message.serial: index for index, message in enumerate(messages)}
+    keys = {charge.pk: charge.key for charge in parts[Charge]}
 
-    def rows(related: QuerySet[Any], shape: type[Record]) -> list[Json]:
-        return [_row(row, shape, indexes) for row in related]
+    def rows(model: type[Model], shape: type[Record]) -> list[Json]:
+        return [_row(row, shape, indexes) for row in parts[model]]
 
     extras = {
         "format": portable.FORMAT,
         "policy": conversation.policy and conversation.policy.name,
         "near_window": conversation.near_window,
         "replaced": [_message(each) | {"position": each.position} for each in messages if each.superseded],
-        "summaries": rows(conversation.summaries.order_by("version"), portable.SummaryIn),
-        "memory": rows(conversation.memory.order_by("pk"), portable.MemoryIn),
-        "facts": rows(conversation.facts.order_by("pk"), portable.FactIn),
-        "probes": rows(conversation.probes.all(), portable.ProbeIn),
-        "exchanges": [_exchange(each, indexes, by_serial) for each in conversation.exchanges.order_by("pk")],
-        "fragments": list(conversation.fragments.order_by("pk").values_list("digest", "value")),
+        "after_gap": [indexes[each.pk] for each in messages if each.after_gap],
+        "summaries": rows(Summary, portable.SummaryIn),
+        "memory": rows(MemoryItem, portable.MemoryIn),
+        "memory_up_to": next((indexes.get(mark.memory_up_to_message_id) for mark in parts[Bookmark]), None),
+        "facts": rows(Fact, portable.FactIn),
+        "probes": rows(Probe, portable.ProbeIn),
+        "charges": rows(Charge, portable.ChargeIn),
+        "exchanges": [
+            _exchange(each, indexes, by_serial) | {"charge_key": keys.get(each.charge_id)}
+            for each in parts[Exchange]
+        ],
+        "fragments": [(each.digest, each.value) for each in parts[Fragment]],
     }
     return {
         **{name: getattr(conversation, name) for name in _COLUMNS},
@@ -54,10 +100,11 @@ def _record(conversation: Conversation) -> Json:
 def _message(message: Message) -> Json:
     charge = message.charge
     optional = {
-        "id": None if message.superseded else message.pk,
+        "id": message.pk,
         "model": message.model_used,
         "usage": charge and charge.usage,
         "charge_key": charge and charge.key,
+        "partial": charge and charge.is_partial,
         "input_tokens": message.input_tokens,
         "output_tokens": message.output_tokens,
         "metadata": message.metadata,

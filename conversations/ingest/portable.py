@@ -5,12 +5,23 @@ Messages are named by their index: first those in `messages`, then those in `rep
 
 from typing import Annotated, Any, Literal
 
+from django.db.models import Exists, OuterRef
 from pydantic import Field
 
 from conversations.ingest import billing, digests, transcript, upkeep, writer
-from conversations.ingest.records import ConversationIn, Count, Label, MessageIn, Record, Time
+from conversations.ingest.records import (
+    ConversationIn,
+    Count,
+    Label,
+    MessageIn,
+    RawUsage,
+    Record,
+    Time,
+    as_uuid,
+)
 from conversations.ingest.transcript import Transcript
 from conversations.models import (
+    Bookmark,
     Conversation,
     Exchange,
     Fact,
@@ -22,6 +33,8 @@ from conversations.models import (
     Summary,
 )
 from costs import ledger
+from costs.models import Charge, Purpose
+from ctxkit.door import Identifier
 from ctxkit.errors import Refused
 
 FORMAT = 1
@@ -70,7 +83,20 @@ class ReplacedIn(MessageIn):
     position: Count
 
 
+class ChargeIn(Record):
+    key: Identifier
+    alias: Label = ""
+    app: Label = ""
+    model: Label
+    purpose: Purpose = Purpose.CHAT
+    usage: RawUsage
+    is_partial: bool = False
+    created_at: Time
+
+
 class ExchangeIn(Record):
+    charge_key: Label = ""
+    failure_key: Label = ""
     last: Count | None = None
     reply: Count | None = None
     held: list[tuple[Count, Count]]
@@ -90,26 +116,48 @@ class Extras(Record):
     policy: str = ""
     near_window: bool = False
     replaced: list[ReplacedIn] = Field(default_factory=list)
+    after_gap: list[Count] = Field(default_factory=list)
     summaries: list[SummaryIn] = Field(default_factory=list)
+    memory_up_to: Count | None = None
     memory: list[MemoryIn] = Field(default_factory=list)
     facts: list[FactIn] = Field(default_factory=list)
     probes: list[ProbeIn] = Field(default_factory=list)
+    charges: list[ChargeIn] = Field(default_factory=list)
     exchanges: list[ExchangeIn] = Field(default_factory=list)
     fragments: list[tuple[Digest, dict[str, Any]]] = Field(default_factory=list)
 
 
+class _Export(Record):
+    """So that a fault's path starts at the record."""
+
+    ctxadmin: Extras
+
+
 def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
     """Save a record. A conversation that is here already keeps its own summaries, memory and calls."""
-    extras = Extras.model_validate(fields["ctxadmin"]) if "ctxadmin" in fields else None
+    if "ctxadmin" not in fields:
+        return writer.save_conversation(record)
+    extras = _Export.model_validate({"ctxadmin": fields["ctxadmin"]}).ctxadmin
     with ledger.locked():
+        # First, since they know more than their messages do, and some have no message.
+        charges = ledger.record(
+            [
+                Charge(**dict(row), user_id=record.user_id, is_sample=record.is_sample)
+                for row in extras.charges
+            ]
+        )
         saved = writer.save_conversation(record)
-        if extras and saved.created:
+        Charge.objects.filter(pk__in=[charge.pk for charge, known in charges if not known]).update(
+            conversation_id=saved.conversation.pk
+        )
+        if saved.created:
             messages = saved.messages + _restore_replaced(saved.conversation, extras.replaced)
             try:
                 _restore_notes(saved.conversation, extras, messages)
                 _restore_calls(saved.conversation, extras, messages)
             except (IndexError, KeyError):
                 raise Refused('"ctxadmin" refers to a message or fragment that the record lacks.') from None
+        upkeep.recount_costs([saved.conversation.pk])
     return saved
 
 
@@ -117,10 +165,15 @@ def _restore_replaced(conversation: Conversation, replaced: list[ReplacedIn]) ->
     if not replaced:
         return []
     opened = Transcript(conversation)
+    ids = {pk for old in replaced if (pk := as_uuid(old.id))}
+    ids -= Message.objects.only("pk").in_bulk(ids).keys()
     for old in replaced:
         digest = digests.of_message(old.role, old.content)
         message = opened.write(old.role, old.content, digest, old.created_at or conversation.created_at)
-        message.metadata = old.metadata
+        message.metadata, message.pinned, message.model_used = old.metadata, old.pinned, old.model
+        if (pk := as_uuid(old.id)) in ids:
+            message.pk = pk
+            ids.remove(pk)
         opened.set_aside(old.position, [message])
     billing.bill(opened, list(zip(replaced, opened.added, strict=True)))
     transcript.save([opened])
@@ -137,6 +190,9 @@ def _restore_notes(conversation: Conversation, extras: Extras, messages: list[Me
     MemoryItem.objects.bulk_create(MemoryItem(**columns(row, "message", "ended_by")) for row in extras.memory)
     Fact.objects.bulk_create(Fact(**columns(row)) for row in extras.facts)
     Probe.objects.bulk_create(Probe(**columns(row)) for row in extras.probes)
+    if extras.memory_up_to is not None:
+        Bookmark.objects.create(conversation=conversation, memory_up_to_message=messages[extras.memory_up_to])
+    Message.objects.filter(pk__in=[messages[index].pk for index in extras.after_gap]).update(after_gap=True)
 
 
 def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Message]) -> None:
@@ -145,15 +201,16 @@ def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Me
         Fragment(conversation=conversation, digest=d, value=v) for d, v in fragments.items()
     )
     exchanges = [_exchange(conversation, row, messages, fragments) for row in extras.exchanges]
-    taken = set(
-        Exchange.objects.filter(charge__in=conversation.messages.values("charge")).values_list(
-            "charge", flat=True
-        )
-    )
-    for exchange in reversed(exchanges):
-        if exchange.reply and exchange.reply.charge_id not in taken:
-            exchange.charge_id = exchange.reply.charge_id
-            taken.add(exchange.charge_id)
+    # A charge or a failure belongs to one exchange, and another conversation here may have it already.
+    own = Charge.objects.filter(conversation_id=conversation.pk)
+    free = dict(own.filter(~Exists(Exchange.objects.filter(charge=OuterRef("pk")))).values_list("key", "pk"))
+    failures = {row.failure_key for row in extras.exchanges if row.failure_key}
+    failures -= set(Exchange.objects.filter(failure_key__in=failures).values_list("failure_key", flat=True))
+    for row, exchange in zip(extras.exchanges, exchanges, strict=True):
+        exchange.charge_id = free.pop(row.charge_key, None)
+        if row.failure_key in failures:
+            exchange.failure_key = row.failure_key
+            failures.remove(row.failure_key)
     Exchange.objects.bulk_create(exchanges)
     Conversation.objects.filter(pk=conversation.pk).update(
         policy=Policy.objects.filter(name=extras.policy).first() if extras.policy else None,
@@ -162,7 +219,6 @@ def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Me
         failed_calls=sum(row.error is not None for row in extras.exchanges),
         slowest_ms=max((row.latency_ms or 0 for row in extras.exchanges), default=0),
     )
-    upkeep.recount_costs([conversation.pk])
 
 
 def _exchange(

@@ -1,9 +1,10 @@
 from argparse import ArgumentParser
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
+from django.db.models import QuerySet
 
 from conversations.ingest import exporting
 from conversations.ingest.progress import Bar
@@ -20,20 +21,25 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, file: Path, user: str | None, **options: Any) -> None:
         conversations = Conversation.objects.filter(user_id=user) if user else Conversation.objects.all()
-        count = 0
+        if file.exists() and not file.is_file():
+            raise CommandError(f"Cannot write {file}: it is not a regular file.")
         try:
             # Written beside its place and then moved there, so that a failure leaves an earlier export whole.
-            with (
-                NamedTemporaryFile(
-                    "w", encoding="utf-8", dir=file.parent, prefix=file.name, delete=False
-                ) as draft,
-                Bar(file.name, conversations.count()) as bar,
-            ):
-                for count, line in enumerate(exporting.lines(conversations), 1):
-                    draft.write(line)
-                    bar.show(count)
-            Path(draft.name).replace(file)
+            with TemporaryDirectory(dir=file.resolve().parent) as folder:
+                draft = Path(folder, file.name)
+                count = _write(conversations, draft)
+                draft.replace(file.resolve())
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}.") from None
         exported.send(Conversation, user_id=user or "")
         self.stdout.write(f"{file}: {count:,} conversations.")
+
+
+def _write(conversations: QuerySet[Conversation], path: Path) -> int:
+    count = 0
+    path.touch(0o600)
+    with path.open("w", encoding="utf-8") as file, Bar(path.name, conversations.count()) as bar:
+        for count, line in enumerate(exporting.lines(conversations), 1):
+            file.write(line)
+            bar.show(count)
+    return count
