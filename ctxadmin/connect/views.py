@@ -1,6 +1,5 @@
 from typing import Any
 
-from django import forms
 from django.conf import settings
 from django.contrib.auth.decorators import permission_required
 from django.db.models import Max
@@ -10,17 +9,8 @@ from django.views.decorators.cache import never_cache
 
 from conversations.models import Conversation, SyncSource
 from costs.models import Charge, Purpose
+from ctxadmin.access.forms import KeyForm
 from ctxadmin.models import ApiKey
-
-
-class KeyForm(forms.ModelForm[ApiKey]):
-    class Meta:
-        model = ApiKey
-        fields = ["name", "scope"]
-        help_texts = {
-            "name": "The bot that will use it.",
-            "scope": "Only a full key can read chats or fetch a context.",
-        }
 
 
 @never_cache
