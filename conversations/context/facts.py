@@ -15,7 +15,7 @@ from conversations.context.history import History
 from conversations.context.masking import MaskedTexts, masked_text
 from conversations.context.spotting import Spot, spot
 
-KIND_WEIGHTS = {"identifier": 4.0, "address": 3.0, "date": 3.0, "amount": 1.0, "timestamp": 0.0}
+KIND_WEIGHTS = {"identifier": 4.0, "address": 3.0, "date": 3.0, "amount": 1.0, "time": 0.5, "timestamp": 0.0}
 # Who mentions it: what that adds, and how the page explains it.
 VOICES = {
     "user": (4.0, "given by the user"),

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from conversations.context.secrets import MASK
+from conversations.context.labels import label
 from conversations.context.words import UNSPACED
-
-LABEL_WORDS = 4
-LABEL_CHARACTERS = 12  # Of a script without spaces.
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|June?|July?|Aug|Sept?|Oct|Nov|Dec)(?:uary|ruary|ch|il|ust|[eo]?m?ber)?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -24,20 +22,28 @@ _FACT = re.compile(
       | (?P<date>(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{{4}}
           | (?:{_MONTH}\.?\ {_DAY}|{_DAY}\ (?:of\ )?{_MONTH})(?:,?\ \d{{4}})?)(?![\w-])
           | (?:\d{{4}}年)?\d\d?月\d\d?[日号])
-      | (?P<amount>[$€£¥￥₹]\ ?{_NUMBER}[kKM]?
+      | (?P<time>\d\d?(?::\d\d)?\ ?(?:[ap]m|[AP]M)\b | [上下]午\d\d?点半?)
+      | (?P<amount>[一二两三四五六七八九十百千万]{{2,9}}[元块] | [$€£¥￥₹]\ ?{_NUMBER}[kKM]?
           | {_NUMBER}\ ?(?:%|€|[万亿]?[美欧]?元|块|万|(?:dollars|euros|pounds|USD|EUR|GBP|CNY)\b))
-      | (?P<identifier>\+\d[\d\ ()-]{{6,18}}\d | \d{{3}}\ \d{{3,4}}\ \d{{4}}\b
+      | (?P<identifier>\+\d[\d\ ()-]{{6,18}}\d
+          | (?:\d{{3}}|\(\d{{3}}\))\ \d{{3,4}}[ -]\d{{4}}\b | [０-９]{{4,32}}
           | (?=[\w./-]{{0,63}}\d)\w[\w./-]{{2,62}}[A-Za-z\d](?!\w) | [A-Z]{{6,8}}(?![\w-]))
     )
     | (?<=[在是到址：:，, ])(?P<place>[{UNSPACED}]{{2,16}}[路街道巷]\d{{1,5}}号(?:[\d号楼栋单元室]{{1,14}})?)
     """,
     re.ASCII | re.VERBOSE,
 )
+# Too short or too plain to be taken for an identifier, were it not for the noun before it.
+_NAMED = re.compile(
+    r"""
+    (?: \b(?i:order|room|seat|gate|ticket|invoice|case|flight|locker|booking|id|number|code|reference)
+        (?:\ is|\ was|:)?\ \#?
+      | [号码][是为：:]?\ ?)
+    (?P<identifier>\d{3,4} | \d{1,3}[A-Z] | [A-Z]\d\d? | [A-Z]{4,5})(?![\w/%元年-]|[.,:]\d)
+    """,
+    re.ASCII | re.VERBOSE,
+)
 _MEASURE = re.compile(r"(?:19|20)\d\d|\d{1,3}(?:[-./]\d{1,3})?(?:-?[a-zA-Z]{1,2}|(?:-[a-z]+)+)?|\d+\.\d+")
-_FIELD = re.compile(r'"([A-Za-z_][A-Za-z_ -]{0,39}\d?)"\s*:\s*(?:\[(?:\s*"[^"]*",)*\s*|\{\s*)?"?$')
-_CLAUSE_BREAK = re.compile(r"[.!?;,]\s|[\n。！？；，、|{}]")
-_MARKUP = re.compile(r'[*`"\[\]()]|^\W+')
-_HAS_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 class Spot(NamedTuple):
@@ -49,28 +55,13 @@ class Spot(NamedTuple):
 def spot(text: str, asked: str = "") -> Iterator[Spot]:
     """`asked` is the message before. It says what a bare answer, such as "48213", is."""
     seen = set()
-    for match in _FACT.finditer(text):
-        value, kind = match[0], "address" if match.lastgroup == "place" else str(match.lastgroup)
-        if value not in seen and not (kind == "identifier" and _MEASURE.fullmatch(value)):
+    for match in chain(_NAMED.finditer(text), _FACT.finditer(text)):
+        group = str(match.lastgroup)
+        value, (start, end) = match[group], match.span(group)
+        is_measure = match.re is _FACT and group == "identifier" and _MEASURE.fullmatch(value)
+        if value not in seen and not is_measure:
             seen.add(value)
-            yield Spot(value, kind, _label(text[max(0, match.start() - 300) : match.start()], asked) or kind)
-
-
-def _label(before: str, asked: str) -> str:
-    if field := _FIELD.search(before):
-        return field[1].replace("_", " ")
-    if before.rstrip().endswith('"'):  # A key of a JSON object: the words before it belong to another value.
-        return ""
-    *earlier, clause = _CLAUSE_BREAK.split(before[-120:])
-    words = _last_words(clause)
-    if len(words) < 6 and earlier:
-        words = f"{_last_words(earlier[-1])}, {words}".strip(", ")
-    elif len(words) < 6 and len(before) < 20:
-        words = _last_words(asked[-120:].rstrip("?？.。 ")) or words
-    return words
-
-
-def _last_words(clause: str) -> str:
-    words = _MARKUP.sub("", clause.rpartition(MASK)[2].strip()).split()[-LABEL_WORDS:]
-    label = " ".join(words)
-    return label[-LABEL_CHARACTERS:] if _HAS_UNSPACED.search(label) else label[-60:]
+            kind = "address" if group == "place" else group
+            yield Spot(
+                value, kind, label(text[max(0, start - 300) : start], text[end : end + 60], asked) or kind
+            )

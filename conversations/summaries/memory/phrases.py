@@ -74,7 +74,7 @@ SLOTS = (
         "phone",
         _pattern(
             rf"{_MY}(?:phone|mobile|cell)(?: number)?{_IS} {_PHONE}",
-            rf"{_ZH_MY}(?:手机|电话)号?码?{_ZH_IS}{_PHONE}",
+            rf"{_ZH_MY}(?:手机|电话)号?码?(?:{_ZH_IS})?{_PHONE}",
         ),
     ),
     Slot(
@@ -108,7 +108,8 @@ STATEMENTS = {
         r"|unresolved)\b",
         r"\b(?:(?:need|have) to (?:decide|figure out|find out)|still need to"
         r"|not sure (?:yet|whether|which))\b",
-        r"\b(?:get back to you|I'll (?:find out|follow up)|should we\b.{0,200}\?)",
+        r"(?:'ll|\bwill|\blet me) (?:\w+ and )?(?:get back to you|find out|follow up)\b",
+        r"\b(?:should we\b.{0,200}\?)",
         r"还没有?(?:决定|确定|想好|定|解决)|尚未|待定|还不确定|还在等|(?:稍后|之后|再)(?:回复|答复)[你您]",
     ),
     Kind.DECISIONS: _pattern(
@@ -144,7 +145,7 @@ STATEMENTS = {
 
 SLIP = _pattern(
     r"\b(?:correction|I meant|typo|my mistake|it should be)\b|^(?:sorry|actually)\W+it(?:'s| is| was)\b",
-    r"更正|[说写记打]错|应该是",
+    r"\bmake that\b|更正|[说写记打]错|应该是",
 )
 CORRECTION = _pattern(
     SLIP.pattern,
@@ -152,6 +153,7 @@ CORRECTION = _pattern(
     r"\b(?:scratch that|on second thoughts?)\b|, not\b",
     r"其实|改成|改为|改用|换成|不再|不是|改主意",
 )
+REVERSAL = _pattern(r"\b(?:instead|changed? (?:my|our) minds?|scratch that)\b|改用|改主意")
 SETTLED = _pattern(
     r"\b(?:resolved|settled|sorted|fixed|confirmed|answered|turns out|heard back|(?:has|have) been \w+ed)\b",
     r"解决了|确定了|确认了|搞定|定了|已经?(?:解决|确认|处理|完成|到账)",

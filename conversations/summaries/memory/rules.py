@@ -119,9 +119,11 @@ def _outdated(notebook: Notebook, note: Note, is_correction: bool) -> MemoryItem
         return None
     if not is_correction:
         return _closest(notebook, note.kind, note.text, share=1)
-    latest = notebook.current[-1] if notebook.current else None
-    just_said = latest if latest and latest.kind == note.kind and not latest.topic else None
-    return _closest(notebook, note.kind, note.text, share=0.2) or just_said
+    alike = [item for item in notebook.current[-REACH:] if item.kind == note.kind and not item.topic]
+    was_just_said = bool(alike) and alike[-1] is notebook.current[-1]
+    is_the_only_one = len(alike) == 1 and phrases.REVERSAL.search(note.text)
+    guess = alike[-1] if was_just_said or is_the_only_one else None
+    return _closest(notebook, note.kind, note.text, share=0.2) or guess
 
 
 def _closest(notebook: Notebook, kind: str, text: str, *, share: float) -> MemoryItem | None:
