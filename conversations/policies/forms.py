@@ -1,6 +1,7 @@
 from django import forms
 
 from conversations.models import Conversation, Policy
+from conversations.summaries import prompts
 
 
 class PolicyForm(forms.ModelForm[Policy]):
@@ -22,7 +23,7 @@ class PolicyForm(forms.ModelForm[Policy]):
             "always_summarise",
             "summary_prompt",
         ]
-        widgets = {"summary_prompt": forms.Textarea({"rows": 6})}
+        widgets = {"summary_prompt": forms.Textarea({"rows": 12, "placeholder": prompts.SUMMARY})}
 
     def context_fields(self) -> list[forms.BoundField]:
         return [field for field in self if field.name in self.CONTEXT]

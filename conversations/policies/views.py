@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from conversations.context import STRATEGIES
-from conversations.models import Conversation, Policy
+from conversations.models import Conversation, Policy, TokenFactor
 from conversations.policies.forms import AssignForm, PolicyForm
 
 
@@ -17,7 +17,8 @@ def index(request: HttpRequest) -> HttpResponse:
     Policy.objects.default()
     policies = Policy.objects.annotate(assigned=Count("conversation")).order_by("-is_default", "name")
     rows = [(policy, STRATEGIES[policy.strategy]) for policy in policies]
-    return render(request, "policies/index.html", {"rows": rows, "strategies": STRATEGIES})
+    context = {"rows": rows, "strategies": STRATEGIES, "factors": TokenFactor.objects.order_by("family")}
+    return render(request, "policies/index.html", context)
 
 
 @permission_required("conversations.change_policy", raise_exception=True)

@@ -14,6 +14,10 @@ from ctxkit import jobs
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 
+# Extracts fill whatever room they get, and would copy a short transcript whole.
+LEAST_SHRINKING = 4
+SHORTEST_EXTRACTS = 150  # Tokens
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -70,7 +74,8 @@ def roll(job: Job) -> str | None:
         written.author = conversation.effective_policy.summary_model
     else:
         with history_of(conversation) as history:
-            text = summarise(history, step.start, step.end, step.previous, tokens)
+            worth = max(history.totals[step.end] // LEAST_SHRINKING, SHORTEST_EXTRACTS)
+            text = summarise(history, step.start, step.end, step.previous, min(tokens, worth))
         written = Summary(summary=text, source=Summary.Source.EXTRACTIVE)
     written.covers_up_to_message_id = passages[-1].message_id
     written.based_on = step.base.version if step.base else None

@@ -18,7 +18,7 @@ _of_conversation = [
 ]
 urlpatterns = [
     path("conversations/<uuid:pk>/", include(_of_conversation)),
-    path("summaries/estimate/", bulk.estimate, name="bulk"),
-    path("summaries/start/", bulk.start, name="start"),
-    path("summaries/progress/", bulk.progress, name="progress"),
+    path("conversations/summarise/", bulk.estimate, name="bulk"),
+    path("conversations/summarise/start/", bulk.start, name="start"),
+    path("conversations/summarise/progress/", bulk.progress, name="progress"),
 ]

@@ -109,7 +109,6 @@ STATEMENTS = {
         r"\b(?:(?:need|have) to (?:decide|figure out|find out)|still need to"
         r"|not sure (?:yet|whether|which))\b",
         r"(?:'ll|\bwill|\blet me) (?:\w+ and )?(?:get back to you|find out|follow up)\b",
-        r"\b(?:should we\b.{0,200}\?)",
         r"还没有?(?:决定|确定|想好|定|解决)|尚未|待定|还不确定|还在等|(?:稍后|之后|再)(?:回复|答复)[你您]",
     ),
     Kind.DECISIONS: _pattern(
@@ -160,6 +159,10 @@ SETTLED = _pattern(
 )
 NOT_ASSERTED = _pattern(
     r"[?？]\W*$|^(?:if|unless|once|suppose|what if)\b|^(?:如果|假如|要是)|[吗呢]\W*$",
+)
+# Most questions are answered in the next message, and so are not worth remembering.
+LASTING_QUESTION = _pattern(
+    r"\bshould we\b.{1,200} or |\bopen (?:question|issue|item)(?::| is)|我们.{1,60}还是"
 )
 NEGATION = _pattern(r"\b(?:not|no longer|never|hate|dislike)\b|n't\b|不|没|讨厌")
 REASON = _pattern(r"^(?:because|since|that's because|the reason|that way)\b|^(?:因为|原因是|理由是|这样)")

@@ -75,8 +75,8 @@ def _speech(passage: Passage) -> list[str]:
 
 def _notes(sentence: str, passage: Passage) -> list[Note]:
     kind = next((kind for kind, pattern in phrases.STATEMENTS.items() if pattern.search(sentence)), None)
-    if kind != Kind.UNRESOLVED and phrases.NOT_ASSERTED.search(sentence):
-        kind = None
+    if phrases.NOT_ASSERTED.search(sentence):
+        kind = Kind.UNRESOLVED if phrases.LASTING_QUESTION.search(sentence) else None
     if passage.speaker == "assistant":
         return [Note(kind, f"Assistant: {sentence}")] if kind in (Kind.DECISIONS, Kind.UNRESOLVED) else []
     slots = list(_slots(sentence))
