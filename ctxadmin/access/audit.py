@@ -71,7 +71,9 @@ class AuditMiddleware(MiddlewareMixin):
 
     def process_view(self, request: Any, view: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
         route = keys.route_of(request)
-        if route not in keys.RECORDING and not _UNLOGGED.fullmatch(route):
+        # Django's admin turns people away with a redirect, which would pass for a saved form.
+        is_turned_away = request.resolver_match.app_name == "admin" and not request.user.is_staff
+        if not (route in keys.RECORDING or _UNLOGGED.fullmatch(route) or is_turned_away):
             # Looked up first, because the view may delete them.
             request.audited = route, _named_subjects(request, route, kwargs)
 
@@ -139,6 +141,5 @@ def _admin_conversation_column(request: HttpRequest) -> str | None:
 
 
 def _is_admin_list(request: Any) -> bool:
-    return bool(_admin_conversation_column(request)) and request.resolver_match.url_name.endswith(
-        "_changelist"
-    )
+    is_list = request.resolver_match.view_name.endswith("_changelist")
+    return is_list and bool(_admin_conversation_column(request))

@@ -30,8 +30,15 @@ def message(text="Noted.", *, model="claude-sonnet-4-6", input_tokens=1000, outp
     }
 
 
+def usual(request):
+    """A short reply, or where structured output is asked for, an empty list for each of its fields."""
+    schema = request.get("output_config", {}).get("format", {}).get("schema")
+    text = json.dumps({name: [] for name in schema["properties"]}) if schema else "Noted."
+    return Answer(message(text, model=request["model"]))
+
+
 class FakeClaude(ThreadingHTTPServer):
-    """Gives the queued answers in order, and then "Noted.". `requests` holds the bodies that it was sent."""
+    """Gives the queued answers in order, and then the `usual`. `requests` holds the bodies it was sent."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -62,7 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             answer = self.server.answers.popleft()
         except IndexError:
-            answer = Answer(message(model=request["model"]))
+            answer = usual
         if callable(answer):
             answer = answer(request)
         streamed = isinstance(answer.body, str)

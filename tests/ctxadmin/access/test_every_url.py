@@ -1,0 +1,127 @@
+"""Every URL, with GET and POST, as each role and as nobody."""
+
+import re
+from dataclasses import dataclass
+
+import pytest
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from conversations.models import LabCandidate, LabResult, LabRun, Policy
+from costs.models import Alert, Charge
+from ctxadmin.access.roles import ROLES
+from ctxadmin.models import ApiKey
+from ctxkit.models import Job
+from tests.support.people import signed_in_as
+from tests.support.urls import filled, routes
+
+SECRET = "XQZVJ"
+EVERYONE = set(ROLES)
+# Who gets in, by the first pattern that fits. Viewers are also kept out of whatever changes anything.
+AREAS = {
+    r"(api/)?v1/": set(),
+    r"admin/log(in|out)/|accounts/|api/|jobs/|$": EVERYONE,
+    r"admin/|people/": {"admin"},
+    r"keys/|privacy/|connect/|demo/|import/(?!export)": {"operator", "admin"},
+    r"costs/": EVERYONE,
+    r"": {"viewer", "operator", "admin"},
+}
+OPEN_TO_NOBODY = {"accounts/login/", "admin/login/"}
+BOOKKEEPING = re.compile(r"django_session|ctxadmin_auditentry|axes_")
+
+
+@dataclass
+class Visit:
+    method: str
+    route: str
+    status: int
+    text: str
+    is_denied: bool
+    writes: list
+
+    def __repr__(self):
+        return f"{self.method} /{self.route} {self.status} {self.writes}"
+
+
+@pytest.fixture
+def paths(customer):
+    """Each route's path, with the ids of rows that exist wherever the fixture has one."""
+    chat = customer("u", SECRET, turns=3)
+    by_name = {
+        "id": chat.pk,
+        "user_id": chat.user_id,
+        "message_id": chat.messages.current()[0].pk,
+        "exchange_id": chat.exchanges.first().pk,
+        "version": chat.summaries.first().version,
+        "item": chat.memory.first().pk,
+        "fact": chat.facts.first().pk,
+        "probe_pk": chat.probes.first().pk,
+        "result_pk": LabResult.objects.first().pk,
+    }
+    by_prefix = {
+        "conversations/": chat.pk,
+        "people/": User.objects.get().pk,
+        "keys/": ApiKey.objects.get().pk,
+        "lab/runs/": LabRun.objects.get().pk,
+        "lab/candidates/": LabCandidate.objects.first().pk,
+        "policies/": Policy.objects.default().pk,
+        "costs/calls/": Charge.objects.first().pk,
+        "costs/alerts/": Alert.objects.first().pk,
+        "jobs/": Job.objects.create(kind="summary", subject=chat.pk).pk,
+    }
+
+    def path_of(route, view):
+        admin = getattr(view, "model_admin", None)
+        values = {
+            **by_name,
+            "pk": next((pk for prefix, pk in by_prefix.items() if route.startswith(prefix)), None),
+            "object_id": admin and admin.model.objects.values_list("pk", flat=True).first(),
+        }
+        return filled(route, lambda name: values.get(name) or 1)
+
+    return {route: path_of(route, view) for route, view in routes()}
+
+
+def walk(client, paths):
+    for route, path in paths.items():
+        for method in ("GET", "POST"):
+            cookies = client.cookies.copy()
+            connection.queries_log.clear()
+            with transaction.atomic():
+                with CaptureQueriesContext(connection) as queries:
+                    response = client.generic(method, path)
+                    text = response.getvalue().decode(errors="replace")
+                transaction.set_rollback(True)
+            client.cookies.update(cookies)  # Signing out is one of the URLs.
+            written = [re.match(r'(?:INSERT.*? INTO|UPDATE|DELETE FROM) "?(\w+)', q["sql"]) for q in queries]
+            writes = [found[1] for found in written if found and not BOOKKEEPING.match(found[1])]
+            is_denied = response.status_code in (401, 403) or "/login/?next=" in response.get("Location", "")
+            yield Visit(method, route, response.status_code, text, is_denied, writes)
+
+
+def admitted(route):
+    return next(roles for pattern, roles in AREAS.items() if re.match(pattern, route))
+
+
+def test_nobody_gets_past_the_sign_in_page(paths):
+    visits = list(walk(Client(), paths))
+    assert {each.route for each in visits if not each.is_denied and each.status != 405} == OPEN_TO_NOBODY
+    assert [each for each in visits if each.writes or SECRET in each.text] == []
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_each_role_reaches_its_own_pages_and_no_others(paths, role):
+    visits = list(walk(signed_in_as(role), paths))
+    inside = [each for each in visits if role in admitted(each.route)]
+    outside = [each for each in visits if role not in admitted(each.route)]
+    assert [each for each in outside if not each.is_denied and each.status != 405] == []
+    assert [each for each in visits if each.writes and (each.method == "GET" or role == "viewer")] == []
+    assert any(SECRET in each.text for each in visits) == (role != "finance")
+    assert any(each.writes for each in visits) == (role != "viewer")
+    if role == "viewer":
+        pages = {"conversations/", "conversations/<uuid:pk>/context/", "lab/", "costs/", "status/"}
+        assert pages <= {each.route for each in inside if each.status == 200}
+    else:  # Django's admin refuses even a superuser where a model is read-only.
+        assert [each for each in inside if each.is_denied and not each.route.startswith("admin/")] == []
