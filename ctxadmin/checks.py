@@ -2,6 +2,7 @@
 
 from decimal import Decimal, InvalidOperation
 from email.utils import parseaddr
+from importlib.util import find_spec
 from typing import Any
 
 from django.conf import settings
@@ -28,6 +29,14 @@ def own_daily_cap(**arguments: Any) -> list[Error]:
         return []
     message = f"CTXADMIN_OWN_DAILY_CAP_USD is {settings.OWN_DAILY_CAP_USD!r}, which is no amount."
     return [Error(message, "Give dollars as a plain number, such as 5 or 0.50.", id="ctxadmin.E002")]
+
+
+@register()
+def semantic_extra(**arguments: Any) -> list[Error]:
+    if not settings.EMBEDDING_MODEL or all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):
+        return []
+    message = "CTXADMIN_EMBEDDING_MODEL is set, but the packages that run the model are missing."
+    return [Error(message, "Install ctxadmin with its `semantic` extra.", id="ctxadmin.E010")]
 
 
 def _is_address(text: str) -> bool:

@@ -22,6 +22,9 @@ class Embedder:
         folder = Path(name_or_folder)
         if not folder.is_dir():
             folder = Path(snapshot_download(name_or_folder, allow_patterns=[TOKENIZER, WEIGHTS]))
+        for needed in (TOKENIZER, WEIGHTS):
+            if not (folder / needed).is_file():
+                raise FileNotFoundError(f"The embedding model {name_or_folder} has no {needed}.")
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER)).compile()
         self._truncation = Truncation(max_length=MAX_TOKENS)
         self._session = InferenceSession(folder / WEIGHTS)

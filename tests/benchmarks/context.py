@@ -7,15 +7,18 @@ It needs the `benchmark` extra, and support-chats.jsonl, long-chats.jsonl and ex
 
 import argparse
 import json
+import math
 import re
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from langchain_core.messages import convert_to_messages, trim_messages
 
 from conversations.context import (
+    STRATEGIES,
     Entry,
     History,
     Settings,
@@ -30,6 +33,7 @@ from conversations.context.blocks import as_json, blocks_of, is_call
 from conversations.context.calibration import billed_ratio, count_request, factor_of
 from conversations.embeddings import Embedder
 from conversations.ingest.openai import convert_messages
+from tests.support.validity import faults
 
 MODEL = "claude-sonnet-4-6"
 PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -140,12 +144,39 @@ def token_error(path):
         estimate = count_request(request) * (factor_of(others) or default_factor(model))
         by_length = len(as_json([request.get(part) or "" for part in ("system", "tools", "messages")])) / 4
         for group in ("All", "1,000 tokens or more" if billed >= 1000 else "Under 1,000 tokens"):
-            errors[group].append((abs(estimate / billed - 1), abs(by_length / billed - 1)))
-    print("\nError of token estimates: median, 90th percentile, and the median of length ÷ 4")
+            errors[group].append(
+                (abs(estimate / billed - 1), abs(by_length / billed - 1), abs(estimate - billed))
+            )
+    print("\nError of token estimates: median, 90th percentile, median of length ÷ 4, median in tokens")
     for group, pairs in sorted(errors.items()):
-        ours, naive = zip(*pairs, strict=True)
+        ours, naive, tokens = zip(*pairs, strict=True)
         figures = statistics.median(ours), statistics.quantiles(ours, n=10)[-1], statistics.median(naive)
-        print(f"  {group:24}{len(pairs):4} calls", *(f"{figure:7.1%}" for figure in figures))
+        print(
+            f"  {group:24}{len(pairs):4} calls",
+            *(f"{figure:7.1%}" for figure in figures),
+            f"{statistics.median(tokens):5.0f}",
+        )
+
+
+def validity(path):
+    """Each recorded request as a history, under every strategy, at every cut and several budgets."""
+    built, faulty = 0, Counter()
+    for line in path.read_text().splitlines():
+        request = json.loads(line)["request"]
+        history = History(Entry.of(said["role"], said["content"]) for said in request["messages"])
+        prompt, tools = text_of(request.get("system") or ""), request.get("tools") or ()
+        source = Source(history, request.get("model", MODEL), prompt, tools)
+        for strategy, budget, upto, message in product(
+            STRATEGIES, (200, 1000, None), range(1, len(history) + 1), (None, "And then?")
+        ):
+            settings = Settings(strategy, budget, cache=upto % 2 == 1)
+            context = build(source, settings, upto=upto, message=message)
+            if context.scene.length:
+                built += 1
+                faulty.update(faults(context.request))
+                if count_request(context.request) * source.factor > (budget or math.inf):
+                    faulty.update([] if context.over_budget else ["over budget, and not flagged"])
+    print(f"\nFaults in {built:,} contexts built from recorded requests: {dict(faulty) or 'none'}")
 
 
 def report(title, scores):
@@ -161,6 +192,7 @@ def main():
     options = parser.parse_args()
     identifiers(options.data / "support-chats.jsonl")
     evidence(options.data / "long-chats.jsonl", options.embeddings and Embedder(options.embeddings))
+    validity(options.data / "exchanges.jsonl")
     token_error(options.data / "exchanges.jsonl")
 
 
