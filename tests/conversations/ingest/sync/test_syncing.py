@@ -11,6 +11,8 @@ from ctxkit.errors import Refused
 from ctxkit.models import Job
 from tests.conversations.ingest.sync.conftest import NOON, Application
 from tests.support.ports import free_port
+from tests.support.server import Installation
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.services
 
@@ -222,3 +224,13 @@ def test_the_schedule_syncs_only_when_a_url_is_set_and_keeps_few_jobs(applicatio
 
     assert Conversation.objects.get().app == "shop"
     assert [job.state for job in Job.objects.all()] == ["done", "done"]
+
+
+def test_a_running_installation_syncs_by_itself(application, tmp_path):
+    chat = application.start()
+    application.turn(chat)
+
+    with Installation(tmp_path, CTXADMIN_SYNC_DATABASE_URL=application.url) as site:
+        wait_until(lambda: site.api.get(f"/api/v1/conversations/{chat}").is_success, 120, "the sync")
+
+        assert float(site.api.get("/api/v1/spend").json()["total_usd"]) == 0.006
