@@ -25,14 +25,14 @@ def scrub_later(job: Job) -> None:
         raise jobs.Retry("A long read still holds the write-ahead log.")
 
 
-def scrub(*, at_any_size: bool = False) -> bool:
+def scrub() -> bool:
     """Whether it could finish."""
     if connection.vendor != "sqlite":
         return True
     _merge_search_index()
     with connection.cursor() as cursor:
         # `secure_delete` zeroes a deleted row, but not the copies left when it moved between pages.
-        if at_any_size or Path(connection.settings_dict["NAME"]).stat().st_size <= REWRITE_UP_TO_BYTES:
+        if Path(connection.settings_dict["NAME"]).stat().st_size <= REWRITE_UP_TO_BYTES:
             cursor.execute("VACUUM")
         is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     return not is_busy

@@ -1,9 +1,11 @@
+import re
+
 import pytest
 from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
 
 from ctxadmin.settings import environment as env
-from tests.support.server import Installation
+from tests.support.server import ROOT, Installation
 
 
 @pytest.mark.parametrize(
@@ -52,3 +54,9 @@ def test_a_bad_setting_stops_a_command_with_one_line_that_keeps_the_password_out
 def test_the_deployment_checks_pass_behind_tls(tmp_path):
     site = Installation(tmp_path, CTXADMIN_BASE_URL="https://ctx.example.com")
     assert "no issues" in site.run("check", "--deploy", "--fail-level", "WARNING").stdout
+
+
+def test_the_manual_lists_every_variable_and_no_other():
+    source = "".join(path.read_text() for path in (ROOT / "ctxadmin/settings").glob("*.py"))
+    documented = re.findall(r"^\| `(\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert set(documented) == set(re.findall(r'env\.\w+\(\s*"(\w+)"', source))
