@@ -14,9 +14,9 @@ run: .venv/has-product
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# The same, on a PostgreSQL server that is started for the run.
+# The same, on a PostgreSQL server that is started for the run. Tests of services choose their own database.
 test-postgres: .venv/has-test
-	$(BIN)/python -m tests.support.postgres $(MAKE) test
+	$(BIN)/python -m tests.support.postgres $(MAKE) test ARGS='-m "not services" $(ARGS)'
 
 lint: .venv/has-test .venv/has-lint .venv/has-semantic
 	$(BIN)/ruff check

@@ -19,6 +19,7 @@ from celery import current_app
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from kombu.exceptions import OperationalError as BrokerError
 
 from ctxkit.errors import Refused
 from ctxkit.leases import LEASE, renewing
@@ -74,9 +75,14 @@ def work(kind: str, *, queue: str = SLOW) -> Callable[[Callable[[Job], Any]], Wo
 
 def send_after_commit(task: str, *arguments: str, queue: str = QUICK) -> None:
     """Wake a worker. A broker that is down is only logged, since a periodic sweep follows."""
-    transaction.on_commit(
-        lambda: current_app.send_task(task, arguments, queue=queue, retry=False), robust=True
-    )
+
+    def send() -> None:
+        try:
+            current_app.send_task(task, arguments, queue=queue, retry=False)
+        except BrokerError as error:
+            logger.warning("The queue cannot be reached, so %s waits: %s", task, error)
+
+    transaction.on_commit(send, robust=True)
 
 
 def ring(queue: str) -> None:

@@ -78,6 +78,7 @@ class Installation:
         self.command = command
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.trust = True  # Behind a proxy, the SSL context that knows its certificate.
         self.servers = []
         self.environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)},
@@ -125,12 +126,16 @@ class Installation:
 
     @cached_property
     def api(self):
-        headers = {"Authorization": f"Bearer {self.key}"}
-        return httpx2.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        return self.client(Authorization=f"Bearer {self.key}")
+
+    def client(self, **headers):
+        return httpx2.Client(
+            base_url=self.url, headers=headers, verify=self.trust, timeout=60, trust_env=False
+        )
 
     def sign_in(self, username="admin", password=PASSWORD):
         """An HTTP client that has been through the sign-in form."""
-        client = httpx2.Client(base_url=self.url, timeout=60, trust_env=False)
+        client = self.client(Origin=self.url)
         client.get("/accounts/login/")
         form = {
             "username": username,
