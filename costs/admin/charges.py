@@ -50,7 +50,7 @@ class ChargeForm(forms.ModelForm[Charge]):
 @admin.register(Charge)
 class ChargeAdmin(LargeAdmin):
     form = ChargeForm
-    list_display = ["key", "created_at", "user_id", "app", "model", "purpose", "cost"]
+    list_display = ["created_at", "user_id", "cost", "model", "app", "purpose", "key"]
     list_filter = [*FILTERS, ("cost_nanos", admin.EmptyFieldListFilter), "is_partial"]
     search_fields = ["key__exact", "user_id__exact"]
     search_help_text = "A whole response id or user id."

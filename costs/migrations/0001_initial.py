@@ -248,7 +248,12 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "daily spend",
-                "indexes": [models.Index(fields=["day"], name="spend_of_day")],
+                "indexes": [
+                    models.Index(
+                        fields=["day", "user_id", "app", "model", "purpose", "cost_nanos"],
+                        name="spend_of_day",
+                    )
+                ],
                 "constraints": [
                     models.UniqueConstraint(
                         fields=("user_id", "day", "app", "model", "purpose", "is_sample"),

@@ -39,7 +39,12 @@ class DailySpend(Spend):
                 fields=["user_id", "day", "app", "model", "purpose", "is_sample"], name="one_daily_spend"
             )
         ]
-        indexes = [models.Index(fields=["day"], name="spend_of_day")]
+        indexes = [
+            # Ranking users by cost, under any filter, reads this alone and never the wide rows.
+            models.Index(
+                fields=["day", "user_id", "app", "model", "purpose", "cost_nanos"], name="spend_of_day"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.user_id} on {self.day}"

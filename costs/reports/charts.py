@@ -46,7 +46,7 @@ def daily(selection: Selection, split: str = "model", limit_nanos: int | None = 
             "range": [f"{selection.first - timedelta(days=1)} 12:00", f"{selection.last} 12:00"],
             **({"dtick": 86_400_000} if len(days) < 8 else {}),
         },
-        yaxis={"tickprefix": "$", "tickformat": ",~r"},
+        yaxis={"tickprefix": "$", "tickformat": _dollar_format(series)},
         shapes=[_limit_line(limit_nanos)] if limit_nanos else [],
     )
 
@@ -73,6 +73,12 @@ def _by_kind(selection: Selection) -> Series:
         for kind, label in spend.KINDS.items()
     ]
     return [(label, costs) for label, costs in series if costs.total()]
+
+
+def _dollar_format(series: Series) -> str:
+    """Cents, unless the ticks would be whole dollars or parts of a cent."""
+    tallest = max(sum((costs for _, costs in series), Counter[date]()).values(), default=0)
+    return ",.2f" if money.to_nanos("0.1") <= tallest < money.to_nanos(10) else ",~r"
 
 
 def _limit_line(nanos: int) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from costs import limits
+from costs.reports import charts, users
+from costs.reports.heatmap import heat_map
+from costs.reports.selection import Selection
+from costs.reports.spend import projection
+from tests.costs.books import set_budget, spend
+
+pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("clock")]
+
+
+@pytest.mark.parametrize(
+    ("days", "so_far", "projected"),
+    [
+        ({}, 0, 0),
+        ({0: 2}, 2, 20),  # Today is the 22nd of 31 days.
+        ({0: 1, 1: 4, 2: 2}, 7, 36),
+        ({0: 9, 1: 3}, 12, 39),
+        ({1: 7, 10: 100, 30: 1000}, 107, 117),
+    ],
+)
+def test_the_month_is_projected_at_the_pace_of_the_last_whole_days(days, so_far, projected):
+    for days_ago, dollars in days.items():
+        spend(dollars, days_ago=days_ago)
+    assert projection(Selection.last_days(1)) == (so_far * 10**9, projected * 10**9)
+
+
+def test_a_day_is_far_above_usual_only_against_enough_history_and_at_a_real_amount():
+    todays_first = {
+        "spike": ["3", "1", "1", "50"],
+        "steady": ["9", "8", "9", "8"],
+        "new": ["9", "1", "1"],
+        "pennies": ["0.09", "0.001", "0.001", "0.001"],
+    }
+    for user_id, costs in todays_first.items():
+        for days_ago, dollars in enumerate(costs):
+            spend(dollars, user_id, days_ago)
+    spikes = users.far_above_usual(Selection.last_days(1), timezone.localdate())
+    assert [(spike.user_id, spike.factor) for spike in spikes] == [("spike", 3)]
+
+
+def test_users_are_ranked_by_the_selected_days_alone():
+    spend("9", "old", days_ago=7), spend("2", "b"), spend("2", "a"), spend("1", "c"), spend("2", "c", 6)
+    rows = Selection.last_days(7).per_user()
+    assert [sums.key for sums in users.ranking(rows, 9)] == ["c", "a", "b"]
+    assert [sums.key for sums in users.ranking(rows, 1, skip=1)] == ["a"]
+
+
+def test_each_user_is_near_or_over_their_own_limit():
+    set_budget("10"), set_budget("1", user_id="small"), set_budget(user_id="free")
+    spend("8", "near"), spend("7.99", "below"), spend("2", "small"), spend("99", "free")
+    assert [(each.user_id, each.meter.share) for each in users.near_or_over()] == [
+        ("small", 2),
+        ("near", 0.8),
+    ]
+
+
+def test_the_heat_map_holds_against_a_limit_only_what_counts_toward_it():
+    set_budget("10"), limits.leave_out(["staging"])
+    spend("10", days_ago=4), spend("8", days_ago=3), spend("20", days_ago=2, app="staging")
+    spend("5", purpose="summary")
+    selection = Selection.last_days(5)
+    [row] = heat_map(selection, users.ranking(selection.per_user(), 1)).rows
+    assert [cell and cell.shade for cell in row.cells] == ["over", "near", "shade-4", None, "shade-1"]
+
+
+@pytest.mark.parametrize("split", charts.SPLITS)
+def test_every_split_of_the_chart_adds_up_to_each_days_total(split):
+    for number in range(10):
+        spend(app=f"app-{number}", purpose="memory" if number else "chat")
+    usage = {"input_tokens": 0, "output_tokens": 10**5, "server_tool_use": {"web_search_requests": 50}}
+    spend(usage=usage, created_at=timezone.now() - timedelta(days=2))
+    bars = charts.daily(Selection.last_days(3), split)["data"]
+    assert [sum(bar["y"][day] or 0 for bar in bars) for day in range(3)] == [1, 0, 10]
