@@ -1,6 +1,5 @@
 """What every request passes through before a view: the size limit, decompression, and no NUL in its URL."""
 
-import gzip
 import zlib
 from collections.abc import Callable
 from io import BytesIO
@@ -12,6 +11,7 @@ from ctxkit import door
 from ctxkit.errors import Refused
 
 LIMIT = door.MAX_BODY_BYTES
+MAX_MEMBERS = 20  # Gzip streams may be joined end to end, and millions of empty ones fit in a body.
 _NUL, _REPLACEMENT = "%00", "%EF%BF%BD"
 
 
@@ -67,16 +67,20 @@ def _as_sent(request: HttpRequest) -> bytes:
 
 
 def _decompress(body: bytes, encoding: str) -> bytes:
-    try:
-        if encoding == "deflate":
-            plain = zlib.decompressobj().decompress(body, LIMIT + 1)
-        else:
-            plain = gzip.GzipFile(fileobj=BytesIO(body)).read(LIMIT + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Refused(f"The body is not valid {encoding}: {error}.") from None
-    if len(plain) > LIMIT:
-        raise _too_large(f"decompresses to {len(plain):,} bytes or more")
-    return plain
+    plain = b""
+    for _ in range(MAX_MEMBERS):
+        member = zlib.decompressobj(zlib.MAX_WBITS + (0 if encoding == "deflate" else 16))
+        try:
+            plain += member.decompress(body, LIMIT + 1 - len(plain))
+        except zlib.error as error:
+            raise Refused(f"The body is not valid {encoding}: {error}.") from None
+        if len(plain) > LIMIT:
+            raise _too_large(f"decompresses to {len(plain):,} bytes or more")
+        if not member.eof:
+            raise Refused(f"The body is not valid {encoding}: it is cut short.")
+        if not (body := member.unused_data):
+            return plain
+    raise Refused(f"The body has more than {MAX_MEMBERS} {encoding} streams, which is the limit.", status=413)
 
 
 def _too_large(size: str) -> Refused:

@@ -11,9 +11,11 @@ from ctxkit.errors import Refused
 
 MAX_BODY_BYTES = 40_000_000
 MAX_NESTING = 100
+MAX_CONTAINERS = 2_000_000  # `{},` is three bytes in a body, and 140 once it is parsed and cleaned.
 MAX_ID_LENGTH = 255
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
 def _short_enough(value: Any) -> Any:
@@ -53,11 +55,22 @@ def clean(value: Any, depth: int = 1) -> Any:
 
 def loads(document: str | bytes) -> Any:
     try:
+        if isinstance(document, bytes):
+            document = document.decode(json.detect_encoding(document), "surrogatepass")
+        _check_containers(document)
         return clean(json.loads(document))
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
         raise Refused(f"Not valid JSON: {error}.") from None
+
+
+def _check_containers(document: str) -> None:
+    def openings(text: str) -> int:
+        return text.count("{") + text.count("[")
+
+    if openings(document) > MAX_CONTAINERS and (n := openings(_STRING.sub("", document))) > MAX_CONTAINERS:
+        raise Refused(f"JSON holds {n:,} arrays and objects; the limit is {MAX_CONTAINERS:,}.", status=413)
 
 
 def _too_deep() -> Refused:
