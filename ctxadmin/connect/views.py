@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
+from conversations.ingest.sync import scheduled
 from conversations.models import Conversation, SyncSource
 from costs.models import Charge, Purpose
 from ctxadmin.access.forms import KeyForm
@@ -17,7 +18,12 @@ from ctxadmin.models import ApiKey
 @permission_required("ctxadmin.add_apikey", raise_exception=True)
 def index(request: HttpRequest) -> HttpResponse:
     form = KeyForm(request.POST if request.method == "POST" else None)
-    context = {"form": form, "base_url": settings.BASE_URL, "sources": SyncSource.objects.order_by("name")}
+    context = {
+        "form": form,
+        "base_url": settings.BASE_URL,
+        "sources": SyncSource.objects.order_by("name"),
+        "sync_error": scheduled.last_error(),
+    }
     if not form.is_valid():
         return render(request, "connect/index.html", {**context, **_traffic(None, after=0)})
     # No redirect: the secret is stored nowhere, so this answer is the only one that can show it.

@@ -1,6 +1,7 @@
 import psycopg
 import pytest
 from django.core.management import CommandError, call_command
+from django.urls import reverse
 
 from conversations import search
 from conversations.ingest import tasks
@@ -234,3 +235,22 @@ def test_a_running_installation_syncs_by_itself(application, tmp_path):
         wait_until(lambda: site.api.get(f"/api/v1/conversations/{chat}").is_success, 120, "the sync")
 
         assert float(site.api.get("/api/v1/spend").json()["total_usd"]) == 0.006
+
+
+def test_the_connect_page_says_what_the_last_sync_refused_or_why_it_failed(
+    application, settings, run_jobs, admin_client
+):
+    def page_after_a_sync():
+        tasks.sync_database()
+        run_jobs()
+        return admin_client.get(reverse("connect:index")).text
+
+    settings.SYNC_DATABASE_URL = application.url
+    application.say(application.start(), "narrator", "Once upon a time")
+    application.execute("ALTER TABLE messages RENAME TO lines")
+    assert "The last database sync failed. The database has no table messages." in page_after_a_sync()
+
+    application.execute("ALTER TABLE lines RENAME TO messages")
+    page = page_after_a_sync()
+    assert "sync failed" not in page
+    assert "messages.0.role" in page
