@@ -20,11 +20,28 @@ def trade_offs(report: Report, advised: Row | None) -> charts.Figure | None:
     traces = [*_sweeps(report), _best(report), *strategies, _recorded(report)]
     return charts.figure(
         *(trace for trace in traces if trace["x"]),
-        xaxis={"title": {"text": "Cost, all in (left is better)"}, "tickprefix": "$", "showgrid": True},
-        yaxis={"title": {"text": "Needed facts kept"}, "ticksuffix": "%", "rangemode": "normal"},
+        xaxis=_cost_axis(report),
+        yaxis=_facts_axis(report),
         hovermode="closest",
         annotations=[_callout(advised)] if advised else [],
     )
+
+
+def _cost_axis(report: Report) -> dict[str, Any]:
+    cents = {"tickformat": ",.2f"} if (report.full.cost_nanos or 0) >= money.to_nanos(1) else {}
+    return {"title": {"text": "Cost, all in (left is better)"}, "tickprefix": "$", "showgrid": True, **cents}
+
+
+def _facts_axis(report: Report) -> dict[str, Any]:
+    """It spans at least five points, so that a trifle does not look large, and has no tick above 100%."""
+    span = max(100 - min(_points(report.priced)["y"]), 5)
+    step = next(step for step in (1, 2, 5, 10, 20) if span <= 6 * step)
+    return {
+        "title": {"text": "Needed facts kept", "standoff": 8},
+        "range": [100 - 1.08 * span, 100 + 0.16 * span],
+        "tickvals": list(range(0, 101, step)),
+        "ticksuffix": "%",
+    }
 
 
 def _points(rows: list[Row]) -> dict[str, Any]:
@@ -89,7 +106,7 @@ def _recorded(report: Report) -> dict[str, Any]:
         "name": "really sent",
         "mode": "markers",
         "marker": {"color": "--text", "symbol": "x", "size": 11},
-        "hovertext": f"<b>Really sent</b><br>{percent(traffic.facts_sent)} kept, {usd(traffic.billed_nanos)}",
+        "hovertext": f"Really sent<br>{percent(traffic.facts_sent)} kept, {usd(traffic.billed_nanos)}",
         "hoverinfo": "text",
     }
 
@@ -97,7 +114,7 @@ def _recorded(report: Report) -> dict[str, Any]:
 def _hover(row: Row) -> str:
     overflows = f"<br>Overflows the window on {row.overflows:,} turns" if row.overflows else ""
     figures = charts.label(f"{percent(row.facts_kept)} kept, {usd(row.cost_nanos)}")
-    return f"<b>{charts.label(row.candidate.name)}</b><br>{figures}{overflows}"
+    return f"{charts.label(row.candidate.name)}<br>{figures}{overflows}"
 
 
 def _callout(row: Row) -> dict[str, Any]:
@@ -105,8 +122,8 @@ def _callout(row: Row) -> dict[str, Any]:
     return {
         "x": point["x"][0],
         "y": point["y"][0],
-        "text": f"<b>{charts.label(row.candidate.name)}</b>",
-        "font": {"color": "--text"},
+        "text": charts.label(row.candidate.name),
+        "font": {"color": "--text", "weight": 600},
         "arrowcolor": "--muted",
         "arrowhead": 0,
         "arrowwidth": 1,

@@ -17,7 +17,7 @@ def savings(report: Report, advised: Row) -> Iterator[str]:
         if traffic.is_partly_billed:
             calls = f"the {counted(traffic.billed_calls, 'call')} with a recorded charge"
         change = less_or_more(advised.billed_calls_nanos / traffic.billed_nanos - 1)
-        yield f"That is {change} than the {usd(traffic.billed_nanos)} that you were billed for {calls}."
+        yield f"It comes to {change} than the {usd(traffic.billed_nanos)} that you were billed for {calls}."
     if default and default.cost_nanos and advised.cost_nanos not in (None, default.cost_nanos):
         change = less_or_more((advised.cost_nanos or 0) / default.cost_nanos - 1)
         yield f"It costs {change} than your default policy."

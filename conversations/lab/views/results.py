@@ -12,7 +12,8 @@ from conversations.lab import chart, findings, lengths
 from conversations.lab.advice import advise
 from conversations.lab.forms import AdviceForm
 from conversations.lab.report import Report
-from conversations.models import Conversation, LabCandidate, LabResult, LabRun
+from conversations.models import Conversation, LabCandidate, LabResult, LabRun, Probe
+from conversations.models.lab import MAX_PROBES
 from ctxkit.spreadsheet import csv_response
 
 may_view = permission_required("conversations.view_conversation", raise_exception=True)
@@ -32,7 +33,12 @@ def run(request: HttpRequest, pk: int) -> HttpResponse:
 
 def _show(request: HttpRequest, run: LabRun) -> HttpResponse:
     every_run = LabRun.objects.annotate(candidate_count=Count("candidates")).order_by("-pk")
-    context = {"run": run, "runs": Paginator(every_run, 10).get_page(request.GET.get("runs"))}
+    probes = Probe.objects.order_by("-pk")[: 3 * MAX_PROBES].values("conversation")
+    context = {
+        "run": run,
+        "runs": Paginator(every_run, 10).get_page(request.GET.get("runs")),
+        "probed": Conversation.objects.filter(pk__in=probes).order_by("-last_updated")[:3],
+    }
     if run.state == LabRun.State.RUNNING or not run.progress["done"]:
         return render(request, "lab/run.html", context)
     form = AdviceForm(request.GET.get("keep"))

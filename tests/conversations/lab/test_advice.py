@@ -110,7 +110,8 @@ class TestFindings:
         best = row("hybrid", 60, billed_calls_nanos=6 * DOLLAR)
         result = report(full(is_default=True), best, billed_calls=150, billed_nanos=24 * DOLLAR)
         assert list(findings.savings(result, best)) == [
-            "That is 75% less than the $24.00 that you were billed for the 150 calls with a recorded charge.",
+            "It comes to 75% less than the $24.00 that you were billed for the 150 calls with a recorded "
+            "charge.",
             "It costs 40% less than your default policy.",
         ]
 

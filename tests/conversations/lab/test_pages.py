@@ -151,6 +151,15 @@ def test_the_real_bill_is_on_the_page(operator):
     )
 
 
+def test_the_lab_leads_to_the_conversations_that_have_probes(operator):
+    probed, _ = order_chat(3), order_chat(3)
+    for question in ("What?", "Why?"):
+        probed.probes.create(question=question, keywords="48213")
+    assert links(operator.get(finished().get_absolute_url()), "/probes/") == [
+        f"/conversations/{probed.pk}/probes/"
+    ]
+
+
 def test_names_stay_text(operator):
     order_chat(30, title="<i>title</i>")
     run = finished(Policy.objects.create(name="<i>policy</i>", strategy="last_turns"))
