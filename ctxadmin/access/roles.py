@@ -23,11 +23,11 @@ ADMIN = "admin"
 ROLES = {
     "finance": Role("Costs, budgets and prices. No transcripts.", ["costs.*", "ctxkit.view_job"]),
     "viewer": Role(
-        "Reads conversations and costs. Changes nothing.",
+        "Reads and exports conversations and costs. Changes nothing.",
         ["conversations.view_*", "costs.view_*", "ctxkit.view_job", "ctxadmin.view_heartbeat"],
     ),
     "operator": Role(
-        "Runs the bots: edits, imports, exports, API keys and erasure.",
+        "Runs the bots: edits, imports, API keys, the audit log and erasure.",
         ["conversations.*", "costs.*", "ctxkit.*", "ctxadmin.*"],
     ),
     ADMIN: Role("Everything, with people and Django's admin.", ["*"]),

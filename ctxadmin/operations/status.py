@@ -73,13 +73,12 @@ def mail() -> Mail:
 def installation() -> dict[str, str]:
     """Nothing here is a secret."""
     broker = urlsplit(settings.CELERY_BROKER_URL)
+    redis = f"Redis at {broker.netloc.rpartition('@')[2]}"
     return {
         "Version": __version__,
         "Address": settings.BASE_URL,
         "Database": f"{connection.display_name} {'.'.join(map(str, connection.get_database_version()))}",
-        "Queue": f"Redis at {broker.netloc.rpartition('@')[2]}"
-        if broker.netloc
-        else "Files in the data folder",
+        "Queue": "Files in the data folder" if broker.scheme == "filesystem" else redis,
         "Time zone": settings.TIME_ZONE,
         "Claude": "A key is set" if settings.ANTHROPIC_API_KEY else "No key: summaries are extractive",
         "Retention": f"{settings.RETENTION_DAYS:,} days" if settings.RETENTION_DAYS else "Everything is kept",

@@ -3,8 +3,9 @@
 from ctxadmin.settings import environment as env
 from ctxadmin.settings.product import DATA_DIR
 
-CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss", "filesystem") or "filesystem://"
-if CELERY_BROKER_URL == "filesystem://":
+_FILES = "filesystem://localhost"  # The host is unused, but kombu warns without one.
+CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss") or _FILES
+if CELERY_BROKER_URL == _FILES:
     _queue = DATA_DIR / "queue"
     _queue.mkdir(exist_ok=True)
     CELERY_BROKER_TRANSPORT_OPTIONS = {
