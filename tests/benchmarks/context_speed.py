@@ -1,8 +1,8 @@
-"""How the time to fetch a `hybrid` context grows with the conversation, through the API's route.
+"""How the time to get a `hybrid` context grows with the conversation.
 
 python -m tests.benchmarks.context_speed DATA_FOLDER
 
-The route runs in this process, on a scratch SQLite database, and is timed in CPU-milliseconds.
+It times `build` alone, and the API's route in this process on a scratch SQLite database, in CPU-milliseconds.
 """
 
 import argparse
@@ -10,29 +10,27 @@ import json
 import os
 import statistics
 import time
-from collections import defaultdict
 from itertools import count, islice
 from pathlib import Path
 
 import django
 from django.core.management import call_command
 
+from conversations.context import Entry, History, Settings, Source, build
+from conversations.ingest.openai import convert_messages
+
 LENGTHS = (1000, 10_000)
-SHUFFLED_DIGITS = [str.maketrans("0123456789", ("0123456789" * 2)[by : by + 10]) for by in range(10)]
+QUESTION = "And my booking?"
+SHIFTED_DIGITS = [str.maketrans("0123456789", ("0123456789" * 2)[by : by + 10]) for by in range(10)]
 
 
 def endless(path):
     """The support chats as one conversation. Each pass has other digits, so that new facts keep coming."""
-    from conversations.ingest.openai import convert_messages
-
     chats = [json.loads(line)["messages"] for line in path.read_text().splitlines()]
     for lap in count():
         for chat in chats:
             for said in convert_messages([said for said in chat if said["role"] != "system"]):
-                yield {
-                    "role": said["role"],
-                    "content": renumbered(said["content"], SHUFFLED_DIGITS[lap % 10]),
-                }
+                yield {"role": said["role"], "content": renumbered(said["content"], SHIFTED_DIGITS[lap % 10])}
 
 
 def renumbered(value, digits):
@@ -43,55 +41,69 @@ def renumbered(value, digits):
     return value.translate(digits) if isinstance(value, str) else value
 
 
-def measure(path, turns, *, with_worker):
-    """A live bot's turns: fetch a context, then store two more messages. The lengths take turns."""
-    from ctxadmin.models import ApiKey
-    from ctxkit import jobs
-    from ctxkit.models import Job
-    from tests.conftest import ApiClient
+class Engine:
+    def __init__(self):
+        self.source = Source(History(), "claude-sonnet-4-6")
 
-    api = ApiClient(
-        headers={"Authorization": f"Bearer {ApiKey.issue('benchmark')[1]}"}, SERVER_NAME="localhost"
-    )
-    coming, urls, times = {}, {}, defaultdict(list)
-    for length in LENGTHS:
-        coming[length] = endless(path)
-        made = api.post("/conversations", {"user_id": "u", "messages": list(islice(coming[length], length))})
-        urls[length] = f"/conversations/{made.json()['id']}"
-    api.post(
-        f"/conversations/{api.post('/conversations', {'user_id': 'u'}).json()['id']}/context",
-        {"message": "Hi"},
-    )
-    for _ in range(1 + turns):
-        for length, url in urls.items():
+    def store(self, messages):
+        for said in messages:
+            self.source.history.append(Entry.of(**said))
+
+    def fetch(self):
+        assert build(self.source, Settings("hybrid"), message=QUESTION).request
+
+
+class Route:
+    """After each turn, the worker brings the summary and the memory up to date."""
+
+    def __init__(self):
+        from ctxadmin.models import ApiKey
+        from tests.conftest import ApiClient
+
+        key = ApiKey.issue(f"benchmark {id(self)}")[1]
+        self.api = ApiClient(headers={"Authorization": f"Bearer {key}"}, SERVER_NAME="localhost")
+        self.url = "/conversations/" + self.api.post("/conversations", {"user_id": "u"}).json()["id"]
+
+    def store(self, messages):
+        from ctxkit import jobs
+
+        assert self.api.post(f"{self.url}/messages", {"messages": messages}).status_code < 300
+        while jobs.run_next(jobs.SLOW):
+            pass
+
+    def fetch(self):
+        assert self.api.post(f"{self.url}/context", {"message": QUESTION}).status_code == 200
+
+
+def measure(kind, path, turns):
+    """A live bot's turns: get a context, then store two more messages. The lengths take turns."""
+    bots = [(kind(), endless(path), length, []) for length in LENGTHS]
+    for turn in range(1 + turns):
+        for bot, coming, length, times in bots:
+            bot.store(list(islice(coming, 2 if turn else length)))
             started = time.thread_time()
-            answer = api.post(f"{url}/context", {"strategy": "hybrid", "message": "And my booking?"})
-            times[length].append((time.thread_time() - started) * 1000)
-            assert answer.status_code == 200, answer.content
-            api.post(f"{url}/messages", {"messages": list(islice(coming[length], 2))})
-            while with_worker and jobs.run_next(jobs.SLOW):
-                pass
-    Job.objects.all().delete()
-    return [(each[0], statistics.median(each[1:]), statistics.mean(each[1:])) for each in times.values()]
+            bot.fetch()
+            times.append((time.thread_time() - started) * 1000)
+
+    short, long = [(times[0], statistics.median(times[1:]), statistics.mean(times[1:])) for *_, times in bots]
+    print(f"\n{kind.__name__:12}{'First':>9}{'Median':>9}{'Mean':>9}")
+    for length, row in zip(LENGTHS, (short, long), strict=True):
+        print(f"{length:<12,}" + "".join(f"{value:9.1f}" for value in row))
+    print(f"{'Ratio':12}" + "".join(f"{b / a:8.2f}×" for a, b in zip(short, long, strict=True)))
 
 
-def speed(path, turns=200):
-    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-    os.environ.pop("DATABASE_URL", None)
-    django.setup()
-    call_command("migrate", verbosity=0)
-    for title, with_worker in [("nothing stored", False), ("summary and memory kept up", True)]:
-        short, long = measure(path, turns, with_worker=with_worker)
-        print(f"\nCPU-ms to fetch a hybrid context over {turns} turns, {title}")
-        print(f"  {'Messages':10}{'First':>9}{'Median':>9}{'Mean':>9}")
-        for length, row in zip(LENGTHS, (short, long), strict=True):
-            print(f"  {length:<10,}" + "".join(f"{value:9.1f}" for value in row))
-        print(f"  {'Ratio':10}" + "".join(f"{b / a:8.2f}×" for a, b in zip(short, long, strict=True)))
-
-
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--turns", type=int, default=200)
     options = parser.parse_args()
-    speed(options.data / "support-chats.jsonl", options.turns)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    os.environ.pop("DATABASE_URL", None)
+    django.setup()
+    call_command("migrate", verbosity=0)
+    for kind in (Engine, Route):
+        measure(kind, options.data / "support-chats.jsonl", options.turns)
+
+
+if __name__ == "__main__":
+    main()
