@@ -42,10 +42,11 @@ def record_call(request: HttpRequest, call: Body[CallIn]) -> CallOut:
     """Record one call. Sending it again changes nothing."""
     [recorded] = record_calls([call])
     charge, conversation = recorded.charge, recorded.conversation
+    billed_to = charge.conversation_id if charge else None
     return CallOut(
         cost_usd=money.exact_or_none(charge.cost_nanos if charge else 0),
         duplicate=recorded.duplicate,
-        conversation_id=conversation.pk if conversation else charge and charge.conversation_id,
+        conversation_id=conversation.pk if conversation else billed_to,
     )
 
 

@@ -12,7 +12,6 @@ from conversations.ingest import billing, digests, transcript, upkeep, writer
 from conversations.ingest.records import (
     ConversationIn,
     Count,
-    Label,
     MessageIn,
     RawUsage,
     Record,
@@ -34,7 +33,7 @@ from conversations.models import (
 )
 from costs import ledger
 from costs.models import Charge, Purpose
-from ctxkit.door import Identifier
+from ctxkit.door import Identifier, Label
 from ctxkit.errors import Refused
 
 FORMAT = 1

@@ -1,19 +1,21 @@
 """Finding the conversation that each call of a batch belongs to."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from uuid import UUID, uuid4
 
-from django.db.models import Q
+from django.db.models import F, QuerySet
 
 from conversations.ingest.alignment import CONTINUES_BONUS, Match
 from conversations.ingest.placing import Call
 from conversations.ingest.records import CallIn, as_uuid
 from conversations.ingest.transcript import Transcript
-from conversations.models import Conversation, Message
+from conversations.models import Conversation
 
 LOOKBACK = 1000  # Messages further back than this, beyond a request's own length, are not searched for.
 CANDIDATES = 5
+ALIKE = 100
 MOST_REPLIES = 50
 BARE_FAILURES = "Failed calls that came without a request"
 
@@ -28,6 +30,11 @@ class Sessions:
             user_id__in={call.user_id for call in named}, session_id__in={call.session_id for call in named}
         )
         self._named = {(each.user_id, each.session_id): each for each in rows}
+        # For calls with no session id: by user and app, and by a message that the batch has put in them.
+        self._failures: dict[tuple[str, str], Conversation] = {}
+        self._holding: dict[tuple[str, str, int], deque[Transcript]] = defaultdict(
+            lambda: deque(maxlen=ALIKE)
+        )
 
     def opened(self, conversation: Conversation) -> Transcript:
         if conversation.pk not in self.open:
@@ -44,31 +51,34 @@ class Sessions:
             return self.opened(self._start(record, call.at)), Match()
         if not call.messages:
             return self._of_bare_failures(record, call.at), Match()
-        for condition in _likely_chats(call):
-            matches = [(each, call.match(each)) for each in self._unnamed(record, condition)]
+        found = self._continued(record, call) or (self.opened(self._start(record, call.at)), Match())
+        for digest in call.digests[-2 * MOST_REPLIES :]:
+            if found[0] not in (chats := self._holding[record.user_id, record.app, digest]):
+                chats.append(found[0])
+        return found
+
+    def _continued(self, record: CallIn, call: Call) -> tuple[Transcript, Match] | None:
+        """The chat that a call with no session id goes on from."""
+        for digests, stored in _clues(_unnamed(record), call):
+            written = {
+                each.conversation.pk: each
+                for digest in digests
+                for each in self._holding[record.user_id, record.app, digest]
+            }
+            chats = [*written.values(), *map(self.opened, stored.exclude(pk__in=written)[:CANDIDATES])]
+            matches = [(each, call.match(each)) for each in chats]
             if likely := [(each, match) for each, match in matches if _is_same_chat(call, match)]:
                 return max(likely, key=lambda pair: (pair[1].score, pair[0].conversation.last_updated))
-        return self.opened(self._start(record, call.at)), Match()
+        return None
 
     def _of_bare_failures(self, record: CallIn, at: datetime) -> Transcript:
-        for each in self._unnamed(record, Q(title=BARE_FAILURES)):
-            if each.conversation.title == BARE_FAILURES:
-                return each
-        conversation = self._start(record, at)
-        conversation.title = BARE_FAILURES
-        return self.opened(conversation)
-
-    def _unnamed(self, record: CallIn, condition: Q) -> list[Transcript]:
-        """The user's chats with no session id: the newest that meet `condition`, and those that are open."""
-        unnamed = Conversation.objects.filter(user_id=record.user_id, session_id=None, app=record.app)
-        for each in unnamed.filter(condition).order_by("-last_updated")[:CANDIDATES]:
-            self.opened(each)
-        wanted = record.user_id, None, record.app
-        return [
-            each
-            for each in self.open.values()
-            if (each.conversation.user_id, each.conversation.session_id, each.conversation.app) == wanted
-        ]
+        owner = record.user_id, record.app
+        if owner not in self._failures:
+            self._failures[owner] = _unnamed(record).filter(title=BARE_FAILURES).first() or self._start(
+                record, at
+            )
+            self._failures[owner].title = BARE_FAILURES
+        return self.opened(self._failures[owner])
 
     def _start(self, record: CallIn, at: datetime) -> Conversation:
         conversation = Conversation(
@@ -93,15 +103,26 @@ def free_id(wanted: str | UUID | None) -> UUID:
     return given if given and not Conversation.objects.filter(pk=given).exists() else uuid4()
 
 
-def _likely_chats(call: Call) -> Iterator[Q]:
-    """The latest replies tell chats apart best. Earlier ones serve where calls are missing or late."""
+def _unnamed(record: CallIn) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(user_id=record.user_id, session_id=None, app=record.app)
+
+
+def _clues(chats: QuerySet[Conversation], call: Call) -> Iterator[tuple[list[int], QuerySet[Conversation]]]:
+    """Messages to know the call's chat by, each time with the stored chats that may be it, likeliest first."""
     replies = [
         digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"
     ]
-    for some in filter(None, (replies[-2:], replies[-MOST_REPLIES:-2])):
-        yield Q(pk__in=Message.objects.filter(digest__in=some).values("conversation"))
+    # Earlier replies serve where calls are missing or late.
+    for digests in filter(None, (replies[-2:], replies[-MOST_REPLIES:-2])):
+        # Many chats may share a canned reply, and those that have gone on since are less likely.
+        since = F("message_count") - F("messages__position")
+        yield (
+            digests,
+            chats.filter(messages__digest__in=digests).order_by(since, "-last_updated"),
+        )
     if len(call.real) == 1:  # It may be the retry of a first call that failed.
-        yield Q(failed_calls__gt=0, message_count=1)
+        failed = chats.filter(failed_calls__gt=0, message_count=1)
+        yield call.digests[:1], failed.order_by("-last_updated")
 
 
 def _is_same_chat(call: Call, match: Match) -> bool:

@@ -67,9 +67,11 @@ class Transcript:
         return set() if self.is_new else set(self.conversation.exchanges.values_list("reply", flat=True))
 
     @cached_property
-    def superseded(self) -> list[Message]:
+    def _superseded(self) -> dict[tuple[int, int], Message]:
+        """By where each stood, and what it said."""
         rows = self.conversation.messages.filter(superseded=True, position__gte=self.offset)
-        return [] if self.is_new else list(rows.only(*_READ, "content", "content_blocks"))
+        loaded = [] if self.is_new else rows.only(*_READ, "content", "content_blocks")
+        return {(old.position, old.digest): old for old in loaded}
 
     def write(self, role: str, content: Content, digest: int, at: datetime) -> Message:
         """A new message, yet to be placed."""
@@ -91,8 +93,7 @@ class Transcript:
 
     def earlier_version(self, index: int, digest: int) -> Message | None:
         """A replaced message that stood there, and said that."""
-        place = self.offset + index, digest
-        return next((old for old in self.superseded if (old.position, old.digest) == place), None)
+        return self._superseded.get((self.offset + index, digest))
 
     def insert(self, index: int, messages: Sequence[Message]) -> None:
         if (count := self.offset + len(self.lines) + len(messages)) > MAX_MESSAGES:
@@ -103,7 +104,7 @@ class Transcript:
         self.lines[index:index] = messages
         for message in messages:
             if message.superseded:
-                self.superseded.remove(message)
+                del self._superseded[message.position, message.digest]
                 self.update(message, superseded=False)
             if starts_turn(message.role, message.body):
                 self._turn_starts.add(message.pk)
@@ -129,8 +130,7 @@ class Transcript:
         for position, message in enumerate(messages, self.offset + index):
             if message.position is None:
                 message.position, message.turn = position, turn
-            if message not in self.superseded:
-                self.superseded.append(message)
+            self._superseded[message.position, message.digest] = message
             self.update(message, superseded=True)
 
     def update(self, message: Message, **changes: object) -> None:

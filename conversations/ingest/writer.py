@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from conversations.ingest import billing, digests, transcript
 from conversations.ingest.alignment import align
-from conversations.ingest.records import ConversationIn, MessageIn, as_uuid
+from conversations.ingest.records import MAX_MESSAGES, ConversationIn, MessageIn, as_uuid
 from conversations.ingest.sessions import free_id
 from conversations.ingest.transcript import BATCH, Transcript
 from conversations.ingest.twins import SAME_CALL_WITHIN
@@ -33,7 +33,7 @@ def save_conversation(record: ConversationIn, *, recognise: bool = True) -> Save
     said = [digests.of_message(message.role, message.content) for message in record.messages]
     with ledger.locked():
         found = _by_id(record) or (_by_messages(record, said) if recognise else None)
-        opened = Transcript(found or _new(record), tail=transcript.MAX_MESSAGES if said else 0)
+        opened = Transcript(found or _new(record), tail=MAX_MESSAGES if said else 0)
         _adopt(opened.conversation, record)
         lines = _Merge(opened, record.messages, said, record.created_at or timezone.now()).run()
         return _finish(opened, record.messages, lines)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from conversations.ingest.calls import record_calls
+from conversations.ingest.records import CallIn
 from conversations.models import Conversation, Fragment, Message
 from tests.conversations.ingest.bots import Chat, call, calls_of, first_sent, numbered
 
@@ -259,10 +261,13 @@ def test_a_changed_system_prompt_stays_one_chat_and_each_call_keeps_its_own(api)
     assert Fragment.objects.count() == 2
 
 
-def test_with_no_session_id_chats_that_open_alike_stay_apart(api):
-    chats = [["Hi", "Hello.", f"Order {n}", f"Found {n}.", "Thanks", "Bye."] for n in range(3)]
-    for turn in zip(*(calls_of(said, session_id=None) for said in chats), strict=True):
-        Chat(api, *turn)
+@pytest.mark.parametrize("batch", [1, 8, 24])
+def test_with_no_session_id_chats_that_open_alike_stay_apart(db, batch):
+    chats = [["Hi", "Hello.", f"Order {n}", f"Found {n}.", "Thanks", "Bye."] for n in range(8)]
+    turns = zip(*(calls_of(said, session_id=None) for said in chats), strict=True)
+    records = [CallIn.model_validate(each) for turn in turns for each in turn]
+    for start in range(0, len(records), batch):
+        record_calls(records[start : start + batch])
 
     stored = ([each.content for each in chat.messages.current()] for chat in Conversation.objects.all())
     assert sorted(stored) == chats
