@@ -9,8 +9,9 @@ from conversations.context.words import sentences, terms
 _ASKS = re.compile(
     r"\b(?:(?:could|can|would|may) (?:you|I)(?: please| kindly)?|please) "
     r"(?:tell|provide|give|share|confirm|remind|send|repeat|have|get|let me)\b"
-    r"|\bwhat(?:'s| is| was) (?:your|the)\b(?=.*\?)|\b(?:I don't|I do not|I can't|I cannot) (?:have|see|find)\b"
-    r"|\b(?:which|do you (?:have|know))\b(?=.*\?)"
+    r"(?! (?:know )?(?:if|whether|which)\b)"  # That asks for a choice.
+    r"|\bwhat(?:'s| is| was) (?:your|the)\b(?=.*\?)|\b(?:which|do you (?:have|know))\b(?=.*\?)"
+    r"|\b(?:I don't|I do not|I can't|I cannot) (?:have|see|find)\b"
     r"|\bno record of\b|\bI(?:'ll| will)? need your\b|请.{0,6}(?:提供|告诉|告知|发)"
     r"|(?:没有|找不到|看不到).{0,12}(?:记录|信息|号)|是多少",
     re.IGNORECASE | re.ASCII,

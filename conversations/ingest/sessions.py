@@ -108,7 +108,7 @@ def _unnamed(record: CallIn) -> QuerySet[Conversation]:
 
 
 def _clues(chats: QuerySet[Conversation], call: Call) -> Iterator[tuple[list[int], QuerySet[Conversation]]]:
-    """Messages to know the call's chat by, each time with the stored chats that may be it, likeliest first."""
+    """Messages to know the call's chat by, and the stored chats that hold them, the likeliest first."""
     replies = [
         digest for said, digest in zip(call.said, call.digests, strict=True) if said.role == "assistant"
     ]

@@ -31,6 +31,7 @@ def missed(chat):
         (TOLD, ["Cancel it.", "Please give me a reason for cancelling the order."], None),
         (TOLD, ["Cancel it.", "Could you tell me the number of your order?"], "48213"),
         (TOLD, ["Cancel it.", "I don't have any record of your order."], "48213"),
+        (TOLD, ["Cancel it.", "Please confirm if you want the whole order cancelled."], None),
         (TOLD, ["Thanks, bye.", "Goodbye."], None),
         (["My email is kim@example.com", "Noted."], ["Send it.", "What is your email?"], "kim@example.com"),
         (["我的订单号是A48213。", "好的。"], ["帮我取消。", "请提供您的订单号。"], "A48213"),
