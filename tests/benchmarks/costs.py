@@ -6,7 +6,6 @@ python -m tests.benchmarks.costs [--postgresql] [--charges 2000000] [--users 100
 import argparse
 import os
 import random
-import statistics
 import tempfile
 import time
 import uuid
@@ -14,11 +13,12 @@ from contextlib import nullcontext
 from datetime import timedelta
 
 import django
+import psutil
 
 from tests.benchmarks.scale import signed_in_client
 from tests.support.postgres import scratch_database
 
-REPEATS = 15
+REPEATS = 20
 MODELS = {"claude-sonnet-4-6": 70, "claude-haiku-4-5-20251001": 25, "claude-opus-4-8": 5}
 APPS = ["shop", "support", "staging"]
 OWN_CALLS = 0.05
@@ -91,15 +91,29 @@ def seed(charges, users, days):
         connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum would have, over these months.
 
 
+def cpu_clock():
+    """This process's CPU time, with that of its PostgreSQL backend, which must be on this machine."""
+    from django.db import connection
+
+    if connection.vendor != "postgresql":
+        return time.process_time
+    with connection.cursor() as cursor:
+        cursor.execute("SET max_parallel_workers_per_gather = 0")  # Their time would go uncounted.
+        backend = psutil.Process(cursor.execute("SELECT pg_backend_pid()").fetchone()[0])
+    return lambda: time.process_time() + sum(backend.cpu_times()[:2])
+
+
 def milliseconds(visit):
-    """The median and the best time. On a shared machine the best is nearer to an idle one's."""
-    times = []
-    for _ in range(1 + REPEATS):
+    """The mean CPU time of a visit, and its best time by the clock. Both bear up on a busy machine."""
+    visit()
+    clock, times = cpu_clock(), []
+    before = clock()
+    for _ in range(REPEATS):
         started = time.perf_counter()
         status = visit().status_code
-        times.append((time.perf_counter() - started) * 1000)
+        times.append(time.perf_counter() - started)
         assert status == 200, status
-    return statistics.median(times[1:]), min(times)
+    return (clock() - before) / REPEATS * 1000, min(times) * 1000
 
 
 def measure(client):
@@ -126,9 +140,11 @@ def run(charges, users, days):
             f"{charges // share:,} charges, {DailySpend.objects.count():,} users' daily totals.", flush=True
         )
         results.append(measure(signed_in_client()))
-    print(f"\n{connection.display_name}. Milliseconds: median (best).\n\n| | A tenth | Full |\n|---|--:|--:|")
+    print(
+        f"\n{connection.display_name}. Milliseconds: mean CPU (best wall).\n\n| | A tenth | Full |\n|---|--:|--:|"
+    )
     for name in results[0]:
-        print(f"| {name} |", *("{:.1f} ({:.1f}) |".format(*result[name]) for result in results))
+        print(f"| {name} |", *("{:.0f} ({:.0f}) |".format(*result[name]) for result in results))
 
 
 def main():
