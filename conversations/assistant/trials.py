@@ -26,6 +26,10 @@ class Trial:
         return [{"role": "user", "content": self.asked}, {"role": "assistant", "content": blocks}]
 
     @property
+    def real_messages(self) -> list[dict[str, Content]]:
+        return [{"role": "assistant", "content": self.real_reply.body}] if self.real_reply else []
+
+    @property
     def sent(self) -> list[dict[str, Content]]:
         request = self.context.request
         prompt = [{"role": "system", "content": request["system"]}] if "system" in request else []

@@ -48,7 +48,7 @@ class UploadForm(OptionsForm):
     file = forms.FileField(
         max_length=255,
         widget=forms.FileInput({"accept": ",".join(readers.READERS)}),
-        help_text=f"JSON Lines, JSON or CSV, up to {filesizeformat(MAX_UPLOAD_BYTES)}.",
+        help_text=f"JSON Lines, JSON or CSV, up to {MAX_UPLOAD_BYTES >> 20} MB.",
     )
 
     def clean_file(self) -> UploadedFile:

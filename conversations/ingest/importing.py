@@ -1,6 +1,7 @@
 """Import a file through the writer, a record at a time, so that a bad record costs only itself."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
@@ -37,15 +38,20 @@ class Tally:
         self.messages += saved.added
 
 
-def import_file(file: IO[bytes], name: str, options: Options, tally: Tally) -> Iterator[Problem | None]:
-    """Yields once for each record: its problem, or None when it has been committed."""
-    empty = True
+def import_file(
+    file: IO[bytes], name: str, options: Options, tally: Tally, progress: Callable[[int], None]
+) -> Iterator[Problem]:
+    """Each record is committed by itself, and `progress` is then told how many bytes' worth is done."""
+    empty, size = True, file.seek(0, io.SEEK_END)
+    file.seek(0)
     try:
         for item in readers.read(file, name, options):
             empty = False
-            problem = item if isinstance(item, Problem) else _try_to_save(item, options, tally)
-            tally.refused += problem is not None
-            yield problem
+            if problem := item if isinstance(item, Problem) else _try_to_save(item, options, tally):
+                tally.refused += 1
+                yield problem
+            if isinstance(item, Found):
+                progress(file.tell() if item.share is None else round(item.share * size))
         if empty:
             raise Refused("The file holds no conversations.")
     except Refused as error:

@@ -41,7 +41,6 @@ def import_upload(job: Job) -> dict[str, Any]:
     with TemporaryFile() as file:
         for chunk in upload.chunks.order_by("pk").iterator(chunk_size=4):
             file.write(chunk.data)
-        file.seek(0)
         report = _import(file, upload, job)
     with transaction.atomic():
         # With its bytes gone the job cannot be run again, so its result is saved in the same step.
@@ -55,12 +54,16 @@ def _import(file: IO[bytes], upload: Upload, job: Job) -> dict[str, Any]:
     tally = Tally()
     problems: list[dict[str, Any]] = []
     reported = 0.0
-    for problem in import_file(file, upload.name, Options(**upload.options), tally):
-        if problem and len(problems) < PROBLEMS_KEPT:
-            problems.append(door.clean(asdict(problem)))
+
+    def progress(done: int) -> None:
+        nonlocal reported
         if time.monotonic() - reported > REPORT_EVERY_SECONDS:
-            job.report(file.tell(), upload.size)
+            job.report(done, upload.size)
             reported = time.monotonic()
+
+    for problem in import_file(file, upload.name, Options(**upload.options), tally, progress):
+        if len(problems) < PROBLEMS_KEPT:
+            problems.append(door.clean(asdict(problem)))
     return {**asdict(tally), "problems": problems}
 
 

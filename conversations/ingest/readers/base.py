@@ -31,6 +31,7 @@ class Found:
 
     line: int
     fields: Fields
+    share: float | None = None  # Of the work that is done, where the place in the file does not tell.
 
 
 @dataclass(frozen=True)

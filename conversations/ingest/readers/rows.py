@@ -38,8 +38,11 @@ def gather(items: Iterable[Found | Problem], options: Options) -> Iterator[Found
             elif problem := _spool(spool, item, options):
                 yield problem
         ordered = spool.execute("SELECT session, user, row FROM rows ORDER BY session, user, rowid")
+        done = 0
         for _, group in groupby(ordered, key=lambda columns: columns[:2]):
-            yield _conversation([pickle.loads(row) for _, _, row in group])
+            rows = [pickle.loads(row) for _, _, row in group]
+            done += len(rows)
+            yield Found(rows[0].line, _conversation(rows), share=done / spool.total_changes)
 
 
 def pair_counts(messages: list[Fields]) -> None:
@@ -110,12 +113,12 @@ def _session(row: Fields) -> str:
     return session
 
 
-def _conversation(rows: list[Found]) -> Found:
+def _conversation(rows: list[Found]) -> Fields:
     messages = _in_order([row.fields for row in rows])
     pair_counts(messages)
     fields = {name: next((m[name] for m in messages if m.get(name)), None) for name in _OF_THE_CONVERSATION}
     ids = {"id": messages[0].get("conversation_id"), "session_id": _session(messages[0])}
-    return Found(rows[0].line, {**fields, **ids, "messages": messages})
+    return {**fields, **ids, "messages": messages}
 
 
 def _in_order(messages: list[Fields]) -> list[Fields]:

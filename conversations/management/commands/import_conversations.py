@@ -25,17 +25,15 @@ class Command(BaseCommand):
         if not form.is_valid():
             raise CommandError(" ".join(f"--{name}: {errors[0]}" for name, errors in form.errors.items()))
         if refused := sum(self._import(path, form.options()) for path in files):
-            raise CommandError(f"Refused: {refused:,}. Everything else was imported.")
+            raise CommandError(f"Refused: {refused:,}. What was accepted has been kept.")
 
     def _import(self, path: Path, options: Options) -> int:
         tally = Tally()
         try:
             with path.open("rb") as file, Bar(path.name, path.stat().st_size) as bar:
-                for problem in import_file(file, path.name, options, tally):
-                    bar.show(file.tell())
-                    if problem:
-                        with bar.hidden():
-                            self.stderr.write(f"{path}: {problem}")
+                for problem in import_file(file, path.name, options, tally, bar.show):
+                    with bar.hidden():
+                        self.stderr.write(f"{path}: {problem}")
         except OSError as error:
             self.stderr.write(f"{path}: {error.strerror or error}.")
             return 1

@@ -1,8 +1,11 @@
+import io
 import json
 
 import pytest
 from django.core.management import CommandError, call_command
 
+from conversations.ingest.importing import Tally, import_file
+from conversations.ingest.readers import Options
 from conversations.models import Conversation, Message
 from costs.models import Charge, DailySpend
 from tests.conversations.ingest.files import chat, import_path, jsonl, transcripts
@@ -95,7 +98,7 @@ def test_openai_form_is_converted(load):
     ("record", "cause"),
     [
         (chat("Hi", user_id=None), "The record has no user_id"),
-        (chat("Hi", user_id="x" * 256), "user_id: String should have at most 255 characters"),
+        (chat("Hi", user_id="x" * 256), "user_id: it has 256 characters; the limit is 255"),
         (chat({"content": {"text": "Hi"}}), "messages.0.content"),
         (chat(messages="Hi"), "messages: Input should be a valid list"),
         (chat(messages=["Hi"]), "messages.0"),
@@ -172,3 +175,16 @@ def test_a_missing_or_empty_file_does_not_stop_the_next(db, tmp_path):
 def test_an_unknown_encoding_is_named():
     with pytest.raises(CommandError, match="no text encoding called klingon"):
         call_command("import_conversations", "a.csv", "--encoding", "klingon")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_progress_follows_what_has_been_stored(db, name):
+    text, reported = "word " * 20_000, []
+    content = {
+        "a.jsonl": jsonl(*(chat(text, session_id=session) for session in "abcd")),
+        "a.csv": HEADER + "".join(f"u,{session},user,{text}\n" for session in "abcd"),
+    }[name].encode()
+
+    assert not list(import_file(io.BytesIO(content), name, Options(), Tally(), reported.append))
+
+    assert [done / len(content) for done in reported] == pytest.approx([0.25, 0.5, 0.75, 1], abs=0.03)
