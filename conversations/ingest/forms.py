@@ -51,15 +51,15 @@ class UploadForm(OptionsForm):
         help_text=f"JSON Lines, JSON or CSV, up to {MAX_UPLOAD_BYTES >> 20} MB.",
     )
 
-    def clean_file(self) -> UploadedFile:
-        file: UploadedFile = self.cleaned_data["file"]
+    def clean_file(self) -> UploadedFile[bytes]:
+        file: UploadedFile[bytes] = self.cleaned_data["file"]
         try:
             readers.reader_for(file.name or "")
         except Refused as error:
             raise forms.ValidationError(str(error)) from None
-        if (file.size or 0) > MAX_UPLOAD_BYTES:
+        if (size := file.size or 0) > MAX_UPLOAD_BYTES:
             raise forms.ValidationError(
-                f"The file is {filesizeformat(file.size)}, and the limit is "
+                f"The file is {filesizeformat(size)}, and the limit is "
                 f"{filesizeformat(MAX_UPLOAD_BYTES)}. The command ctxadmin import_conversations has no limit."
             )
         return file

@@ -23,7 +23,7 @@ REPORT_EVERY_SECONDS = 0.5
 ARRIVES_WITHIN = timedelta(hours=1)
 
 
-def receive(file: UploadedFile, options: Options, author: str) -> Upload:
+def receive(file: UploadedFile[bytes], options: Options, author: str) -> Upload:
     name = door.clean_text(file.name or "")
     upload = Upload.objects.create(name=name, size=file.size or 0, options=asdict(options), author=author)
     # A transaction for each chunk, so that a large file never keeps a bot waiting for SQLite's lock.

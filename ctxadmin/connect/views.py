@@ -43,5 +43,7 @@ def _traffic(key_id: int | None, after: int) -> dict[str, Any]:
     used = keys.exclude(last_used_at=None).exists()
     calls = Charge.objects.filter(pk__gt=after, purpose=Purpose.CHAT, is_sample=False)
     call = calls.order_by("pk").last() if used else None
-    conversation = call and Conversation.objects.filter(pk=call.conversation_id).first()
+    conversation = (
+        call and call.conversation_id and Conversation.objects.filter(pk=call.conversation_id).first()
+    )
     return {"key_id": key_id, "after": after, "used": used, "call": call, "conversation": conversation}
