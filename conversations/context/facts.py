@@ -4,7 +4,6 @@ import math
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,8 +29,7 @@ NEVER = 2**31 - 1
 STRONG = 4.0  # From this score, a fact comes before an extractive summary.
 
 
-@dataclass(frozen=True)
-class KeyFact:
+class KeyFact(NamedTuple):
     value: str
     kind: str
     label: str
@@ -96,7 +94,8 @@ class FactIndex:
         count = bisect_left(self.positions, end)
         last = np.flatnonzero(np.array(self.repeated_at[:count]) >= end)
         scores = np.array(self.weights)[last] + RECENCY_WEIGHT * np.array(self.positions)[last] / end
-        return ((self.mentions[last[at]], float(scores[at])) for at in np.argsort(-scores, kind="stable"))
+        order = np.argsort(-scores, kind="stable")
+        return zip(map(self.mentions.__getitem__, last[order].tolist()), scores[order].tolist(), strict=True)
 
 
 def key_facts(history: History, upto: int | None = None, limit: int | None = None) -> list[KeyFact]:

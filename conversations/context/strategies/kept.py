@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Self
 
@@ -31,13 +32,14 @@ class Kept:
     def size(self, scene: Scene, cut: Cut | None = None) -> int:
         """In steps, so that one more memory item seldom moves the cut."""
         pinned = self.pinned if cut is None else _left_out(scene, cut, self.pinned)
-        lines = [*(quote(scene, at) for at in pinned), *self.facts, *map(memory_line, self.memory)]
-        if self.summary:
-            lines.append(self.summary.text)
-        if not lines:
-            return 0
+        tokens = self._unpinned_tokens + sum(line_tokens(quote(scene, at)) for at in pinned)
         step = max(scene.room // 20, 1)
-        return -(-(sum(map(line_tokens, lines)) + 2 * frame_tokens() + HEADING_TOKENS) // step) * step
+        return tokens and -(-(tokens + 2 * frame_tokens() + HEADING_TOKENS) // step) * step
+
+    @cached_property
+    def _unpinned_tokens(self) -> int:
+        summary = [self.summary.text] if self.summary else []
+        return sum(map(line_tokens, [*self.facts, *map(memory_line, self.memory), *summary]))
 
     def split_memory(self, scene: Scene, cut: Cut) -> tuple[list[StoredMemory], list[StoredMemory]]:
         """For the record, and for the aside: a new item in the record would cost the whole cached prefix."""
