@@ -9,8 +9,9 @@ from ninja import Body, Field, Router, Schema
 from pydantic import AfterValidator
 
 from conversations import fetching
-from conversations.context import Content, Fate
+from conversations.context import Fate
 from conversations.context.blocks import block_text, blocks_of, kind_of
+from conversations.ingest.records import Content
 from conversations.models import Conversation
 from conversations.policies.schemas import SettingsIn
 

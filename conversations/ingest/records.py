@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from conversations.context import Block, Content, text_of
+from conversations.context import Block, text_of
 from conversations.ingest import openai
 from costs.usage import Usage
 from ctxkit.door import MAX_ID_LENGTH, Identifier, Label
@@ -51,8 +51,10 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**31 - 1)]
 Time = Annotated[datetime, AfterValidator(_aware)]
 RawUsage = Annotated[dict[str, Any], BeforeValidator(openai.convert_usage), AfterValidator(_valid_usage)]
-Tool = Annotated[Block, BeforeValidator(openai.convert_tool)]
-_MessageList = (Field(max_length=MAX_MESSAGES), BeforeValidator(openai.convert_messages))
+# A list stops at its first fault: a report on each of millions of bad items would take gigabytes.
+Content = str | Annotated[list[Block], Field(fail_fast=True)]
+Tools = Annotated[list[Annotated[Block, BeforeValidator(openai.convert_tool)]], Field(fail_fast=True)]
+_MessageList = (Field(max_length=MAX_MESSAGES, fail_fast=True), BeforeValidator(openai.convert_messages))
 
 
 class Record(BaseModel):
@@ -102,7 +104,7 @@ class ConversationIn(Record):
         "", validation_alias=AliasChoices("system_prompt", "system")
     )
     model: Label = ""
-    tools: list[Tool] = Field(default_factory=list)
+    tools: Tools = Field(default_factory=list)
     metadata: dict[str, Any] = Field(default_factory=dict)
     created_at: Time | None = None
     last_updated: Time | None = None
@@ -129,7 +131,7 @@ class RequestIn(Record):
 
     model: Label = ""
     system: Content = ""
-    tools: list[Tool] = Field(default_factory=list)
+    tools: Tools = Field(default_factory=list)
     messages: Annotated[list[Said], *_MessageList] = Field(default_factory=list)
 
     @model_validator(mode="after")

@@ -40,7 +40,7 @@ def create_groups(using: str, **signal: Any) -> None:
     permissions = list(Permission.objects.using(using).select_related("content_type"))
     for name, role in ROLES.items():
         group, _ = Group.objects.using(using).get_or_create(name=name)
-        group.permissions.set(filter(role.allows, permissions))
+        group.permissions.set([each for each in permissions if role.allows(each)])
 
 
 def role_of(user: User) -> str:

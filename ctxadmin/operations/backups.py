@@ -98,7 +98,7 @@ def _snapshot() -> Iterator[None]:
 def _apps_after(migrations: list[tuple[str, str]]) -> Apps:
     """The models as those migrations left them."""
     loader = MigrationExecutor(connection).loader
-    return loader.graph.make_state([key for key in migrations if key in loader.graph.nodes]).apps
+    return loader.project_state([key for key in migrations if key in loader.graph.nodes]).apps
 
 
 def _migrate_to(migrations: list[tuple[str, str]]) -> None:

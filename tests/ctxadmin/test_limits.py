@@ -105,6 +105,13 @@ def test_millions_of_empty_messages_are_refused_before_they_are_parsed(post):
     assert_refused(post(CONVERSATIONS, body), 413, "13,000,003", "2,000,000")
 
 
+@pytest.mark.parametrize(
+    "spoil", [chat, lambda bad: chat(tools=bad), lambda bad: chat(messages=bad[:100_000])]
+)
+def test_a_long_list_of_bad_items_gets_a_short_answer(post, spoil):
+    assert_refused(post(CONVERSATIONS, spoil([0] * 3 * MB)), 422)
+
+
 def test_brackets_in_text_are_only_text(post):
     assert post(CONVERSATIONS, chat("Hi", metadata={"note": '\\"{[' * 1_100_000})).is_success
 
