@@ -5,10 +5,19 @@ from django.utils import timezone
 from ninja import Body, Path, Query, Router, Status
 
 from costs import budgets, limits
-from costs.models import Budget
+from costs.models import Budget, ExcludedApp
 from costs.reports import spend
 from costs.reports.selection import Selection
-from costs.schemas import AccountOut, BudgetIn, BudgetOut, DayOut, SpendOut, SpendQuery, StandingOut
+from costs.schemas import (
+    AccountOut,
+    BudgetIn,
+    BudgetOut,
+    DayOut,
+    ExcludedApps,
+    SpendOut,
+    SpendQuery,
+    StandingOut,
+)
 from ctxkit import money
 from ctxkit.door import Identifier
 
@@ -82,3 +91,16 @@ def put_installation_budget(request: HttpRequest, body: Body[BudgetIn]) -> Accou
 def delete_installation_budget(request: HttpRequest) -> Status[None]:
     limits.remove(Budget(scope=Budget.Scope.INSTALLATION))
     return Status(204, None)
+
+
+@router.get("/budgets/excluded-apps", response=ExcludedApps)
+def get_excluded_apps(request: HttpRequest) -> ExcludedApps:
+    """The apps, such as staging, whose spend no budget counts."""
+    return ExcludedApps(apps=sorted(ExcludedApp.objects.values_list("name", flat=True)))
+
+
+@router.put("/budgets/excluded-apps", response=ExcludedApps)
+def put_excluded_apps(request: HttpRequest, body: Body[ExcludedApps]) -> ExcludedApps:
+    """Leave these apps, and no others, out of budgets."""
+    limits.leave_out(body.apps)
+    return get_excluded_apps(request)

@@ -83,6 +83,10 @@ class BudgetIn(Schema):
         )
 
 
+class ExcludedApps(Schema):
+    apps: list[Identifier] = Field(max_length=1000)
+
+
 class BudgetOut(Schema):
     scope: str | None = Field(description="`user`, `default` or `installation`. Null: there is no budget.")
     daily_usd: str | None

@@ -140,9 +140,8 @@ def run(charges, users, days):
             f"{charges // share:,} charges, {DailySpend.objects.count():,} users' daily totals.", flush=True
         )
         results.append(measure(signed_in_client()))
-    print(
-        f"\n{connection.display_name}. Milliseconds: mean CPU (best wall).\n\n| | A tenth | Full |\n|---|--:|--:|"
-    )
+    print(f"\n{connection.display_name}. Milliseconds: mean CPU (best wall).")
+    print("\n| | A tenth | Full |\n|---|--:|--:|")
     for name in results[0]:
         print(f"| {name} |", *("{:.0f} ({:.0f}) |".format(*result[name]) for result in results))
 

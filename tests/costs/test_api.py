@@ -131,3 +131,10 @@ def test_the_budget_check_reads_no_charges_and_no_more_for_a_busy_month(api):
     ledger.record([charge(user_id=user, days_ago=day) for user in ("ada", "bob") for day in range(20)])
     assert queries() == quiet
     assert "costs_charge" not in "".join(quiet)
+
+
+def test_apps_are_left_out_and_put_back(api):
+    set_budget("1"), spend("2", app="staging")
+    for apps, over_limit in [(["test", "staging", "test"], False), ([], True)]:
+        assert api.put("/budgets/excluded-apps", {"apps": apps}).json() == {"apps": sorted(set(apps))}
+        assert api.get("/users/ada/budget").json()["over_limit"] == over_limit
