@@ -8,7 +8,6 @@ from uuid import UUID
 
 from cachetools import TTLCache
 from django.db.models import Case, Q, When
-from django.db.models.functions import Coalesce, Length
 from django.utils import timezone
 
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
@@ -29,16 +28,17 @@ class _Loaded:
     characters: int = 0
 
     def is_prefix_of(self, conversation: Conversation) -> bool:
-        last = Message.objects.current().filter(pk=self.last_id, position=len(self.history) - 1)
-        return self.revision == conversation.revision and last.exists()
+        if self.last_id is None or self.revision != conversation.revision:
+            return False
+        return Message.objects.current().filter(pk=self.last_id, position=len(self.history) - 1).exists()
 
     def catch_up(self, conversation: Conversation) -> None:
-        new = conversation.messages.current().filter(position__gte=len(self.history)).defer("metadata")
-        for message in new.annotate(size=Coalesce(Length("content_blocks"), Length("content"))):
+        new = conversation.messages.current().filter(position__gte=len(self.history))
+        for message in new.defer("metadata"):
             said_at = timezone.localtime(message.created_at)
             self.history.append(Entry(message.role, message.body, message.tokens, said_at, message.pinned))
             self.last_id = message.pk
-            self.characters += message.size
+            self.characters += len(str(message.body))
 
 
 _cache: TTLCache[UUID, _Loaded] = TTLCache(

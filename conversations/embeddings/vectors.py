@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from django.conf import settings
@@ -27,7 +28,7 @@ def embed(job: Job) -> None:
     model = settings.EMBEDDING_MODEL
     if not model:
         return
-    waiting = Message.objects.current().filter(conversation=job.subject).exclude(embedding__model=model)
+    waiting = Message.objects.current().filter(conversation=UUID(job.subject)).exclude(embedding__model=model)
     total = waiting.count()
     while batch := list(waiting.only("content")[:BATCH]):
         vectors = _load(model).embed([message.content for message in batch]).astype(STORED_AS)

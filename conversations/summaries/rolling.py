@@ -47,7 +47,7 @@ def plan(conversation: Conversation, *, afresh: bool = False) -> Plan:
     elif claude.available(conversation):
         # Extracts drop most of what was said, so Claude reads those messages for itself.
         while base and base.source == Summary.Source.EXTRACTIVE:
-            base = conversation.summaries.newest_first().filter(version=base.based_on).first()
+            base = conversation.summaries.newest_first().filter(version=base.based_on or 0).first()
     return Plan(latest, base, versions.reach(conversation))
 
 
@@ -91,7 +91,8 @@ def _save(job: Job, conversation: Conversation, step: Plan, written: Summary) ->
         return "The summary was edited while this ran. The edit stands, and the next roll builds on it."
     if not written.summary.strip():
         raise Refused("The older messages hold no text to summarise.")
-    if not conversation.messages.current().filter(position=step.end - 1, pk=written.covers_up_to_message_id):
+    last = conversation.messages.current().filter(position=step.end - 1).values_list("pk", flat=True).first()
+    if last != written.covers_up_to_message_id:
         raise jobs.Retry("The transcript changed while it was being summarised.", seconds=0)
     versions.add(conversation, written, after=latest)
     return None

@@ -21,11 +21,11 @@ def test_a_later_fetch_reads_only_the_new_messages(api, fetch, monkeypatch):
     chat = order_chat()
     fetch(chat)
     api.post(f"/conversations/{chat.pk}/messages", {"messages": [{"role": "user", "content": "New."}]})
-    read = []
-    monkeypatch.setattr(Message, "body", property(lambda said: read.append(said.position) or said.content))
+    read = set()
+    monkeypatch.setattr(Message, "body", property(lambda said: read.add(said.position) or said.content))
 
     assert "New." in str(fetch(chat)["request"])
-    assert read == [80]
+    assert read == {80}
 
 
 def test_a_fetch_takes_as_many_queries_whatever_is_stored(fetch, run_jobs):

@@ -220,3 +220,14 @@ def test_extracts_of_a_short_meeting_are_shorter_than_it_and_keep_the_reasons(db
     [checked] = review.reviews(chat, [versions.newest(chat)])
     assert checked.compression > 3
     assert decision in checked.summary.summary
+
+
+def test_a_summary_of_messages_that_were_replaced_meanwhile_is_written_again(chat, claude, reply_after, roll):
+    def regenerate():
+        chat.messages.filter(position__gte=60).update(superseded=True)
+        chat.revise()
+
+    reply_after(regenerate, "Stale.")
+    claude.reply("Fresh.")
+    roll(chat)
+    assert [(each.summary, each.covers) for each in chat.summaries.all()] == [("Fresh.", 48)]
