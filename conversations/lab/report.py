@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_low
+from typing import Any
 
 from django.db.models import Count, Max, Q, QuerySet, Sum
 
@@ -174,8 +175,8 @@ def _rows(run: LabRun, replays: QuerySet[LabReplay]) -> list[Row]:
         peak_tokens=Max("peak_tokens"),
         **{name: Sum(name) for name in sums},
     )
-    totals = {group.pop("candidate"): group for group in map(dict, grouped)}
-    break_evens = defaultdict(list)
+    totals: dict[object, dict[str, Any]] = {group.pop("candidate"): group for group in map(dict, grouped)}
+    break_evens: dict[int, list[Any]] = defaultdict(list)
     for pk, turn in results.exclude(pays_from_turn=None).values_list("candidate", "pays_from_turn"):
         break_evens[pk].append(turn)
     return [

@@ -14,6 +14,7 @@ from conversations.lab.forms import AdviceForm
 from conversations.lab.report import Report
 from conversations.models import Conversation, LabCandidate, LabResult, LabRun, Probe
 from conversations.models.lab import MAX_PROBES
+from conversations.search.excerpts import excerpt
 from ctxkit.spreadsheet import csv_response
 
 may_view = permission_required("conversations.view_conversation", raise_exception=True)
@@ -78,8 +79,9 @@ def candidate(request: HttpRequest, pk: int) -> HttpResponse:
 def misses(request: HttpRequest, pk: UUID, result_pk: int) -> HttpResponse:
     result = get_object_or_404(LabResult, pk=result_pk, replay__conversation=pk)
     page = Paginator(result.misses, 100).get_page(request.GET.get("page"))
-    return render(
-        request,
-        "lab/misses.html",
-        {"result": result, "conversation": result.replay.conversation, "page": page},
-    )
+    conversation = result.replay.conversation
+    sources = conversation.messages.current().filter(position__in=[miss["said_at"] for miss in page])
+    said = dict(sources.values_list("position", "content"))
+    rows = [(miss, excerpt(said.get(miss["said_at"], ""), miss["text"])) for miss in page]
+    context = {"result": result, "conversation": conversation, "page": page, "rows": rows}
+    return render(request, "lab/misses.html", context)

@@ -110,6 +110,7 @@ def test_a_miss_leads_to_the_turn_where_the_map_shows_the_fact_missing(operator)
     page = operator.get(window.get_absolute_url())
     [details], [link] = links(page, "/misses/"), links(page, "/context/")
     assert links(operator.get(details), "/context/") == [link]
+    assert "My order number is <mark>48213</mark>." in operator.get(details).text
     assert "turn=30" in link
     shown = operator.get(link)
     assert shown.context["form"].cleaned_data["find"] == "48213"
