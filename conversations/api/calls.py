@@ -56,7 +56,7 @@ def list_exchanges(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> d
     conversation = get_object_or_404(Conversation, pk=id)
     serials = list(conversation.messages.current().values_list("serial", flat=True))
     page = page_of(
-        conversation.exchanges.placed().in_order().select_related("charge"), query.cursor, query.limit
+        conversation.exchanges.with_dropped().in_order().select_related("charge"), query.cursor, query.limit
     )
     return {"items": [_described(exchange, serials) for exchange in page.items], "next": page.next}
 

@@ -34,8 +34,10 @@ class ExchangeQuerySet(models.QuerySet["Exchange"]):
             position=F("last__position"),
             turn=F("last__turn"),
             lacked=F("last__position") + 1 - F("held_count"),
-            replaced_serial=Case(When(last__superseded=True, then="last__serial")),
         )
+
+    def with_dropped(self) -> Self:
+        return self.placed().annotate(replaced_serial=Case(When(last__superseded=True, then="last__serial")))
 
     def first_miss(self) -> "Exchange | None":
         """The first call in which a dropped fact was missed."""
@@ -119,7 +121,7 @@ class Exchange(models.Model):
             self.held_count += 1
 
     def dropped(self, serials_in_order: list[int]) -> list[int]:
-        """The positions of the earlier messages that its request lacked. It needs `placed`."""
+        """The positions of the earlier messages that its request lacked. It needs `with_dropped`."""
         held = set(self.serials)
         newest = math.inf if self.replaced_serial is None else self.replaced_serial
         earlier = enumerate(serials_in_order[: self.position or 0])

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import template
+from django.template.loader import render_to_string
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from conversations.search import excerpts
@@ -24,22 +26,28 @@ def chat(messages: Iterable[Mapping[str, Any]], query: str = "") -> dict[str, An
     return {"bubbles": bubbles, "query": query}
 
 
-@register.inclusion_tag("conversations/passage.html", takes_context=True)
-def passage(context: template.Context, text: str, bubble: Bubble | None, style: str) -> dict[str, Any]:
+@register.simple_tag(takes_context=True)
+def passage(context: template.Context, text: str, bubble: Bubble | None, style: str) -> SafeString:
     """Text as "prose" or as "code". A long one is cut, if its message has a page of its own to lead to."""
     query = context.get("query") or ""
     message = bubble.message if bubble and not context.get("uncut") else None
     shown = text[:SHOWN_CHARACTERS] if message else text
-    is_prose = style == "prose" and len(shown) <= MAX_MARKDOWN_CHARACTERS
-    match_is_cut = len(shown) < len(text) and holds(text, query) and not holds(shown, query)
-    return {
-        "html": excerpts.marked_html(markdown(shown), query) if is_prose else excerpts.marked(shown, query),
-        "is_prose": is_prose,
+    if style == "prose" and len(shown) <= MAX_MARKDOWN_CHARACTERS:
+        html = format_html(
+            '<div class="prose" dir="auto">{}</div>', excerpts.marked_html(markdown(shown), query)
+        )
+    else:
+        html = format_html("<pre>{}</pre>", excerpts.marked(shown, query))
+    if len(shown) == len(text):
+        return html
+    match_is_cut = holds(text, query) and not holds(shown, query)
+    rest = {
         "cut": len(text) - len(shown),
         "cut_match": excerpts.excerpt(text, query) if match_is_cut else "",
         "message": message,
         "query": query,
     }
+    return html + render_to_string("conversations/rest.html", rest)
 
 
 @register.filter

@@ -5,10 +5,12 @@ from uuid import UUID
 from django.contrib.auth.decorators import permission_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_POST
 
 from conversations.models import Message
+from conversations.templatetags.bylines import pin_button
 from conversations.views.attachments import Attachment, attached, without_data
 from conversations.views.forms import PlaceForm
 from conversations.views.parts import Bubble, as_text, lay_out
@@ -45,5 +47,5 @@ def pin(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
     message = get_object_or_404(Message.objects.current(), conversation=pk, pk=message_id)
     message.set_pinned(request.POST.get("pinned") == "true")
     if is_htmx(request):
-        return render(request, "conversations/pin.html", {"message": message})
+        return HttpResponse(pin_button(message, reverse("conversations:pin", args=[pk, message_id])))
     return redirect(message)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from conversations.models import Conversation, Exchange, Message
@@ -13,6 +13,10 @@ from conversations.views.parts import Bubble, lay_out
 PAGE_SIZE = 40
 MAX_REPLACED = 100
 REPLACED_CHARACTERS = 600
+
+_UNSHOWN_OF_CHARGE = [
+    f"charge__{name}" for name in ("usage", "lines", "day", "created_at", "conversation_id")
+]
 
 
 @dataclass
@@ -64,21 +68,20 @@ class TranscriptPage:
     @cached_property
     def first_cut(self) -> Exchange | None:
         """The first recorded call, on any page, whose request lacked an earlier message."""
-        cut = self._calls.filter(held_count__lte=F("last__position"))
-        return cut.order_by("last__position", "pk").first()
+        return self._calls.filter(lacked__gt=0).order_by("position", "pk").first()
 
     @cached_property
     def first_miss(self) -> Exchange | None:
         return self.conversation.exchanges.first_miss() if self.conversation.forgot else None
 
-    @property
+    @cached_property
     def _calls(self) -> QuerySet[Exchange]:
         return self.conversation.exchanges.placed().filter(last__superseded=False).defer("held", "extra")
 
     def _lines(self) -> list[Line]:
         # One more at each end, so that no tool call is parted from its result.
         nearby = self.conversation.messages.current().filter(position__range=(self.start - 1, self.end))
-        messages = list(nearby.select_related("charge").defer("metadata", "charge__usage", "charge__lines"))
+        messages = list(nearby.select_related("charge").defer("metadata", *_UNSHOWN_OF_CHARGE))
         bubbles = lay_out(Bubble(message.role, message.body, message) for message in messages)
         lines = [Line(message, bubble) for message, bubble in zip(messages, bubbles, strict=True)]
         if self.start and len(lines) > 1 and not lines[1].bubble.folded_into:
@@ -86,6 +89,8 @@ class TranscriptPage:
         return [line for line in lines if line.message.position < self.end]
 
     def _add_replaced(self, lines: list[Line]) -> None:
+        if self.conversation.next_serial == self.conversation.message_count:
+            return
         at = {line.message.position: line for line in lines}
         replaced = self.conversation.messages.filter(superseded=True, position__gte=self.start)
         if self.start < self.last_start:
@@ -97,8 +102,12 @@ class TranscriptPage:
 
     def _add_calls(self, lines: list[Line]) -> None:
         by_id = {line.message.pk: line for line in lines}
-        for call in self._calls.filter(Q(reply__in=by_id) | Q(last__in=by_id)).order_by("created_at", "pk"):
+        nearby = self._calls.filter(position__range=(self.start - 2, self.end))
+        for call in nearby.order_by("created_at", "pk"):
             if call.reply_id in by_id:
-                by_id[call.reply_id].call = call
+                line = by_id[call.reply_id]
+                line.call = call
+                if call.charge_id == line.message.charge_id:
+                    call.charge = line.message.charge  # It is loaded already.
             elif call.reply_id is None and call.last_id in by_id:
                 by_id[call.last_id].unanswered.append(call)

@@ -45,6 +45,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         return redirect(conversation.url_at(matches.positions[0], query))
     context = {
         "conversation": conversation,
+        "transcript_url": conversation.get_absolute_url(),
         "page": TranscriptPage(conversation, at or 0),
         "growth": Growth(conversation),
         "place": place,
@@ -53,6 +54,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "matches": matches,
         "usual_stops": USUAL_STOPS,
         "may_pin": request.user.has_perm("conversations.change_conversation"),
+        "may_see_costs": request.user.has_perm("costs.view_charge"),
         "tools": [
             (tool.get("name") or tool.get("type"), tool.get("description", "")) for tool in conversation.tools
         ],

@@ -1,6 +1,7 @@
 """Tags and filters that every template has."""
 
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from django import template
@@ -43,13 +44,10 @@ def percent(share: float | None) -> str:
 def moment(value: datetime | None) -> str:
     if value is None:
         return UNKNOWN
-    local = timezone.localtime(value)
-    short = (
-        f"{local:%b} {local.day}, {local:%H:%M}"
-        if local.year == timezone.localdate().year
-        else f"{local:%Y-%m-%d}"
-    )
-    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%c %Z}", short)
+    local = value.astimezone(timezone.get_default_timezone())
+    is_recent = local.year == datetime.now(local.tzinfo).year
+    short = f"%b {local.day}, %H:%M" if is_recent else "%Y-%m-%d"
+    return SafeString(local.strftime(f'<time datetime="{local.isoformat()}" title="%c %Z">{short}</time>'))
 
 
 @register.filter
@@ -63,6 +61,7 @@ def markdown(text: str) -> SafeString:
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> SafeString:
     return format_html(
         '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name

@@ -163,7 +163,7 @@ def kill_mid_load(rig, generator):
     billed = rig.value(f"{Ctxadmin.cost_query} WHERE app = 'killed'")
     return {
         f"Acknowledged calls lost to {KILLS} SIGKILLs": str(len(lost)),
-        "Cost after the kills, less the generator's, USD": f"{float(billed) - totals['expected_usd']:.6f}",
+        "Cost after the kills, less the generator's, USD": f"{float(billed) - totals['expected_usd']:z.6f}",
     }
 
 

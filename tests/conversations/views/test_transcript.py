@@ -3,6 +3,7 @@ import base64
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
 
 from conversations.views.pages import PAGE_SIZE
 from tests.support.chats import forgetful_chat, saved_chat
@@ -91,6 +92,18 @@ def test_a_pin_reaches_the_next_context(admin_client, api):
     )
     context = api.post(f"/conversations/{conversation.pk}/context", {"token_budget": 500}).json()
     assert context["fates"][0] == "sent" != context["fates"][1]
+
+
+def test_a_message_links_to_its_own_page_and_its_pin_swaps_itself(admin_client):
+    conversation = saved_chat("Never ring before noon.")
+    ids = [conversation.pk, conversation.messages.get().pk]
+    pin = reverse("conversations:pin", args=ids)
+    assert f'href="{reverse("conversations:message", args=ids)}"' in shown(admin_client, conversation)
+
+    button = admin_client.post(pin, {"pinned": "true"}, headers={"HX-Request": "true"}).text
+
+    assert f'hx-post="{pin}" hx-swap="outerHTML" name="pinned" value="false" aria-pressed="true"' in button
+    assert button in shown(admin_client, conversation)
 
 
 def test_a_longer_conversation_takes_no_more_queries(admin_client):
