@@ -1,6 +1,7 @@
 """The `ctxadmin` command: `manage.py` under another name."""
 
 import os
+import signal
 import sys
 
 import django
@@ -38,6 +39,8 @@ def main() -> None:
         sys.exit(str(error))
     except OperationalError as error:
         sys.exit(f"The database is unavailable: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 if __name__ == "__main__":
