@@ -70,7 +70,7 @@ class Transcript:
     def _superseded(self) -> dict[tuple[int, int], Message]:
         """By where each stood, and what it said."""
         rows = self.conversation.messages.filter(superseded=True, position__gte=self.offset)
-        loaded = [] if self.is_new else rows.only(*_READ, "content", "content_blocks")
+        loaded = [] if self.is_new else list(rows.only(*_READ, "content", "content_blocks"))
         return {(old.position, old.digest): old for old in loaded}
 
     def write(self, role: str, content: Content, digest: int, at: datetime) -> Message:

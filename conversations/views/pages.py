@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Left
 
 from conversations.models import Conversation, Exchange, Message
@@ -68,7 +68,8 @@ class TranscriptPage:
     @cached_property
     def first_cut(self) -> Exchange | None:
         """The first recorded call, on any page, whose request lacked an earlier message."""
-        return self._calls.filter(lacked__gt=0).order_by("position", "pk").first()
+        cut = self._calls.filter(held_count__lte=F("last__position"))
+        return cut.order_by("last__position", "pk").first()
 
     @cached_property
     def first_miss(self) -> Exchange | None:
@@ -102,7 +103,7 @@ class TranscriptPage:
 
     def _add_calls(self, lines: list[Line]) -> None:
         by_id = {line.message.pk: line for line in lines}
-        nearby = self._calls.filter(position__range=(self.start - 2, self.end))
+        nearby = self._calls.filter(last__position__range=(self.start - 2, self.end))
         for call in nearby.order_by("created_at", "pk"):
             if call.reply_id in by_id:
                 line = by_id[call.reply_id]
