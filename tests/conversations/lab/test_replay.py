@@ -1,11 +1,13 @@
 """In nano-dollars a token, Sonnet 4.6 costs 3,000 in, 15,000 out, 300 read, 3,750 written."""
 
+import json
+import re
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from conversations.context import Entry, History, Settings, Source, StoredMemory, StoredSummary
+from conversations.context import Entry, History, Settings, Source, StoredMemory, StoredSummary, build
 from conversations.lab.calls import calls_in
 from conversations.lab.replay import Miss, Replay, cost_of_turn
 from conversations.models import Policy
@@ -135,6 +137,18 @@ class TestFacts:
     def test_a_fact_that_a_record_carries_is_kept(self, replay, strategy):
         outcome = replay.under(Policy(strategy=strategy, token_budget=1000))
         assert (outcome.misses, outcome.peak_tokens <= 1000) == ([], True)
+
+
+@pytest.mark.parametrize("strategy", ["last_turns", "token_window", "summary"])
+def test_a_miss_is_a_fact_that_the_rendered_request_lacks(strategy):
+    source, settings = agent_source(40), Settings(strategy, 2000)
+    lacking = []
+    for call in calls_in(source):
+        request = json.dumps(build(source, settings, upto=call.reply.start).request)
+        reused = re.findall(r"AB\d{5}", source.history.entries[call.reply.start].text)
+        lacking += [(fact, call.reply.start) for fact in reused if fact not in request]
+    outcome = under(source, settings, summarise_after_tokens=10**6)
+    assert [(miss.text, miss.needed_at) for miss in outcome.misses] == lacking != []
 
 
 class TestCalls:
