@@ -28,7 +28,7 @@ COMMAND_LINE = "command line"
 # Paging through a transcript, or a bot fetching its context on each turn, is one reading.
 ONE_SITTING = timedelta(minutes=10)
 
-_LISTS = {"GET /conversations/", "GET /api/v1/conversations"}
+_LISTS = {"/conversations/", "/api/v1/conversations"}
 _READS_BY_POST = {"POST /api/v1/conversations/*/context", "POST /api/v1/conversations/*/replay"}
 _UNLOGGED = re.compile(
     r"POST /(accounts/log(in|out)|admin/log(in|out)|privacy/erase)/|POST /api/v1/users/\*/erase"
@@ -78,7 +78,9 @@ class AuditMiddleware(MiddlewareMixin):
             request.audited = route, _named_subjects(request, route, kwargs)
 
     def process_response(self, request: Any, response: HttpResponse) -> HttpResponse:
-        if hasattr(request, "audited") and response.status_code < 400:
+        # A form that is refused comes back inside its page.
+        is_refused_form = response.status_code in (400, 409, 422) and not errors.is_api(request)
+        if hasattr(request, "audited") and (response.status_code < 400 or is_refused_form):
             route, subjects = request.audited
             if hasattr(request, "audit_subjects"):
                 subjects = _subjects(Conversation.objects.filter(pk__in=request.audit_subjects))
@@ -93,11 +95,14 @@ def _action(
     names_conversations = any(subject.conversation_id for subject in subjects)
     if response.get("Content-Disposition", "").startswith("attachment"):
         return Action.EXPORTED
-    if route in _LISTS or (request.method == "GET" and _is_admin_list(request)):
+    # An admin form that answers with a page, not a redirect, only showed errors or asked to confirm.
+    is_admin_page = request.path_info.startswith("/admin/") and response.status_code == 200
+    if request.path_info in _LISTS:
         return Action.LISTED
-    # A form that answers with a whole page, not a redirect, only showed errors or asked to confirm.
-    only_shown = route.startswith("POST /admin/") and response.status_code == 200
-    if request.method in ("GET", "HEAD") or route in _READS_BY_POST or only_shown:
+    if is_admin_page and _is_admin_list(request) and not names_conversations:
+        return Action.LISTED
+    is_unsaved = is_admin_page or response.status_code >= 400
+    if request.method in ("GET", "HEAD") or route in _READS_BY_POST or is_unsaved:
         return Action.READ if names_conversations else None
     if route.endswith("/delete/") or request.POST.get("action") == "delete_selected":
         return Action.DELETED

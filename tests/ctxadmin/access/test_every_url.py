@@ -29,6 +29,7 @@ AREAS = {
     r"": {"viewer", "operator", "admin"},
 }
 OPEN_TO_NOBODY = {"accounts/login/", "admin/login/"}
+SHOW_ONLY_TITLES = re.compile(r"$|costs/|lab/(runs/[^/]+/)?$|admin/$|admin/auth/")
 BOOKKEEPING = re.compile(r"django_session|ctxadmin_auditentry|axes_")
 
 
@@ -40,6 +41,7 @@ class Visit:
     text: str
     is_denied: bool
     writes: list
+    is_audited: bool
 
     def __repr__(self):
         return f"{self.method} /{self.route} {self.status} {self.writes}"
@@ -93,12 +95,13 @@ def walk(client, paths):
                 with CaptureQueriesContext(connection) as queries:
                     response = client.generic(method, path)
                     text = response.getvalue().decode(errors="replace")
+                is_audited = any('INSERT INTO "ctxadmin_auditentry"' in each["sql"] for each in queries)
                 transaction.set_rollback(True)
             client.cookies.update(cookies)  # Signing out is one of the URLs.
             written = [re.match(r'(?:INSERT.*? INTO|UPDATE|DELETE FROM) "?(\w+)', q["sql"]) for q in queries]
             writes = [found[1] for found in written if found and not BOOKKEEPING.match(found[1])]
             is_denied = response.status_code in (401, 403) or "/login/?next=" in response.get("Location", "")
-            yield Visit(method, route, response.status_code, text, is_denied, writes)
+            yield Visit(method, route, response.status_code, text, is_denied, writes, is_audited)
 
 
 def admitted(route):
@@ -119,6 +122,8 @@ def test_each_role_reaches_its_own_pages_and_no_others(paths, role):
     assert [each for each in outside if not each.is_denied and each.status != 405] == []
     assert [each for each in visits if each.writes and (each.method == "GET" or role == "viewer")] == []
     assert any(SECRET in each.text for each in visits) == (role != "finance")
+    telling = [each for each in visits if SECRET in each.text and not SHOW_ONLY_TITLES.match(each.route)]
+    assert [each for each in visits if (each in telling or each.writes) and not each.is_audited] == []
     assert any(each.writes for each in visits) == (role != "viewer")
     if role == "viewer":
         pages = {"conversations/", "conversations/<uuid:pk>/context/", "lab/", "costs/", "status/"}
