@@ -108,7 +108,7 @@ STATEMENTS = {
         r"|unresolved)\b",
         r"\b(?:(?:need|have) to (?:decide|figure out|find out)|still need to"
         r"|not sure (?:yet|whether|which))\b",
-        r"(?:'ll|\bwill|\blet me) (?:\w+ and )?(?:get back to you|find out|follow up)\b",
+        r"\b(?:(?:I|we)(?:'ll| will)|let me) (?:\w+ and )?(?:get back to you|find out|follow up)\b",
         r"还没有?(?:决定|确定|想好|定|解决)|尚未|待定|还不确定|还在等|(?:稍后|之后|再)(?:回复|答复)[你您]",
     ),
     Kind.DECISIONS: _pattern(
