@@ -1,9 +1,10 @@
 """What each of `serve`'s processes runs. On macOS a child imports this before Django is set up."""
 
 import os
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.conf import settings
-from django.core.handlers.wsgi import WSGIHandler
 from django.core.wsgi import get_wsgi_application
 from granian.constants import Interfaces
 from granian.log import LogLevels
@@ -30,9 +31,23 @@ def web(host: str, port: int) -> None:
     server.serve(target_loader=_application, wrap_loader=False)
 
 
-def _application() -> WSGIHandler:
+def _application() -> WSGIApplication:
     stop_with_parent()
-    return get_wsgi_application()
+    return _with_room_for_frames(get_wsgi_application())
+
+
+def _with_room_for_frames(application: WSGIApplication) -> WSGIApplication:
+    """CPython keeps frames in 16 kB chunks, and maps and unmaps one each time that a call crosses their edge.
+
+    A loop in a nested template does that hundreds of times a page, for a fifth of its time. One outsize frame
+    makes CPython take a single large chunk, whose rest holds all the frames of the request.
+    """
+
+    def roomy(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        return application(environ, start_response)
+
+    roomy.__code__ = roomy.__code__.replace(co_stacksize=2**14)
+    return roomy
 
 
 def worker(queue: str) -> None:
