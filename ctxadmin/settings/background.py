@@ -8,6 +8,7 @@ CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss") or _FILES
 if CELERY_BROKER_URL == _FILES:
     _queue = DATA_DIR / "queue"
     _queue.mkdir(exist_ok=True)
+    CELERY_BROKER_TRANSPORT = "ctxadmin.operations.file_queue:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "data_folder_in": str(_queue),
         "data_folder_out": str(_queue),

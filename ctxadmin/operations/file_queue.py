@@ -1,0 +1,20 @@
+"""kombu's filesystem transport, less one race."""
+
+from json import JSONDecodeError
+from queue import Empty
+from typing import Any
+
+from kombu.transport import filesystem
+
+
+class Channel(filesystem.Channel):  # type: ignore[misc]
+    def _get(self, queue: str) -> Any:
+        """A file that is taken before it is written would end the worker. The sweep finds that work."""
+        try:
+            return super()._get(queue)
+        except JSONDecodeError:
+            raise Empty from None
+
+
+class Transport(filesystem.Transport):  # type: ignore[misc]
+    Channel = Channel
