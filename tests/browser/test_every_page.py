@@ -56,3 +56,10 @@ def test_no_page_has_a_serious_fault(operator, site):
     full = {name: faults(operator) for name in kinds_of_page(operator)}
     assert {"contextmap:index", "summaries:index", "lab:candidate", "costs:charge"} <= set(full)
     assert {name: found for name, found in (empty | full).items() if found} == {}
+
+
+def test_the_check_notices_faults(operator):
+    operator.evaluate("document.querySelector('h1').style.cssText = 'width: 600px; color: #111'")
+    operator.evaluate("document.querySelector('img').removeAttribute('alt')")
+    kinds = [fault.partition(":")[0] for fault in faults(operator)]
+    assert kinds == ["image-alt", "color-contrast", "wider than a phone"]
