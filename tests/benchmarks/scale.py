@@ -60,7 +60,7 @@ def pages(long_id):
         "Context map": f"/conversations/{short.pk}/context/",
         "Long transcript": f"/conversations/{long_id}/",
         "Long transcript, last page": f"/conversations/{long_id}/?at={last}",
-        "Long transcript, find": f"/conversations/{long_id}/?q=please",
+        "Long transcript, find": f"/conversations/{long_id}/?q=please&at=0",
         "Long context map": f"/conversations/{long_id}/context/",
         "Long summary page": f"/conversations/{long_id}/summary/",
         "Admin: conversations": "/admin/conversations/conversation/",
