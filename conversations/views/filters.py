@@ -16,6 +16,7 @@ from conversations.models import Conversation, Exchange
 Conversations = QuerySet[Conversation]
 
 MAX_CHOICES = 40
+FEW = 500
 FLAGS = {
     "forgot": ("Forgot a fact", Q(forgot=True)),
     "near_window": ("Near the window", Q(near_window=True)),
@@ -34,6 +35,12 @@ def values_in_use(column: str) -> list[tuple[str, str]]:
     while len(found) <= MAX_CHOICES and (value := values.filter(**{f"{column}__gt": found[-1]}).first()):
         found.append(value)
     return [(value, value or "Any") for value in found]
+
+
+def _by_id_if_few(ids: QuerySet[Any, Any], test: Q | Exists) -> Q | Exists:
+    """Testing each row down the list fills a page soon only where many pass. A few are found by index."""
+    few = list(ids[:FEW])
+    return Q(pk__in=few) if len(few) < FEW else test
 
 
 class Menu(forms.Select):
@@ -121,12 +128,13 @@ class ConversationFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def stopped_by(self, conversations: Conversations, name: str, reason: str) -> Conversations:
         calls = Exchange.objects.filter(stop_reason=reason)
-        if reason in USUAL_STOPS:  # Most conversations have one, so asking each in turn ends soonest.
-            return conversations.filter(Exists(calls.filter(conversation=OuterRef("pk"))))
-        return conversations.filter(pk__in=calls.values("conversation"))
+        has_one = Exists(calls.filter(conversation=OuterRef("pk")))
+        return conversations.filter(_by_id_if_few(calls.values_list("conversation", flat=True), has_one))
 
     def slower_than(self, conversations: Conversations, name: str, seconds: float) -> Conversations:
-        return conversations.filter(slowest_ms__gt=int(seconds * 1000))
+        is_slow = Q(slowest_ms__gt=int(seconds * 1000))
+        ids = Conversation.objects.filter(is_slow).order_by("slowest_ms").values_list("pk", flat=True)
+        return conversations.filter(_by_id_if_few(ids, is_slow))
 
     def by_archive(self, conversations: Conversations, name: str, choice: str) -> Conversations:
         return conversations.filter(is_archived=True) if choice == "only" else conversations

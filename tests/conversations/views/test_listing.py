@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from conversations.models import Conversation
-from conversations.views import listing
+from conversations.views import filters, listing
 from tests.support.chats import forgetful_chat, saved_chat
 
 pytestmark = pytest.mark.django_db
@@ -22,7 +22,9 @@ def test_search_shows_the_match_and_leads_to_its_message(admin_client):
     assert "您的<mark>订单</mark>已经发货" in response.text
 
 
-def test_each_filter_narrows_the_list(admin_client):
+@pytest.mark.parametrize("few", [1, 500])
+def test_each_filter_narrows_the_list(admin_client, monkeypatch, few):
+    monkeypatch.setattr(filters, "FEW", few)
     last_week = timezone.now() - timedelta(days=7)
     old = saved_chat("Old", user_id="早", app="staging", model="claude-opus-4-6", created_at=last_week)
     archived, live = saved_chat("Archived", is_archived=True), forgetful_chat()
