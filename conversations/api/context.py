@@ -9,7 +9,7 @@ from ninja import Body, Field, Router, Schema
 from pydantic import AfterValidator
 
 from conversations import fetching
-from conversations.context import Fate
+from conversations.context import Context, Fate
 from conversations.context.blocks import block_text, blocks_of, kind_of
 from conversations.ingest.records import Content
 from conversations.models import Conversation
@@ -57,7 +57,7 @@ class ContextOut(Schema):
 @router.post("/conversations/{id}/context", response=ContextOut)
 def fetch_context(
     request: HttpRequest, id: UUID, body: Body[ContextIn] = AS_THE_POLICY_SAYS
-) -> fetching.Context:
+) -> Context:
     """The next request for Claude. No model is called, but a summary or memory that is due is queued."""
     conversation = get_object_or_404(Conversation.objects.select_related("policy"), pk=id)
     settings = body.over(conversation.effective_policy)
