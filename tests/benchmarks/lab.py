@@ -1,6 +1,6 @@
 """What a lab run finds on real chats, the CPU that it takes, and how that grows with a conversation's length.
 
-python -m tests.benchmarks.lab DATA_FOLDER [--part table|scaling]
+python -m tests.benchmarks.lab DATA_FOLDER [--part table|scaling] [--repeats 3]
 
 It needs support-chats.jsonl and long-chats.jsonl in the folder.
 """
@@ -17,7 +17,6 @@ from pathlib import Path
 
 import django
 
-REPEATS = 3
 SCALED = ["full", "last_turns", "token_window", "hybrid"]
 
 
@@ -79,11 +78,11 @@ def seconds_to_replay(turns, strategy):
     return time.process_time() - started
 
 
-def scaling(path):
+def scaling(path, repeats):
     """The short figure is the mean over the long chat's ten parts, so that both cover the same text."""
     long = list(islice(cycle(turns_of(path)), 2000))
     parts = [long[start : start + 200] for start in range(0, len(long), 200)]
-    print(f"\n{path.name}, joined into one chat. CPU-seconds, the least of {REPEATS} tries.\n")
+    print(f"\n{path.name}, joined into one chat. CPU-seconds, the least of {repeats} tries.\n")
     print("| Strategy | 200 turns | 2,000 turns | Ratio |\n|---|--:|--:|--:|")
     for strategy in SCALED:
         tries = [
@@ -91,7 +90,7 @@ def scaling(path):
                 statistics.mean(seconds_to_replay(part, strategy) for part in parts),
                 seconds_to_replay(long, strategy),
             )
-            for _ in range(REPEATS)
+            for _ in range(repeats)
         ]
         short, whole = map(min, zip(*tries, strict=True))
         print(f"| {strategy} | {short:.3f} | {whole:.2f} | {whole / short:.1f} |", flush=True)
@@ -101,6 +100,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", choices=["table", "scaling"])
+    parser.add_argument("--repeats", type=int, default=1, help="of each scaling figure; the least counts")
     options = parser.parse_args()
     support, long = options.data / "support-chats.jsonl", options.data / "long-chats.jsonl"
     with tempfile.TemporaryDirectory() as folder:
@@ -116,8 +116,8 @@ def main():
             table(support, budget=3000)
             table(long, budget=4000)
         if options.part != "table":
-            scaling(support)
-            scaling(long)
+            scaling(support, options.repeats)
+            scaling(long, options.repeats)
 
 
 if __name__ == "__main__":
