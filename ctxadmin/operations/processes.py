@@ -1,9 +1,11 @@
 """What each of `serve`'s processes runs. On macOS a child imports this before Django is set up."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from granian.constants import Interfaces
@@ -52,6 +54,10 @@ def _with_room_for_frames(application: WSGIApplication) -> WSGIApplication:
 
 def worker(queue: str) -> None:
     """One queue a process, so that a slow model call never holds up an alert."""
+    # As root, such as in a container, Celery's warning would bury the sign-in. Messages are JSON, not pickle.
+    warnings.filterwarnings(
+        "ignore", category=SecurityWarning, message="You're running the worker with super"
+    )
     app.start(
         [
             "--quiet",
