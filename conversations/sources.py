@@ -90,7 +90,7 @@ def _summaries(conversation: Conversation) -> list[StoredSummary]:
 
 def _memory(conversation: Conversation) -> list[StoredMemory]:
     items = conversation.memory.cited().filter(is_deleted=False)
-    rows = items.values_list("kind", "text", "message__position", _position("ended_by"))
+    rows = items.values_list("kind", "text", "message__position", _position("ended_by"), "edited_by")
     return list(map(StoredMemory._make, rows))
 
 

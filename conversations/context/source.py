@@ -20,6 +20,7 @@ class StoredMemory(NamedTuple):
     text: str
     position: int
     ended_at: int | None = None  # The message that corrected or settled it.
+    edited_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,8 @@ class Source:
     memory: Sequence[StoredMemory] = ()  # Oldest first.
     facts: Sequence[str] = ()  # Added by operators.
     token_factor: float | None = None
-    similarity: Callable[[str], Sequence[float]] | None = (
-        None  # A question's cosine with each message, or NaN.
-    )
+    # A question's cosine with each message, or NaN.
+    similarity: Callable[[str], Sequence[float]] | None = None
 
     @cached_property
     def factor(self) -> float:

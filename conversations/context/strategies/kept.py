@@ -42,9 +42,14 @@ class Kept:
         return sum(map(line_tokens, [*self.facts, *map(memory_line, self.memory), *summary]))
 
     def split_memory(self, scene: Scene, cut: Cut) -> tuple[list[StoredMemory], list[StoredMemory]]:
-        """For the record, and for the aside: a new item in the record would cost the whole cached prefix."""
+        """For the record, and for the aside: a new item in the record would cost the whole cached prefix.
+
+        An aside keeps its turn out of the cache, so it does not repeat a message that is sent whole.
+        """
         edge = cut.start if scene.settings.cache else scene.stored
-        return [m for m in self.memory if m.position < edge], [m for m in self.memory if m.position >= edge]
+        newer = [item for item in self.memory if item.position >= edge]
+        aside = [item for item in newer if item.edited_by or _left_out(scene, cut, [item.position])]
+        return [item for item in self.memory if item.position < edge], aside
 
     def record(self, scene: Scene, cut: Cut, room: int, found: int, extracts: int) -> Record:
         """At most `room` tokens. Key facts may take `found` of them, and extracts `extracts` of those."""

@@ -135,3 +135,16 @@ def test_the_newest_message_is_never_cut(strategy):
     built = context(order_talk(), strategy, 100, message=long)
     assert built.over_budget
     assert built.request["messages"] == [{"role": "user", "content": long}]
+
+
+@pytest.mark.parametrize("strategy", ["hybrid", "recall"])
+@pytest.mark.parametrize(
+    ("budget", "cache", "edited_by", "is_sent"),
+    [(None, True, "", False), (None, True, "admin", True), (None, False, "", True), (600, True, "", True)],
+)
+def test_a_cached_context_leaves_out_only_memory_that_repeats_a_sent_message(
+    strategy, budget, cache, edited_by, is_sent
+):
+    stored = {"memory": [StoredMemory("context", "Has a lamp on order", 4, edited_by=edited_by)]}
+    built = context(order_talk(), strategy, budget, stored=stored, cache=cache)
+    assert ("Has a lamp on order" in words(built)) == is_sent
