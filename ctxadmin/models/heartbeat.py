@@ -17,10 +17,10 @@ class Heartbeat(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    @classmethod
-    def note(cls, name: str, duty: str) -> None:
-        beat = cls(name=name, duty=duty, seen_at=timezone.now())
-        cls.objects.bulk_create(
+    @staticmethod
+    def note(name: str, duty: str) -> None:
+        beat = Heartbeat(name=name, duty=duty, seen_at=timezone.now())
+        Heartbeat.objects.bulk_create(
             [beat], update_conflicts=True, unique_fields=["name"], update_fields=["seen_at"]
         )
 

@@ -7,8 +7,8 @@ from typing import Any
 from kombu.transport import filesystem
 
 
-class Channel(filesystem.Channel):  # type: ignore[misc]
-    def _get(self, queue: str) -> Any:
+class Channel(filesystem.Channel):
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         """A file that is taken before it is written would end the worker. The sweep finds that work."""
         try:
             return super()._get(queue)
@@ -16,5 +16,5 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
             raise Empty from None
 
 
-class Transport(filesystem.Transport):  # type: ignore[misc]
+class Transport(filesystem.Transport):
     Channel = Channel
