@@ -2,7 +2,6 @@
 
 from random import Random
 
-from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
@@ -42,9 +41,12 @@ def was_loaded() -> bool:
     return AuditEntry.objects.filter(**LOADED).exists()
 
 
-@transaction.atomic
 def load() -> int:
-    """In place of any sample data that is there. Returns the number of conversations."""
+    """In place of any sample data that is there. Returns the number of conversations.
+
+    One transaction would hold up the bots' writes for all this time. A load that stops halfway is not noted
+    as done, and the next one replaces it.
+    """
     remove()
     random = Random(SEED)
     for chat in chats.sample_chats(random):

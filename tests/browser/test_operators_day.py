@@ -36,7 +36,8 @@ def test_calls_with_no_price_get_one_and_last_week_is_corrected(operator):
 
 def test_which_chat_mentions_this_part_of_an_order_number(operator):
     search(operator, "4821")
-    follow(operator, "My order number is")
+    found = operator.locator("[data-row]").filter(has_text="My order number is 48213")
+    found.get_by_role("link").first.click()
     expect(operator.locator("h1")).to_have_text("What was my order number?")
     expect(operator.locator("mark").first).to_be_in_viewport()
 

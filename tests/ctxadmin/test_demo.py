@@ -1,4 +1,7 @@
+from unittest.mock import Mock
+
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from conversations.models import Conversation, LabRun
@@ -47,3 +50,16 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
     assert not DailyTotal.objects.filter(is_sample=True).exists()
     assert not any(model.objects.exists() for model in (Alert, Budget, LabRun))
     assert loading.was_loaded()
+
+
+def test_a_load_commits_as_it_goes_and_one_that_stops_halfway_is_replaced(short_demo, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(loading.runs, "finish", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            call_command("load_demo")
+    halfway = (loading.samples().count(), Charge.objects.count())
+    assert all(halfway)
+
+    call_command("load_demo")
+    assert (loading.samples().count(), Charge.objects.count()) == halfway
+    assert LabRun.objects.get().state == LabRun.State.DONE
