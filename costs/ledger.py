@@ -1,4 +1,4 @@
-"""Every write to charges. Each one changes the daily totals and raises its alerts in the same transaction."""
+"""Every write to charges. Each one changes the totals and raises its alerts in the same transaction."""
 
 import secrets
 from collections.abc import Sequence
@@ -147,6 +147,7 @@ def anonymise_before(user_id: str, day: date) -> str:
     with locked():
         Charge.objects.filter(user_id=user_id, day__lt=day).update(user_id=anonymous, conversation_id=None)
         DailySpend.objects.filter(user_id=user_id, day__lt=day).update(user_id=anonymous)
+        totals.recount_weeks([user_id, anonymous])
     return anonymous
 
 

@@ -1,4 +1,4 @@
-"""Checks the daily totals against the charges, and rebuilds them.
+"""Checks the totals against the charges, and rebuilds them.
 
 Each day is one transaction, so calls are still recorded meanwhile, and stopping halfway does no harm.
 """
@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from costs import ledger, totals
 from costs.alerts import thresholds
-from costs.models import Charge
+from costs.models import Charge, DailySpend, DailyTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
 from costs.models.spend import SUMS, Spend
 
@@ -33,8 +33,9 @@ class Fault:
 
 
 def days() -> list[date]:
-    tables: list[Any] = [Charge, *totals.TABLES]
-    return sorted({day for table in tables for day in table.objects.values_list("day", flat=True).distinct()})
+    """Those with a charge or a total. A week is checked with its days, or on its Monday if it has none."""
+    daily = _days_of(Charge) | _days_of(DailySpend) | _days_of(DailyTotal)
+    return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.span(day)[0] for day in daily}))
 
 
 def check(day: date) -> Fault | None:
@@ -62,6 +63,10 @@ def finish() -> None:
     thresholds.check_budgets()
 
 
+def _days_of(table: type[Charge | Spend]) -> set[date]:
+    return set(table._default_manager.values_list("day", flat=True).distinct())
+
+
 def _misdated(day: date) -> QuerySet[Charge]:
     start, end = (
         datetime.combine(each, time.min, timezone.get_current_timezone())
@@ -81,14 +86,14 @@ def _redate(day: date) -> set[date]:
 
 
 def _replace(table: type[Spend], day: date) -> None:
-    right = _summed(table, day)
-    table._default_manager.filter(day=day).delete()
-    totals.increase(table, [(*key, *sums) for key, sums in right.items()])
+    right, (first, _) = _summed(table, day), table.span(day)
+    table._default_manager.filter(day=first).delete()
+    totals.increase(table, [(first, *key, *sums) for key, sums in right.items()])
 
 
 def _summed(table: type[Spend], day: date) -> Rows:
     rows = (
-        Charge.objects.filter(day=day)
+        Charge.objects.filter(day__range=table.span(day))
         .values_list(*table.KEY)
         .annotate(
             all=Count("pk"),
@@ -100,7 +105,8 @@ def _summed(table: type[Spend], day: date) -> Rows:
 
 
 def _stored(table: type[Spend], day: date) -> Rows:
-    return _by_key(table, table._default_manager.filter(day=day).values_list(*table.KEY, *SUMS))
+    rows = table._default_manager.filter(day__range=table.span(day))
+    return _by_key(table, rows.values_list(*table.KEY, *SUMS))
 
 
 def _by_key(table: type[Spend], rows: QuerySet[Any, tuple[Any, ...]]) -> Rows:

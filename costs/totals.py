@@ -1,4 +1,4 @@
-"""Keeps the daily totals equal to the sum of their charges. Callers hold the ledger's lock."""
+"""Keeps the totals equal to the sum of their charges. Callers hold the ledger's lock."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,12 +6,14 @@ from operator import attrgetter
 from typing import Any
 
 from django.db import connection
+from django.db.models import Sum
+from django.db.models.functions import TruncWeek
 
-from costs.models import Charge, DailySpend, DailyTotal
+from costs.models import Charge, DailySpend, DailyTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
 from costs.models.spend import SUMS, Spend
 
-TABLES: list[type[Spend]] = [DailySpend, DailyTotal]
+TABLES: list[type[Spend]] = [DailySpend, DailyTotal, WeeklySpend]
 
 _amounts = attrgetter(*AMOUNTS)
 
@@ -28,14 +30,22 @@ def subtract(charges: Sequence[Charge]) -> None:
     users = {charge.user_id for charge in charges}
     DailySpend.objects.filter(user_id__in=users, day__in=days, calls=0).delete()
     DailyTotal.objects.filter(day__in=days, calls=0).delete()
+    WeeklySpend.objects.filter(user_id__in=users, calls=0).delete()
+
+
+def recount_weeks(user_ids: Sequence[str]) -> None:
+    """After some of these users' days have changed hands."""
+    WeeklySpend.objects.filter(user_id__in=user_ids).delete()
+    weeks = DailySpend.objects.filter(user_id__in=user_ids).values_list(TruncWeek("day"), "user_id")
+    increase(WeeklySpend, list(weeks.annotate(*map(Sum, SUMS))))
 
 
 def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
     groups = defaultdict(list)
-    key_of = attrgetter(*table.KEY)
     for charge in charges:
         cost = charge.cost_nanos
-        groups[key_of(charge)].append((1, cost is None, cost or 0, *_amounts(charge)))
+        key = (table.span(charge.day)[0], *(getattr(charge, column) for column in table.KEY))
+        groups[key].append((1, cost is None, cost or 0, *_amounts(charge)))
     rows = [
         (*key, *(sign * sum(column) for column in zip(*group, strict=True))) for key, group in groups.items()
     ]
@@ -43,13 +53,13 @@ def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
 
 
 def increase(table: type[Spend], rows: Sequence[tuple[Any, ...]]) -> None:
-    """Each row is the table's key, then what to add to each of its sums."""
+    """Each row is a day, the table's key, then what to add to each of its sums."""
     # The ORM's upsert can only overwrite a column, not add to it.
-    name, columns = table._meta.db_table, [*table.KEY, *SUMS]
+    name, columns = table._meta.db_table, ["day", *table.KEY, *SUMS]
     additions = ", ".join(f"{column} = {name}.{column} + excluded.{column}" for column in SUMS)
     with connection.cursor() as cursor:
         cursor.executemany(
             f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))}) "
-            f"ON CONFLICT ({', '.join(table.KEY)}) DO UPDATE SET {additions}",
+            f"ON CONFLICT (day, {', '.join(table.KEY)}) DO UPDATE SET {additions}",
             rows,
         )

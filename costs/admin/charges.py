@@ -8,8 +8,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from costs import ledger
-from costs.models import Charge, DailySpend, DailyTotal
+from costs.models import Charge, DailySpend, DailyTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
+from costs.models.spend import Spend
 from costs.pricing import PriceList
 from costs.templatetags.spending import exact_usd
 from ctxkit.admin import LargeAdmin, ReadOnlyAdmin
@@ -96,7 +97,7 @@ class DailyTotalAdmin(ReadOnlyAdmin):
         return False
 
     @admin.display(description="Cost", ordering="cost_nanos")
-    def cost(self, row: DailyTotal | DailySpend) -> str:
+    def cost(self, row: Spend) -> str:
         return "No price" if row.calls == row.unpriced_calls else exact_usd(row.cost_nanos)
 
 
@@ -105,3 +106,9 @@ class DailySpendAdmin(DailyTotalAdmin):
     list_display = ["day", "user_id", "app", "model", "purpose", "calls", "unpriced_calls", "cost"]
     search_fields = ["user_id__exact"]
     search_help_text = "A whole user id."
+
+
+@admin.register(WeeklySpend)
+class WeeklySpendAdmin(DailySpendAdmin):
+    list_display = ["day", "user_id", "calls", "unpriced_calls", "cost"]
+    list_filter = ["day"]

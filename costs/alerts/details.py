@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from costs.budgets import toward_installation, toward_users
 from costs.models import Alert, Charge, DailySpend, Period
-from costs.reports import spend, users
+from costs.reports import ranking, spend, users
 from costs.reports.selection import Selection
 
 LISTED = 5
@@ -53,7 +53,7 @@ def _day(selection: Selection) -> dict[str, Rows]:
 def _users(rows: QuerySet[DailySpend]) -> Rows:
     return [
         {"user_id": sums.key, "nanos": sums.known_nanos, "unpriced_calls": sums.unpriced_calls}
-        for sums in users.ranking(rows, LISTED)
+        for sums in ranking.among(rows, LISTED)
     ]
 
 

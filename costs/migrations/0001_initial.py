@@ -225,6 +225,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("day", models.DateField()),
+                ("calls", models.BigIntegerField(default=0)),
+                ("unpriced_calls", models.BigIntegerField(default=0)),
+                ("cost_nanos", models.BigIntegerField(default=0)),
                 ("app", models.CharField(blank=True, max_length=255)),
                 ("model", models.CharField(max_length=255)),
                 (
@@ -241,9 +244,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("is_sample", models.BooleanField(default=False)),
-                ("calls", models.BigIntegerField(default=0)),
-                ("unpriced_calls", models.BigIntegerField(default=0)),
-                ("cost_nanos", models.BigIntegerField(default=0)),
                 ("user_id", models.CharField(max_length=255)),
             ],
             options={
@@ -292,6 +292,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("day", models.DateField()),
+                ("calls", models.BigIntegerField(default=0)),
+                ("unpriced_calls", models.BigIntegerField(default=0)),
+                ("cost_nanos", models.BigIntegerField(default=0)),
                 ("app", models.CharField(blank=True, max_length=255)),
                 ("model", models.CharField(max_length=255)),
                 (
@@ -308,9 +311,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("is_sample", models.BooleanField(default=False)),
-                ("calls", models.BigIntegerField(default=0)),
-                ("unpriced_calls", models.BigIntegerField(default=0)),
-                ("cost_nanos", models.BigIntegerField(default=0)),
             ],
             options={
                 "constraints": [
@@ -419,6 +419,47 @@ class Migration(migrations.Migration):
                 "constraints": [
                     models.UniqueConstraint(fields=("model", "starts_on"), name="one_price_a_day")
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="WeeklySpend",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "input_tokens",
+                    models.BigIntegerField(
+                        default=0, help_text="Neither read from the cache nor written to it."
+                    ),
+                ),
+                ("output_tokens", models.BigIntegerField(default=0)),
+                ("cache_read_tokens", models.BigIntegerField(default=0)),
+                ("cache_write_tokens", models.BigIntegerField(default=0)),
+                ("input_nanos", models.BigIntegerField(default=0)),
+                ("output_nanos", models.BigIntegerField(default=0)),
+                ("cache_read_nanos", models.BigIntegerField(default=0)),
+                ("cache_write_nanos", models.BigIntegerField(default=0)),
+                ("search_nanos", models.BigIntegerField(default=0)),
+                (
+                    "saved_nanos",
+                    models.BigIntegerField(
+                        default=0, help_text="By caching. Below zero while writes go unread."
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("calls", models.BigIntegerField(default=0)),
+                ("unpriced_calls", models.BigIntegerField(default=0)),
+                ("cost_nanos", models.BigIntegerField(default=0)),
+                ("user_id", models.CharField(max_length=255)),
+            ],
+            options={
+                "verbose_name_plural": "weekly spend",
+                "indexes": [models.Index(fields=["day", "user_id", "cost_nanos"], name="spend_of_week")],
+                "constraints": [models.UniqueConstraint(fields=("user_id", "day"), name="one_weekly_spend")],
             },
         ),
         migrations.CreateModel(

@@ -2,7 +2,7 @@ from costs.models.alert import Alert
 from costs.models.budget import Budget, ExcludedApp, Period
 from costs.models.charge import Charge, Purpose
 from costs.models.price import Price
-from costs.models.spend import DailySpend, DailyTotal
+from costs.models.spend import DailySpend, DailyTotal, WeeklySpend
 
 __all__ = [
     "Alert",
@@ -14,4 +14,5 @@ __all__ = [
     "Period",
     "Price",
     "Purpose",
+    "WeeklySpend",
 ]

@@ -1,5 +1,6 @@
 """Sums of charges, which pages and budgets read in place of the charges. `costs.totals` keeps them."""
 
+from datetime import date, timedelta
 from typing import ClassVar
 
 from django.db import models
@@ -10,13 +11,11 @@ SUMS = ["calls", "unpriced_calls", "cost_nanos", *AMOUNTS]
 
 
 class Spend(Amounts):
+    """The sum of the charges that share its `KEY` columns, in the span that starts on its `day`."""
+
     KEY: ClassVar[list[str]]
 
     day = models.DateField()
-    app = models.CharField(max_length=255, blank=True)
-    model = models.CharField(max_length=255)
-    purpose = models.CharField(max_length=10, choices=Purpose)
-    is_sample = models.BooleanField(default=False)
     calls = models.BigIntegerField(default=0)
     unpriced_calls = models.BigIntegerField(default=0)
     cost_nanos = models.BigIntegerField(default=0)
@@ -24,11 +23,26 @@ class Spend(Amounts):
     class Meta:
         abstract = True
 
+    @staticmethod
+    def span(day: date) -> tuple[date, date]:
+        """The first and last day of the row that holds a charge of `day`."""
+        return day, day
 
-class DailySpend(Spend):
+
+class Daily(Spend):
+    app = models.CharField(max_length=255, blank=True)
+    model = models.CharField(max_length=255)
+    purpose = models.CharField(max_length=10, choices=Purpose)
+    is_sample = models.BooleanField(default=False)
+
+    class Meta:
+        abstract = True
+
+
+class DailySpend(Daily):
     """One user's day."""
 
-    KEY = ["user_id", "day", "app", "model", "purpose", "is_sample"]
+    KEY = ["user_id", "app", "model", "purpose", "is_sample"]
 
     user_id = models.CharField(max_length=255)
 
@@ -50,10 +64,10 @@ class DailySpend(Spend):
         return f"{self.user_id} on {self.day}"
 
 
-class DailyTotal(Spend):
+class DailyTotal(Daily):
     """Everyone's day, so that charts and the installation's budget cost the same for any number of users."""
 
-    KEY = ["day", "app", "model", "purpose", "is_sample"]
+    KEY = ["app", "model", "purpose", "is_sample"]
 
     class Meta:
         constraints = [
@@ -64,3 +78,24 @@ class DailyTotal(Spend):
 
     def __str__(self) -> str:
         return f"{self.model} on {self.day}"
+
+
+class WeeklySpend(Spend):
+    """One user's week from Monday, on all apps and models. It spares a look at all users most daily rows."""
+
+    KEY = ["user_id"]
+
+    user_id = models.CharField(max_length=255)
+
+    class Meta:
+        verbose_name_plural = "weekly spend"
+        constraints = [models.UniqueConstraint(fields=["user_id", "day"], name="one_weekly_spend")]
+        indexes = [models.Index(fields=["day", "user_id", "cost_nanos"], name="spend_of_week")]
+
+    def __str__(self) -> str:
+        return f"{self.user_id} in the week of {self.day}"
+
+    @staticmethod
+    def span(day: date) -> tuple[date, date]:
+        monday = day - timedelta(days=day.weekday())
+        return monday, monday + timedelta(days=6)

@@ -1,4 +1,4 @@
-"""Who spends most, who is near a limit, and whose day is out of the ordinary."""
+"""Who is near a limit, and whose day is out of the ordinary."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,9 +11,9 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from costs.budgets import Budgets, Meter, users_spend
-from costs.models import Charge, DailySpend, Period
+from costs.models import Budget, Charge, DailySpend, Period, WeeklySpend
+from costs.reports.ranking import costs_by_user
 from costs.reports.selection import Selection
-from costs.reports.spend import Sums, grouped
 
 NEAR_PERCENT = 80
 USUAL_DAYS = 28
@@ -49,15 +49,6 @@ class Spike(NamedTuple):
         return self.nanos / self.usual_nanos
 
 
-def ranking(rows: QuerySet[DailySpend], count: int, skip: int = 0) -> list[Sums]:
-    """The dearest users among these rows, such as `selection.per_user()`."""
-    # Ranking by cost alone reads just an index. The other sums follow, for these few users.
-    costs = rows.values_list("user_id").annotate(cost=Sum("cost_nanos")).order_by("-cost", "user_id")
-    ranked = [user_id for user_id, _ in costs[skip : skip + count]]
-    found = {sums.key: sums for sums in grouped(rows.filter(user_id__in=ranked), "user_id")}
-    return [found[user_id] for user_id in ranked if user_id in found]
-
-
 def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[Strain]:
     """Users at 80% or more of today's limit, or of another day's or month's, the furthest over first."""
     day = day or timezone.localdate()
@@ -66,12 +57,12 @@ def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[S
     lowest = min((limit for limit in limits if limit is not None), default=None)
     if lowest is None:
         return []
-    spends = users_spend().filter(day__range=period.around(day)).values_list("user_id")
+    rows = users_spend().filter(day__range=period.around(day))
+    if period is Period.MONTH:
+        rows = rows.filter(user_id__in=_may_be_near_for_month(day, budgets.default, lowest))
     strains = [
         Strain(user_id, period, day, Meter(spent, limit), budget.block)
-        for user_id, spent in spends.annotate(spent=Sum("cost_nanos")).filter(
-            spent__gte=max(1, lowest * NEAR_PERCENT // 100)
-        )
+        for user_id, spent in costs_by_user(rows).filter(_near(lowest))
         if (budget := budgets.of(user_id))
         and (limit := budget.limit(period)) is not None
         and spent * 100 >= limit * NEAR_PERCENT
@@ -79,10 +70,24 @@ def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[S
     return sorted(strains, key=lambda strain: (-(strain.meter.share or 0), strain.user_id))
 
 
+def _near(limit: int) -> Q:
+    return Q(cost__gte=max(1, limit * NEAR_PERCENT // 100))
+
+
+def _may_be_near_for_month(day: date, default: Budget | None, lowest: int) -> QuerySet[Any]:
+    """Nobody spent more in a month than in the weeks that it touches, and those are far fewer rows."""
+    first, last = Period.MONTH.around(day)
+    weeks = WeeklySpend.objects.filter(day__range=(WeeklySpend.span(first)[0], last))
+    near = _near(lowest) & Q(user_id__in=Budget.objects.values("user_id"))
+    if default and default.monthly_nanos is not None:
+        near |= _near(default.monthly_nanos)
+    return costs_by_user(weeks).filter(near).values("user_id")
+
+
 def far_above_usual(selection: Selection, day: date) -> list[Spike]:
     """Among the day's dearest users, those at three times the median of their active days before it."""
     that_day = selection.between(day, day)
-    costs = that_day.per_user().values_list("user_id").annotate(cost=Sum("cost_nanos"))
+    costs = costs_by_user(that_day.per_user())
     dearest = dict(costs.filter(cost__gte=LEAST_UNUSUAL_NANOS).order_by("-cost")[:UNUSUAL_CANDIDATES])
     before = selection.between(day - timedelta(days=USUAL_DAYS), day - timedelta(days=1))
     history = daily_costs(before.per_user().filter(cost_nanos__gt=0), dearest)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from costs import budgets
 from costs.forms.filters import DEFAULT_DAYS, FilterForm
 from costs.models import Alert
-from costs.reports import charts, exports, spend, users
+from costs.reports import charts, exports, ranking, spend, users
 from costs.reports.heatmap import heat_map
 from costs.reports.selection import Selection
 from costs.views.calls import NEWEST_FIRST
@@ -31,7 +31,7 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
     day = min(selection.last, timezone.localdate())
     context = {
         **_figures(form),
-        "map": heat_map(selection, users.ranking(selection.per_user(), LISTED)),
+        "map": heat_map(selection, ranking.of(selection, LISTED)),
         "day": day,
         "strains": users.near_or_over(day),
         "spikes": users.far_above_usual(selection, day),
@@ -59,12 +59,13 @@ def user(request: HttpRequest, form: FilterForm) -> HttpResponse:
 
 
 @filtered
-def ranking(request: HttpRequest, form: FilterForm) -> HttpResponse:
+def ranked_users(request: HttpRequest, form: FilterForm) -> HttpResponse:
     selection, page = replace(form.selection, user_id=None), form.cleaned_data["page"] or 1
-    rows = selection.per_user()
+    skip = (page - 1) * PAGE_SIZE
     if part := form.cleaned_data["q"]:
-        rows = rows.filter(user_id__icontains=part)
-    ranked = users.ranking(rows, PAGE_SIZE + 1, skip=(page - 1) * PAGE_SIZE)
+        ranked = ranking.among(selection.per_user().filter(user_id__icontains=part), PAGE_SIZE + 1, skip)
+    else:
+        ranked = ranking.of(selection, PAGE_SIZE + 1, skip)
     context = {
         "form": form,
         "selection": selection,

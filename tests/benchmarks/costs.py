@@ -25,6 +25,7 @@ OWN_CALLS = 0.05
 PAGES = {
     "Budget check": "/api/v1/users/user-7/budget?app=support",
     "`GET /spend`, all time": "/api/v1/spend",
+    "Overview": "/",
     "Costs, 30 days": "/costs/",
     "Costs, 30 days, one model": "/costs/?model=claude-sonnet-4-6",
     "User ranking, 30 days": "/costs/users/",

@@ -202,7 +202,11 @@ def losses(cluster, load):
     wrong_totals = [
         set(cluster.rows(sums.format(by, "calls", table)))
         ^ set(cluster.rows(sums.format(by, 1, "costs_charge")))
-        for by, table in [("user_id", "costs_dailyspend"), ("purpose", "costs_dailytotal")]
+        for table, by in {
+            "costs_dailyspend": "user_id",
+            "costs_weeklyspend": "user_id",
+            "costs_dailytotal": "purpose",
+        }.items()
     ]
     found = {
         "calls lost": list(acknowledged - charged),

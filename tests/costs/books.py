@@ -3,7 +3,7 @@
 import uuid
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from threading import Barrier
 
@@ -11,7 +11,7 @@ from django.db import connection
 from django.utils import timezone
 
 from costs import ledger, limits
-from costs.models import Budget, Charge, DailySpend, DailyTotal
+from costs.models import Budget, Charge, DailySpend, DailyTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
 from costs.models.spend import SUMS
 from ctxkit.money import to_nanos
@@ -47,18 +47,20 @@ def set_budget(daily=None, monthly=None, user_id="", scope=None, **fields):
 
 def assert_balanced():
     """Adds the charges up in plain Python, with none of the ledger's own code."""
-    for table in (DailySpend, DailyTotal):
-        right = defaultdict(Counter)
+    for table in (DailySpend, DailyTotal, WeeklySpend):
+        key, right = ["day", *table.KEY], defaultdict(Counter)
         for row in Charge.objects.values():
             assert row["day"] == timezone.localdate(row["created_at"])
-            sums = right[tuple(row[column] for column in table.KEY)]
+            if table is WeeklySpend:
+                row["day"] = date.fromisocalendar(*row["day"].isocalendar()[:2], 1)
+            sums = right[tuple(row[column] for column in key)]
             sums.update({column: row[column] for column in AMOUNTS})
             sums.update(calls=1, unpriced_calls=row["cost_nanos"] is None, cost_nanos=row["cost_nanos"] or 0)
         stored = {
-            tuple(row[column] for column in table.KEY): {column: row[column] for column in SUMS}
+            tuple(row[column] for column in key): {column: row[column] for column in SUMS}
             for row in table.objects.values()
         }
-        assert stored == {key: dict(sums) for key, sums in right.items()}
+        assert stored == {whose: dict(sums) for whose, sums in right.items()}
 
 
 def at_once(threads, work):

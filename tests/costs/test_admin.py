@@ -5,7 +5,7 @@ from django.apps import apps
 from django.urls import reverse
 
 from costs import limits
-from costs.models import Alert, Budget, Charge, DailySpend, DailyTotal, ExcludedApp, Price
+from costs.models import Alert, Budget, Charge, DailySpend, DailyTotal, ExcludedApp, Price, WeeklySpend
 from tests.costs.books import MODEL, assert_balanced, set_budget, spend
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("clock")]
@@ -85,7 +85,7 @@ def test_deleted_charges_leave_the_totals(admin_client):
     assert (Charge.objects.count(), DailySpend.objects.count(), DailyTotal.objects.count()) == (0, 0, 0)
 
 
-@pytest.mark.parametrize("model", [DailySpend, DailyTotal, Alert])
+@pytest.mark.parametrize("model", [DailySpend, DailyTotal, WeeklySpend, Alert])
 @pytest.mark.parametrize("action", ["change", "delete"])
 def test_totals_and_alerts_cannot_be_changed_by_hand(admin_client, model, action):
     set_budget("1")

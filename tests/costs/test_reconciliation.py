@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from costs import ledger
-from costs.models import Alert, Charge, DailySpend, DailyTotal
+from costs.models import Alert, Charge, DailySpend, DailyTotal, WeeklySpend
 from tests.costs.books import assert_balanced, charge, set_budget, spend
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("clock")]
@@ -13,6 +13,8 @@ DAMAGE = {
     "a changed sum": lambda: DailySpend.objects.filter(user_id="bob").update(cache_read_tokens=7),
     "a missing total": lambda: DailyTotal.objects.all().delete(),
     "a total with no charges": lambda: DailyTotal.objects.create(day=date(2020, 1, 1), calls=1),
+    "a missing week": lambda: WeeklySpend.objects.filter(user_id="ada").delete(),
+    "a week with no charges": lambda: WeeklySpend.objects.create(day=date(2020, 1, 6), user_id="x", calls=1),
     "a charge deleted in SQL": lambda: Charge.objects.filter(user_id="bob").delete(),
     "a charge repriced in SQL": lambda: Charge.objects.update(cost_nanos=5),
 }

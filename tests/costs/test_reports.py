@@ -1,14 +1,18 @@
+from collections import Counter
 from datetime import timedelta
+from itertools import combinations_with_replacement
+from random import Random
 
 import pytest
 from django.utils import timezone
 
-from costs import limits
-from costs.reports import charts, users
+from costs import ledger, limits
+from costs.models import Period
+from costs.reports import charts, ranking, users
 from costs.reports.heatmap import heat_map
 from costs.reports.selection import Selection
 from costs.reports.spend import projection
-from tests.costs.books import set_budget, spend
+from tests.costs.books import charge, set_budget, spend
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("clock")]
 
@@ -45,9 +49,35 @@ def test_a_day_is_far_above_usual_only_against_enough_history_and_at_a_real_amou
 
 def test_users_are_ranked_by_the_selected_days_alone():
     spend("9", "old", days_ago=7), spend("2", "b"), spend("2", "a"), spend("1", "c"), spend("2", "c", 6)
-    rows = Selection.last_days(7).per_user()
-    assert [sums.key for sums in users.ranking(rows, 9)] == ["c", "a", "b"]
-    assert [sums.key for sums in users.ranking(rows, 1, skip=1)] == ["a"]
+    week = Selection.last_days(7)
+    assert [sums.key for sums in ranking.of(week, 9)] == ["c", "a", "b"]
+    assert [sums.key for sums in ranking.of(week, 1, skip=1)] == ["a"]
+
+
+@pytest.mark.parametrize("app", [None, "shop"])
+def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app):
+    chance, today = Random(0), timezone.localdate()
+    ledger.record(
+        [
+            charge(chance.randrange(9), chance.choice("abcdef"), days_ago, app=chance.choice(["", "shop"]))
+            for days_ago in chance.choices(range(-2, 17), k=40)
+        ]
+    )
+    for first, last in combinations_with_replacement([today + timedelta(days=n) for n in range(-17, 3)], 2):
+        selection, costs = Selection(first, last, app=app), Counter()
+        for each in selection.charges():
+            costs[each.user_id] += each.cost_nanos
+        right = sorted(costs.items(), key=lambda pair: (-pair[1], pair[0]))[:4]
+        assert [(sums.key, sums.cost_nanos) for sums in ranking.of(selection, 4)] == right
+
+
+@pytest.mark.parametrize(("default", "by_default"), [("10", ["early"]), (None, [])])
+def test_a_monthly_limit_is_held_against_the_months_own_days(default, by_default):
+    set_budget("99", default), set_budget(monthly="1", user_id="small"), set_budget(user_id="free")
+    spend("8", "early", days_ago=21)  # Tuesday 1 December, in a week that starts in November.
+    spend("8", "november", days_ago=22), spend("7", "november"), spend("8", "own calls", purpose="summary")
+    spend("2", "small"), spend("99", "free")
+    assert [each.user_id for each in users.near_or_over(period=Period.MONTH)] == ["small", *by_default]
 
 
 def test_each_user_is_near_or_over_their_own_limit():
@@ -64,7 +94,7 @@ def test_the_heat_map_holds_against_a_limit_only_what_counts_toward_it():
     spend("10", days_ago=4), spend("8", days_ago=3), spend("20", days_ago=2, app="staging")
     spend("5", purpose="summary")
     selection = Selection.last_days(5)
-    [row] = heat_map(selection, users.ranking(selection.per_user(), 1)).rows
+    [row] = heat_map(selection, ranking.of(selection, 1)).rows
     assert [cell and cell.shade for cell in row.cells] == ["over", "near", "shade-4", None, "shade-1"]
 
 

@@ -8,7 +8,7 @@ from costs import reconciliation
 
 
 class Command(BaseCommand):
-    help = "Make the daily totals equal the sums of their charges. Run it after changing CTXADMIN_TIME_ZONE."
+    help = "Make the totals equal the sums of their charges. Run it after changing CTXADMIN_TIME_ZONE."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
