@@ -62,7 +62,7 @@ def page(
 
 def messages_with(conversation: Conversation, query: str) -> QuerySet[Message]:
     entries = _holding(query).filter(conversation=conversation)
-    return Message.objects.filter(pk__in=entries.values("message"))
+    return conversation.messages.filter(pk__in=entries.values("message"))
 
 
 def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUID, Message]:

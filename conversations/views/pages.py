@@ -82,7 +82,10 @@ class TranscriptPage:
     def _lines(self) -> list[Line]:
         # One more at each end, so that no tool call is parted from its result.
         nearby = self.conversation.messages.current().filter(position__range=(self.start - 1, self.end))
-        messages = list(nearby.select_related("charge").defer("metadata", *_UNSHOWN_OF_CHARGE))
+        # The limit cuts nothing. Without it PostgreSQL expects thousands of rows, and reads every charge.
+        messages = list(
+            nearby.select_related("charge").defer("metadata", *_UNSHOWN_OF_CHARGE)[: PAGE_SIZE + 2]
+        )
         bubbles = lay_out(Bubble(message.role, message.body, message) for message in messages)
         lines = [Line(message, bubble) for message, bubble in zip(messages, bubbles, strict=True)]
         if self.start and len(lines) > 1 and not lines[1].bubble.folded_into:
