@@ -33,7 +33,7 @@ class Fault:
 
 
 def days() -> list[date]:
-    """Those with a charge or a total. A week is checked with its days, or on its Monday if it has none."""
+    """Those with a charge or a total. A week that has no such day is stood for by its Monday."""
     daily = _days_of(Charge) | _days_of(DailySpend) | _days_of(DailyTotal)
     return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.span(day)[0] for day in daily}))
 
@@ -41,7 +41,7 @@ def days() -> list[date]:
 def check(day: date) -> Fault | None:
     with ledger.locked():
         wrong = 0
-        for table in totals.TABLES:
+        for table in _complete_on(day):
             right, stored = _summed(table, day), _stored(table, day)
             wrong += sum(right.get(key) != stored.get(key) for key in right.keys() | stored.keys())
         misdated = _misdated(day).count()
@@ -52,8 +52,9 @@ def rebuild(day: date) -> Fault | None:
     """Mend what is wrong with this day, and say what that was. No charge's cost changes."""
     with ledger.locked():
         if fault := check(day):
-            for touched in {day, *_redate(day)}:
-                for table in totals.TABLES:
+            moved_to = _redate(day)
+            for table in totals.TABLES if moved_to else _complete_on(day):
+                for touched in {day, *moved_to}:
                     _replace(table, touched)
     return fault
 
@@ -61,6 +62,12 @@ def rebuild(day: date) -> Fault | None:
 def finish() -> None:
     """Rebuilt totals may stand above a threshold that the old ones did not reach."""
     thresholds.check_budgets()
+
+
+def _complete_on(day: date) -> list[type[Spend]]:
+    """The tables whose row for this day holds no later charge, so that each week is read once."""
+    later = Charge.objects.filter(day__gt=day)
+    return [table for table in totals.TABLES if not later.filter(day__lte=table.span(day)[1]).exists()]
 
 
 def _days_of(table: type[Charge | Spend]) -> set[date]:

@@ -84,7 +84,8 @@ def seed(charges, users, days):
             rows.append((f"msg_{day}_{number}", *whose, at, day, *chance.choice(calls)))
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.executemany(insert, rows)
-        reconciliation.rebuild(timezone.localdate(moment))
+    for day in reconciliation.days():
+        reconciliation.rebuild(day)
     limits.leave_out(["staging"])
     limits.save(Budget(scope="default", daily_nanos=150 * 10**6, monthly_nanos=2 * 10**9))
     limits.save(Budget(scope="installation", monthly_nanos=10**15))
