@@ -37,7 +37,7 @@ def recount_weeks(user_ids: Sequence[str]) -> None:
     """After some of these users' days have changed hands."""
     WeeklySpend.objects.filter(user_id__in=user_ids).delete()
     weeks = DailySpend.objects.filter(user_id__in=user_ids).values_list(TruncWeek("day"), "user_id")
-    increase(WeeklySpend, list(weeks.annotate(*map(Sum, SUMS))))
+    increase(WeeklySpend, list(weeks.annotate(*(Sum(column) for column in SUMS))))
 
 
 def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:

@@ -42,7 +42,8 @@ def _fewest_rows(selection: Selection) -> tuple[QuerySet[WeeklySpend], QuerySet[
 
 def costs_by_user(rows: QuerySet[Any]) -> QuerySet[Any, tuple[str, int]]:
     """Cost alone, which reads just an index."""
-    return rows.values_list("user_id").annotate(cost=Sum("cost_nanos"))
+    costs: QuerySet[Any, tuple[str, int]] = rows.values_list("user_id").annotate(cost=Sum("cost_nanos"))
+    return costs
 
 
 def _sums_of(rows: QuerySet[DailySpend], user_ids: list[str]) -> list[Sums]:
