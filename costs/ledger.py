@@ -15,7 +15,7 @@ from costs.models import Budget, Charge, DailySpend
 from costs.pricing import Bill, PriceList, Unpriced
 from costs.signals import charges_changed
 from costs.usage import Usage
-from ctxkit import money
+from ctxkit import bulk, money
 from ctxkit.errors import Refused
 
 ANONYMOUS_PREFIX = "erased-"
@@ -51,7 +51,7 @@ def record(charges: Sequence[Charge]) -> list[Recorded]:
             results.append(Recorded(known.get(charge.key, charge), duplicate=charge.key in known))
             known.setdefault(charge.key, charge)
         if new := [result.charge for result in results if not result.duplicate]:
-            Charge.objects.bulk_create(new)
+            bulk.insert(new)
             totals.add(new)
             thresholds.check_charges(new)
         for charge in charges:

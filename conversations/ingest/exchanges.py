@@ -15,6 +15,7 @@ from conversations.ingest.records import CallIn, RequestIn, Said
 from conversations.ingest.sessions import Sessions
 from conversations.ingest.transcript import Transcript
 from conversations.models import Conversation, Exchange, Fragment
+from ctxkit import bulk
 
 _OUR_RECORD = re.compile(rf"\s*{re.escape(OPENING)}.*{re.escape(CLOSING)}", re.DOTALL)
 _OVERFLOW = re.compile(r"prompt is too long|context (?:window|limit)", re.IGNORECASE)
@@ -63,7 +64,8 @@ class Drafts:
 
     def save(self) -> None:
         Fragment.objects.bulk_create(self._fragments.values(), ignore_conflicts=True)
-        for exchange in Exchange.objects.bulk_create(self._all):
+        bulk.insert(self._all)
+        for exchange in self._all:
             forgetting.check(exchange)
         for exchange in self._late:
             forgetting.check_after(exchange)

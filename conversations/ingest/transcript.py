@@ -22,11 +22,11 @@ from conversations.models import Conversation, Message
 from conversations.signals import messages_added
 from costs.models import Charge
 from costs.pricing import context_window
+from ctxkit import bulk
 from ctxkit.errors import Refused
 
 NEAR_WINDOW = 0.8
 TITLE_LENGTH = 80
-BATCH = 500
 
 _CHANGING = [
     "position",
@@ -190,8 +190,10 @@ def save(transcripts: Iterable[Transcript]) -> None:
             transcript.conversation.save(update_fields=changed)
             if "title" in changed:
                 search.retitle(transcript.conversation)
-    new = Conversation.objects.bulk_create(each.conversation for each in transcripts if each.is_new)
-    added = Message.objects.bulk_create([message for each in transcripts for message in each.added], BATCH)
+    new = [each.conversation for each in transcripts if each.is_new]
+    added = [message for each in transcripts for message in each.added]
+    bulk.insert(new)
+    bulk.insert(added)
     Message.objects.bulk_update(
         [message for each in transcripts for message in each._changed.values()], _CHANGING, 50
     )

@@ -11,13 +11,14 @@ from conversations.ingest import billing, digests, transcript
 from conversations.ingest.alignment import align
 from conversations.ingest.records import MAX_MESSAGES, ConversationIn, MessageIn, as_uuid
 from conversations.ingest.sessions import free_id
-from conversations.ingest.transcript import BATCH, Transcript
+from conversations.ingest.transcript import Transcript
 from conversations.ingest.twins import SAME_CALL_WITHIN
 from conversations.models import Conversation, Message
 from costs import ledger
 from ctxkit.errors import Refused
 
 MOST_COMPARED = 4_000_000  # Pairs of messages. Comparing is quadratic.
+APPENDING_TAIL = 500  # Stored messages that are read, to number what is added after them.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def append(conversation_id: object, messages: Sequence[MessageIn]) -> Saved:
         conversation = Conversation.objects.filter(pk=str(conversation_id)).first()
         if conversation is None:
             raise Refused("There is no such conversation.", status=404)
-        opened = Transcript(conversation, tail=BATCH)
+        opened = Transcript(conversation, tail=APPENDING_TAIL)
         merge = _Merge(opened, messages, said, timezone.now())
         merge.add(range(len(messages)), len(opened.lines))
         return _finish(opened, messages, merge.lines)

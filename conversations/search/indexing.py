@@ -5,6 +5,7 @@ from itertools import islice
 
 from conversations.models import Conversation, Message, SearchEntry
 from conversations.search.folding import searchable
+from ctxkit import bulk
 
 BATCH = 1000
 
@@ -17,7 +18,7 @@ def index(messages: Iterable[Message], conversations: Iterable[Conversation] = (
         for new in messages
         if new.content
     ]
-    SearchEntry.objects.bulk_create(headings + said, batch_size=BATCH)
+    bulk.insert(headings + said)
 
 
 def retitle(conversation: Conversation) -> None:
