@@ -35,7 +35,11 @@ def web(host: str, port: int) -> None:
 
 def _application() -> WSGIApplication:
     stop_with_parent()
-    return _with_room_for_frames(get_wsgi_application())
+    application = get_wsgi_application()
+    from ctxadmin.operations.warming import warm_up  # It needs Django set up.
+
+    warm_up()
+    return _with_room_for_frames(application)
 
 
 def _with_room_for_frames(application: WSGIApplication) -> WSGIApplication:
