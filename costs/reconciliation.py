@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, Min, Q, QuerySet, Sum
 from django.utils import timezone
 
 from costs import ledger, totals
@@ -35,7 +35,7 @@ class Fault:
 def days() -> list[date]:
     """Those with a charge or a total. A week that has no such day is stood for by its Monday."""
     daily = _days_of(Charge) | _days_of(DailySpend) | _days_of(DailyTotal)
-    return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.span(day)[0] for day in daily}))
+    return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.start(day) for day in daily}))
 
 
 def check(day: date) -> Fault | None:
@@ -66,8 +66,8 @@ def finish() -> None:
 
 def _complete_on(day: date) -> list[type[Spend]]:
     """The tables whose row for this day holds no later charge, so that each week is read once."""
-    later = Charge.objects.filter(day__gt=day)
-    return [table for table in totals.TABLES if not later.filter(day__lte=table.span(day)[1]).exists()]
+    following = Charge.objects.filter(day__gt=day).aggregate(first=Min("day"))["first"]
+    return [table for table in totals.TABLES if not following or following > table.span(day)[1]]
 
 
 def _days_of(table: type[Charge | Spend]) -> set[date]:
@@ -93,9 +93,9 @@ def _redate(day: date) -> set[date]:
 
 
 def _replace(table: type[Spend], day: date) -> None:
-    right, (first, _) = _summed(table, day), table.span(day)
-    table._default_manager.filter(day=first).delete()
-    totals.increase(table, [(first, *key, *sums) for key, sums in right.items()])
+    right = _summed(table, day)
+    _rows(table, day).delete()
+    totals.increase(table, [(table.start(day), *key, *sums) for key, sums in right.items()])
 
 
 def _summed(table: type[Spend], day: date) -> Rows:
@@ -112,8 +112,11 @@ def _summed(table: type[Spend], day: date) -> Rows:
 
 
 def _stored(table: type[Spend], day: date) -> Rows:
-    rows = table._default_manager.filter(day__range=table.span(day))
-    return _by_key(table, rows.values_list(*table.KEY, *SUMS))
+    return _by_key(table, _rows(table, day).values_list(*table.KEY, *SUMS))
+
+
+def _rows(table: type[Spend], day: date) -> QuerySet[Spend]:
+    return table._default_manager.filter(day__range=table.span(day))
 
 
 def _by_key(table: type[Spend], rows: QuerySet[Any, tuple[Any, ...]]) -> Rows:

@@ -44,7 +44,7 @@ def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
     groups = defaultdict(list)
     for charge in charges:
         cost = charge.cost_nanos
-        key = (table.span(charge.day)[0], *(getattr(charge, column) for column in table.KEY))
+        key = (table.start(charge.day), *(getattr(charge, column) for column in table.KEY))
         groups[key].append((1, cost is None, cost or 0, *_amounts(charge)))
     rows = [
         (*key, *(sign * sum(column) for column in zip(*group, strict=True))) for key, group in groups.items()

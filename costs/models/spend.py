@@ -28,6 +28,10 @@ class Spend(Amounts):
         """The first and last day of the row that holds a charge of `day`."""
         return day, day
 
+    @classmethod
+    def start(cls, day: date) -> date:
+        return cls.span(day)[0]
+
 
 class Daily(Spend):
     app = models.CharField(max_length=255, blank=True)

@@ -1,25 +1,26 @@
 """Who spends most."""
 
 from collections import Counter
+from datetime import date
 from heapq import nsmallest
-from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from costs.models import DailySpend, DailyTotal, WeeklySpend
 from costs.reports.selection import Selection
-from costs.reports.spend import Sums, grouped
+from costs.reports.spend import Sums, costs_by_user, grouped
+
+CONTENDERS = 1000
 
 
 def of(selection: Selection, count: int, skip: int = 0) -> list[Sums]:
     """The selection's dearest users."""
+    rows = selection.per_user()
     if selection != Selection(selection.first, selection.last):
-        return among(selection.per_user(), count, skip)
-    costs: Counter[str] = Counter()
-    for rows in _fewest_rows(selection):
-        costs.update(dict(costs_by_user(rows)))
-    ranked = nsmallest(skip + count, costs, key=lambda user_id: (-costs[user_id], user_id))
-    return _sums_of(selection.per_user(), ranked[skip:])
+        return among(rows, count, skip)
+    weeks = _Weeks(selection)
+    leaders = weeks.leaders_among_contenders(skip + count) or weeks.leaders(skip + count)
+    return _sums_of(rows, leaders[skip:])
 
 
 def among(rows: QuerySet[DailySpend], count: int, skip: int = 0) -> list[Sums]:
@@ -28,22 +29,42 @@ def among(rows: QuerySet[DailySpend], count: int, skip: int = 0) -> list[Sums]:
     return _sums_of(rows, [user_id for user_id, _ in ranked])
 
 
-def _fewest_rows(selection: Selection) -> tuple[QuerySet[WeeklySpend], QuerySet[DailySpend]]:
-    """The weeks whose spend is all inside the selection, and the days that are left over."""
-    edges = WeeklySpend.span(selection.first)[0], WeeklySpend.span(selection.last)[1]
-    days = set(DailyTotal.objects.filter(day__range=edges).values_list("day", flat=True).distinct())
-    inside = days.intersection(selection.days)
-    cut = {WeeklySpend.span(day)[0] for day in days - inside}
-    return (
-        WeeklySpend.objects.filter(day__in={WeeklySpend.span(day)[0] for day in inside} - cut),
-        DailySpend.objects.filter(day__in=[day for day in inside if WeeklySpend.span(day)[0] in cut]),
-    )
+class _Weeks:
+    """A selection as the weeks whose spend is all inside it, and its days in the weeks that it cuts."""
+
+    def __init__(self, selection: Selection) -> None:
+        edges = WeeklySpend.start(selection.first), WeeklySpend.span(selection.last)[1]
+        days = set(DailyTotal.objects.filter(day__range=edges).values_list("day", flat=True).distinct())
+        inside = days.intersection(selection.days)
+        self.touched: set[date] = set(map(WeeklySpend.start, inside))
+        self.whole = self.touched - set(map(WeeklySpend.start, days - inside))
+        left_over = [day for day in inside if WeeklySpend.start(day) not in self.whole]
+        self.left_over = DailySpend.objects.filter(day__in=left_over)
+
+    def leaders(self, count: int) -> list[str]:
+        costs = Counter(dict(costs_by_user(WeeklySpend.objects.filter(day__in=self.whole))))
+        costs.update(dict(costs_by_user(self.left_over)))
+        return _dearest(costs, count)
+
+    def leaders_among_contenders(self, count: int) -> list[str] | None:
+        """The same without most daily rows: nobody spent more in the selection than in the weeks it touches.
+
+        None if someone who is not among the dearest of those weeks could still be a leader.
+        """
+        if not self.whole or count >= CONTENDERS:
+            return None
+        weeks = costs_by_user(WeeklySpend.objects.filter(day__in=self.touched))
+        weeks = weeks.annotate(whole=Sum("cost_nanos", filter=Q(day__in=self.whole), default=0))
+        contenders = list(weeks.order_by("-cost")[:CONTENDERS])
+        costs = Counter({user_id: whole for user_id, _, whole in contenders})
+        costs.update(dict(costs_by_user(self.left_over.filter(user_id__in=costs))))
+        leaders = _dearest(costs, count)
+        ceiling_of_the_rest = contenders[-1][1] if len(contenders) == CONTENDERS else -1
+        return leaders if leaders and costs[leaders[-1]] > ceiling_of_the_rest else None
 
 
-def costs_by_user(rows: QuerySet[Any]) -> QuerySet[Any, tuple[str, int]]:
-    """Cost alone, which reads just an index."""
-    costs: QuerySet[Any, tuple[str, int]] = rows.values_list("user_id").annotate(cost=Sum("cost_nanos"))
-    return costs
+def _dearest(costs: Counter[str], count: int) -> list[str]:
+    return nsmallest(count, costs, key=lambda user_id: (-costs[user_id], user_id))
 
 
 def _sums_of(rows: QuerySet[DailySpend], user_ids: list[str]) -> list[Sums]:

@@ -80,6 +80,12 @@ def grouped(rows: QuerySet[Any], column: str) -> list[Sums]:
     return [Sums(*row) for row in groups.order_by(column)]
 
 
+def costs_by_user(rows: QuerySet[Any]) -> QuerySet[Any, Any]:
+    """Each user with their `cost`, which reads just an index."""
+    costs: QuerySet[Any, Any] = rows.values_list("user_id").annotate(cost=Sum("cost_nanos"))
+    return costs
+
+
 def by_day(selection: Selection) -> list[Sums]:
     return grouped(selection.totals(), "day")
 

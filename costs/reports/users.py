@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from costs.budgets import Budgets, Meter, users_spend
 from costs.models import Budget, Charge, DailySpend, Period, WeeklySpend
-from costs.reports.ranking import costs_by_user
 from costs.reports.selection import Selection
+from costs.reports.spend import costs_by_user
 
 NEAR_PERCENT = 80
 USUAL_DAYS = 28
@@ -42,7 +42,11 @@ class Spike(NamedTuple):
     user_id: str
     nanos: int
     usual_nanos: int
-    url: str
+    day: Selection
+
+    @property
+    def url(self) -> str:
+        return replace(self.day, user_id=self.user_id).url
 
     @property
     def factor(self) -> float:
@@ -77,7 +81,7 @@ def _near(limit: int) -> Q:
 def _may_be_near_for_month(day: date, default: Budget | None, lowest: int) -> QuerySet[Any]:
     """Nobody spent more in a month than in the weeks that it touches, and those are far fewer rows."""
     first, last = Period.MONTH.around(day)
-    weeks = WeeklySpend.objects.filter(day__range=(WeeklySpend.span(first)[0], last))
+    weeks = WeeklySpend.objects.filter(day__range=(WeeklySpend.start(first), last))
     near = _near(lowest) & Q(user_id__in=Budget.objects.values("user_id"))
     if default and default.monthly_nanos is not None:
         near |= _near(default.monthly_nanos)
@@ -92,7 +96,7 @@ def far_above_usual(selection: Selection, day: date) -> list[Spike]:
     before = selection.between(day - timedelta(days=USUAL_DAYS), day - timedelta(days=1))
     history = daily_costs(before.per_user().filter(cost_nanos__gt=0), dearest)
     return [
-        Spike(user_id, cost, usual, replace(that_day, user_id=user_id).url)
+        Spike(user_id, cost, usual, that_day)
         for user_id, cost in dearest.items()
         if len(history[user_id]) >= LEAST_USUAL_DAYS
         and cost >= UNUSUAL_FACTOR * (usual := median_low(history[user_id].values()))

@@ -54,8 +54,11 @@ def test_users_are_ranked_by_the_selected_days_alone():
     assert [sums.key for sums in ranking.of(week, 1, skip=1)] == ["a"]
 
 
-@pytest.mark.parametrize("app", [None, "shop"])
-def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app):
+@pytest.mark.parametrize(
+    ("app", "contenders", "count"), [(None, 9, 4), (None, 3, 2), (None, 2, 1), ("shop", 9, 4)]
+)
+def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app, contenders, count, monkeypatch):
+    monkeypatch.setattr(ranking, "CONTENDERS", contenders)
     chance, today = Random(0), timezone.localdate()
     ledger.record(
         [
@@ -67,8 +70,8 @@ def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app):
         selection, costs = Selection(first, last, app=app), Counter()
         for each in selection.charges():
             costs[each.user_id] += each.cost_nanos
-        right = sorted(costs.items(), key=lambda pair: (-pair[1], pair[0]))[:4]
-        assert [(sums.key, sums.cost_nanos) for sums in ranking.of(selection, 4)] == right
+        right = sorted(costs.items(), key=lambda pair: (-pair[1], pair[0]))[:count]
+        assert [(sums.key, sums.cost_nanos) for sums in ranking.of(selection, count)] == right
 
 
 @pytest.mark.parametrize(("default", "by_default"), [("10", ["early"]), (None, [])])
