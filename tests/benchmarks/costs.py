@@ -69,12 +69,12 @@ def seed(charges, users, days):
     from django.utils import timezone
 
     from costs import limits, reconciliation
-    from costs.models import Budget
+    from costs.models import Budget, Charge
+    from tests.benchmarks.scale_data import insert
 
     chance, now = random.Random(0), timezone.now()
     shared, calls = priced_calls(chance)
     columns = ["key", "user_id", "app", "conversation_id", "created_at", "day", *shared]
-    insert = f"INSERT INTO costs_charge ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))})"
     for age in reversed(range(days)):
         moment = now - timedelta(days=age)
         at, day = connection.ops.adapt_datetimefield_value(moment), str(timezone.localdate(moment))
@@ -82,8 +82,8 @@ def seed(charges, users, days):
         for number, user in enumerate(chance.choices(range(users), k=charges // days)):
             whose = f"user-{user}", APPS[user % len(APPS)], uuid.UUID(int=user * days + age).hex
             rows.append((f"msg_{day}_{number}", *whose, at, day, *chance.choice(calls)))
-        with transaction.atomic(), connection.cursor() as cursor:
-            cursor.executemany(insert, rows)
+        with transaction.atomic():
+            insert(Charge, [dict(zip(columns, row, strict=True)) for row in rows])
     for day in reconciliation.days():
         reconciliation.rebuild(day)
     limits.leave_out(["staging"])

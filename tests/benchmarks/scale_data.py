@@ -143,10 +143,10 @@ class Seeder:
         with transaction.atomic():
             for model in [Conversation, Charge, Message, Exchange, SearchEntry]:
                 if rows := self.rows.pop(model, None):
-                    _insert(model, rows)
+                    insert(model, rows)
 
 
-def _insert(model, rows):
+def insert(model, rows):
     """Rows are dicts with the same keys. The other columns take their defaults."""
     defaults = {
         field.column: field.get_db_prep_save(field.get_default(), connection)
