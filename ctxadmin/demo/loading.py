@@ -44,8 +44,8 @@ def was_loaded() -> bool:
 def load() -> int:
     """In place of any sample data that is there. Returns the number of conversations.
 
-    One transaction would hold up the bots' writes for all this time. A load that stops halfway is not noted
-    as done, and the next one replaces it.
+    One transaction would hold up the bots' writes for all this time. A load that stops halfway leaves some
+    of the samples, which the next load replaces.
     """
     remove()
     random = Random(SEED)
