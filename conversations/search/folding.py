@@ -37,3 +37,7 @@ def spans(text: str, query: str) -> Iterator[tuple[int, int]]:
     for match in re.finditer(re.escape(fold(query)), fold(text)):
         start = unfolded(match.start())
         yield start, max(unfolded(match.end()), start + 1)
+
+
+def holds(text: str, query: str) -> bool:
+    return bool(query) and fold(query) in fold(text)

@@ -5,14 +5,13 @@ from uuid import UUID
 from django.contrib.auth.decorators import permission_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_POST
 
 from conversations.models import Message
-from conversations.templatetags.bylines import pin_button
 from conversations.views.attachments import Attachment, attached, without_data
 from conversations.views.forms import PlaceForm
+from conversations.views.markup import draw
 from conversations.views.parts import Bubble, as_text, lay_out
 from ctxkit.htmx import is_htmx
 
@@ -20,13 +19,12 @@ from ctxkit.htmx import is_htmx
 @permission_required("conversations.view_conversation", raise_exception=True)
 def detail(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
     message = get_object_or_404(Message, conversation=pk, pk=message_id)
+    [bubble] = lay_out([Bubble(message.role, message.body, message)])
     context = {
         "conversation": message.conversation,
         "message": message,
-        "bubble": lay_out([Bubble(message.role, message.body, message)])[0],
+        "parts": draw("message", bubble=bubble, query=PlaceForm(request.GET).query, uncut=True),
         "json": as_text({"role": message.role, "content": without_data(message.body)}),
-        "query": PlaceForm(request.GET).query,
-        "uncut": True,
     }
     return render(request, "conversations/message.html", context)
 
@@ -47,5 +45,5 @@ def pin(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
     message = get_object_or_404(Message.objects.current(), conversation=pk, pk=message_id)
     message.set_pinned(request.POST.get("pinned") == "true")
     if is_htmx(request):
-        return HttpResponse(pin_button(message, reverse("conversations:pin", args=[pk, message_id])))
+        return HttpResponse(draw("pin", message=message, url=request.path))
     return redirect(message)

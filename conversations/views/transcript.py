@@ -9,9 +9,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from conversations import search
 from conversations.models import Conversation
-from conversations.views.filters import USUAL_STOPS
 from conversations.views.forms import PlaceForm
 from conversations.views.growth import Growth
+from conversations.views.markup import draw
 from conversations.views.pages import TranscriptPage
 from conversations.views.parts import as_text
 
@@ -20,8 +20,8 @@ class Matches:
     """The messages that hold what is being looked for, and the ones either side of the reader's place."""
 
     def __init__(self, conversation: Conversation, query: str, at: int | None) -> None:
-        found = search.messages_with(conversation, query).values_list("position", flat=True)
-        self.positions = sorted(set(found)) if query else []
+        found = search.messages_with(conversation, query).values_list("position", flat=True) if query else ()
+        self.positions = sorted(set(found))
         self.at = at
         before = self.positions[: bisect_left(self.positions, at or 0)]
         after = self.positions[bisect_right(self.positions, at or 0) :]
@@ -43,18 +43,26 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         return redirect(conversation.messages.filter(charge=charge).first() or conversation)
     if at is None and matches.positions:
         return redirect(conversation.url_at(matches.positions[0], query))
+    page = TranscriptPage(conversation, at or 0)
+    may_pin = request.user.has_perm("conversations.change_conversation")
+    chat = draw(
+        "transcript",
+        page=page,
+        query=query,
+        at=at,
+        transcript_url=request.path,
+        may_pin=may_pin,
+        may_see_costs=request.user.has_perm("costs.view_charge"),
+    )
     context = {
         "conversation": conversation,
-        "transcript_url": conversation.get_absolute_url(),
-        "page": TranscriptPage(conversation, at or 0),
+        "page": page,
+        "chat": chat,
         "growth": Growth(conversation),
         "place": place,
-        "at": at,
         "query": query,
         "matches": matches,
-        "usual_stops": USUAL_STOPS,
-        "may_pin": request.user.has_perm("conversations.change_conversation"),
-        "may_see_costs": request.user.has_perm("costs.view_charge"),
+        "may_pin": may_pin,
         "tools": [
             (tool.get("name") or tool.get("type"), tool.get("description", "")) for tool in conversation.tools
         ],

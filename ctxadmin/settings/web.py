@@ -82,10 +82,11 @@ _package = Path(__file__).resolve().parent.parent
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 _plotly = Path(find_spec("plotly").origin).parent  # type: ignore[arg-type, union-attr]
 
+TEMPLATE_DIR = _assets / "templates"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_assets / "templates"],
+        "DIRS": [TEMPLATE_DIR],
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["django.templatetags.static", "ctxkit.templatetags.kit"],
@@ -97,6 +98,7 @@ TEMPLATES = [
         },
     }
 ]
+USE_I18N = False  # Pages are in English, and every URL and number would look up a language.
 STATIC_URL = "static/"
 STATICFILES_DIRS = [_assets / "static", ("plotly", _plotly / "package_data")]
 WHITENOISE_USE_FINDERS = True

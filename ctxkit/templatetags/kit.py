@@ -9,17 +9,13 @@ from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html, json_script
 from django.utils.safestring import SafeString
-from markdown_it import MarkdownIt
 
-from ctxkit import money
+from ctxkit import money, prose
 from ctxkit.charts import Figure
 
 register = template.Library()
 
 UNKNOWN = "—"
-
-# Without the image rule a remote picture is a link, so reading a transcript contacts nobody.
-_markdown = MarkdownIt("js-default", {"breaks": True}).disable("image")
 
 
 @register.filter
@@ -41,6 +37,13 @@ def percent(share: float | None) -> str:
 
 
 @register.filter
+def latency(milliseconds: int | None) -> str:
+    if not milliseconds:
+        return UNKNOWN
+    return f"{milliseconds} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+
+
+@register.filter
 def moment(value: datetime | None) -> str:
     if value is None:
         return UNKNOWN
@@ -52,12 +55,7 @@ def moment(value: datetime | None) -> str:
 
 @register.filter
 def markdown(text: str) -> SafeString:
-    tokens = _markdown.parse(text)
-    for token in tokens:
-        # The Content-Security-Policy refuses the style attributes that align table cells.
-        if style := token.attrs.pop("style", None):
-            token.attrs["class"] = str(style).replace("text-align:", "align-")
-    return SafeString(_markdown.renderer.render(tokens, _markdown.options, {}))
+    return SafeString(prose.to_html(text))
 
 
 @register.simple_tag
