@@ -1,5 +1,6 @@
 """How a conversation's context grew, against its model's window."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 
@@ -7,7 +8,7 @@ from django.db.models import F, Max, Sum
 
 from conversations.context import count_text, count_tools, default_factor
 from conversations.context.tokens import MESSAGE_TOKENS
-from conversations.models import Conversation
+from conversations.models import Conversation, Message
 from conversations.sources import learnt_factor
 from costs.pricing import context_window
 from ctxkit import charts
@@ -25,8 +26,9 @@ class Point:
 
 
 class Growth:
-    def __init__(self, conversation: Conversation) -> None:
-        self.conversation = conversation
+    def __init__(self, conversation: Conversation, messages: list[Message] | None = None) -> None:
+        """Give it all the `messages`, with their charges, if they are loaded already."""
+        self.conversation, self.messages = conversation, messages
         self.window = context_window(conversation.model)
         self.step = max(ceil(conversation.message_count / MAX_POINTS), 1)
         self.history = self._history()
@@ -51,18 +53,30 @@ class Growth:
         )
 
     def _history(self) -> list[Point]:
-        """The running total after every `step` messages, summed by the database."""
         factor = learnt_factor(self.conversation.model) or default_factor(self.conversation.model)
         total = count_text(self.conversation.system_prompt) + count_tools(self.conversation.tools)
-        runs = self.conversation.messages.current().values(run=F("position") / self.step).order_by("run")
-        points, added = [], Sum(F("tokens") + MESSAGE_TOKENS)
-        for run in runs.annotate(last=Max("position"), last_turn=Max("turn"), added=added):
-            total += run["added"]
-            points.append(Point(run["last"], run["last_turn"], round(total * factor)))
+        points = []
+        for position, turn, added in self._runs():
+            total += added
+            points.append(Point(position, turn, round(total * factor)))
         return points
+
+    def _runs(self) -> Iterable[tuple[int, int, int]]:
+        """Where each run of `step` messages ends, in which turn, and the tokens that it adds."""
+        if self.messages is not None:
+            return [(each.position, each.turn, each.tokens + MESSAGE_TOKENS) for each in self.messages]
+        runs = self.conversation.messages.current().values(run=F("position") / self.step).order_by("run")
+        sums = {"last": Max("position"), "last_turn": Max("turn"), "added": Sum(F("tokens") + MESSAGE_TOKENS)}
+        return [(run["last"], run["last_turn"], run["added"]) for run in runs.annotate(**sums)]
 
     def _billed(self) -> list[Point]:
         """The prompt size of the calls at those points. Either of two neighbours may be the reply."""
+        if self.messages is not None:
+            return [
+                Point(each.position, each.turn, each.charge.prompt_tokens)
+                for each in self.messages
+                if each.charge
+            ]
         near = {point.position - back for point in self.history for back in (0, 1)}
         replies = self.conversation.messages.current().filter(position__in=near, charge__isnull=False)
         prompt = F("charge__input_tokens") + F("charge__cache_read_tokens") + F("charge__cache_write_tokens")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 
 from django.db.models import F, QuerySet
 from django.db.models.functions import Left
@@ -10,12 +11,14 @@ from django.db.models.functions import Left
 from conversations.models import Conversation, Exchange, Message
 from conversations.views.parts import Bubble, lay_out
 
-PAGE_SIZE = 40
+PAGE_SIZE = 50
 MAX_REPLACED = 100
 REPLACED_CHARACTERS = 600
 
-_UNSHOWN_OF_CHARGE = [
-    f"charge__{name}" for name in ("usage", "lines", "day", "created_at", "conversation_id")
+_SHOWN = [
+    *("conversation", "position", "turn", "role", "content", "content_blocks", "tokens"),
+    *("created_at", "pinned", "after_gap", "charge__cost_nanos", "charge__is_partial"),
+    *(f"charge__{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write")),
 ]
 
 
@@ -57,6 +60,14 @@ class TranscriptPage:
         self.start = min(at // PAGE_SIZE * PAGE_SIZE, self.last_start)
         self.end = min(self.start + PAGE_SIZE, conversation.message_count)
         self.previous_start = self.start - PAGE_SIZE
+        self.is_whole = self.last_start == 0  # Most conversations fit, and need no more queries.
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        """One more at each end, so that no tool call is parted from its result."""
+        nearby = self.conversation.messages.current().filter(position__range=(self.start - 1, self.end))
+        # The limit cuts nothing. Without it PostgreSQL expects thousands of rows, and reads every charge.
+        return list(nearby.select_related("charge").only(*_SHOWN)[: PAGE_SIZE + 2])
 
     @cached_property
     def turns(self) -> list[Turn]:
@@ -68,6 +79,9 @@ class TranscriptPage:
     @cached_property
     def first_cut(self) -> Exchange | None:
         """The first recorded call, on any page, whose request lacked an earlier message."""
+        if self.is_whole:
+            cuts = (call for call in self._nearby_calls if call.lacked and call.lacked > 0)
+            return min(cuts, key=attrgetter("position", "pk"), default=None)
         cut = self._calls.filter(held_count__lte=F("last__position"))
         return cut.order_by("last__position", "pk").first()
 
@@ -77,17 +91,17 @@ class TranscriptPage:
 
     @cached_property
     def _calls(self) -> QuerySet[Exchange]:
-        return self.conversation.exchanges.placed().filter(last__superseded=False).defer("held", "extra")
+        calls = self.conversation.exchanges.placed().filter(last__superseded=False)
+        return calls.defer("failure_key", "held", "held_count", "extra", "model")
+
+    @cached_property
+    def _nearby_calls(self) -> list[Exchange]:
+        nearby = self._calls.filter(last__position__range=(self.start - 2, self.end))
+        return list(nearby.order_by("created_at", "pk"))
 
     def _lines(self) -> list[Line]:
-        # One more at each end, so that no tool call is parted from its result.
-        nearby = self.conversation.messages.current().filter(position__range=(self.start - 1, self.end))
-        # The limit cuts nothing. Without it PostgreSQL expects thousands of rows, and reads every charge.
-        messages = list(
-            nearby.select_related("charge").defer("metadata", *_UNSHOWN_OF_CHARGE)[: PAGE_SIZE + 2]
-        )
-        bubbles = lay_out(Bubble(message.role, message.body, message) for message in messages)
-        lines = [Line(message, bubble) for message, bubble in zip(messages, bubbles, strict=True)]
+        bubbles = lay_out(Bubble(message.role, message.body, message) for message in self.messages)
+        lines = [Line(message, bubble) for message, bubble in zip(self.messages, bubbles, strict=True)]
         if self.start and len(lines) > 1 and not lines[1].bubble.folded_into:
             del lines[0]
         return [line for line in lines if line.message.position < self.end]
@@ -106,8 +120,7 @@ class TranscriptPage:
 
     def _add_calls(self, lines: list[Line]) -> None:
         by_id = {line.message.pk: line for line in lines}
-        nearby = self._calls.filter(last__position__range=(self.start - 2, self.end))
-        for call in nearby.order_by("created_at", "pk"):
+        for call in self._nearby_calls:
             if call.reply_id in by_id:
                 line = by_id[call.reply_id]
                 line.call = call

@@ -58,7 +58,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "conversation": conversation,
         "page": page,
         "chat": chat,
-        "growth": Growth(conversation),
+        "growth": Growth(conversation, page.messages if page.is_whole else None),
         "place": place,
         "query": query,
         "matches": matches,

@@ -34,7 +34,9 @@ def samples() -> QuerySet[Conversation]:
 
 
 def is_present() -> bool:
-    return samples().exists() or DailyTotal.objects.filter(is_sample=True).exists()
+    """Every page asks, so it is one query."""
+    spend = DailyTotal.objects.filter(is_sample=True).values("is_sample")
+    return samples().values("is_sample").union(spend, all=True).exists()
 
 
 def was_loaded() -> bool:

@@ -5,6 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
+from conversations.views import pages
 from conversations.views.pages import PAGE_SIZE
 from tests.support.chats import forgetful_chat, saved_chat
 from tests.support.claude import message
@@ -37,9 +38,9 @@ def test_a_reply_without_usage_has_an_unknown_cost(admin_client):
 
 
 def test_a_link_opens_the_page_of_its_message(admin_client):
-    conversation = saved_chat(*(f"Line {n}" for n in range(100)))
-    assert positions(admin_client.get(conversation.url_at(45))) == list(range(PAGE_SIZE, 2 * PAGE_SIZE))
-    assert positions(admin_client.get(conversation.url_at(5000))) == list(range(2 * PAGE_SIZE, 100))
+    conversation = saved_chat(*(f"Line {n}" for n in range(120)))
+    assert positions(admin_client.get(conversation.url_at(55))) == list(range(PAGE_SIZE, 2 * PAGE_SIZE))
+    assert positions(admin_client.get(conversation.url_at(5000))) == list(range(2 * PAGE_SIZE, 120))
     assert admin_client.get(conversation.get_absolute_url(), {"turn": 30}).url == conversation.url_at(58)
 
 
@@ -112,4 +113,17 @@ def test_a_longer_conversation_takes_no_more_queries(admin_client):
             shown(admin_client, conversation)
         return len(made)
 
-    assert queries(forgetful_chat(30)) == queries(forgetful_chat(6))
+    assert queries(forgetful_chat(6)) == queries(forgetful_chat(20))
+    assert queries(forgetful_chat(30)) == queries(forgetful_chat(60))
+
+
+def test_the_side_panel_is_the_same_whether_or_not_the_conversation_fits_a_page(admin_client, monkeypatch):
+    url = forgetful_chat(kept=3).get_absolute_url()
+    whole = admin_client.get(url).context
+    monkeypatch.setattr(pages, "PAGE_SIZE", 4)
+    paged = admin_client.get(url).context
+
+    assert whole["page"].is_whole != paged["page"].is_whole
+    assert whole["page"].first_cut.position == paged["page"].first_cut.position == 6
+    assert whole["growth"].billed
+    assert whole["growth"].figure == paged["growth"].figure
