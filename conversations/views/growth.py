@@ -66,8 +66,9 @@ class Growth:
         if self.messages is not None:
             return [(each.position, each.turn, each.tokens + MESSAGE_TOKENS) for each in self.messages]
         runs = self.conversation.messages.current().values(run=F("position") / self.step).order_by("run")
-        sums = {"last": Max("position"), "last_turn": Max("turn"), "added": Sum(F("tokens") + MESSAGE_TOKENS)}
-        return [(run["last"], run["last_turn"], run["added"]) for run in runs.annotate(**sums)]
+        added = Sum(F("tokens") + MESSAGE_TOKENS)
+        sums = runs.annotate(last=Max("position"), last_turn=Max("turn"), added=added)
+        return [(run["last"], run["last_turn"], run["added"]) for run in sums]
 
     def _billed(self) -> list[Point]:
         """The prompt size of the calls at those points. Either of two neighbours may be the reply."""

@@ -1,6 +1,6 @@
 """Peak memory and CPU time of import and export, on a file of chats and on many copies of it.
 
-python -m tests.benchmarks.files chats.jsonl [--copies 10]
+python -m tests.benchmarks.files chats.jsonl [--copies 10] [--postgresql]
 """
 
 import argparse
@@ -9,9 +9,11 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.support.postgres import scratch_database
 from tests.support.server import Installation
 
 
@@ -55,11 +57,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chats", type=Path)
     parser.add_argument("--copies", type=int, default=10)
+    parser.add_argument("--postgresql", action="store_true", help="on a server that it starts")
     options = parser.parse_args()
     for count in (1, options.copies):
         for suffix, write in [("jsonl", write_jsonl), ("json", write_json), ("csv", write_csv)]:
-            with TemporaryDirectory() as folder:
-                site, path = Installation(folder), Path(folder, f"chats.{suffix}")
+            database = scratch_database() if options.postgresql else nullcontext("")
+            with TemporaryDirectory() as folder, database as url:
+                site, path = Installation(folder, DATABASE_URL=url), Path(folder, f"chats.{suffix}")
                 site.run("migrate")
                 with path.open("w", encoding="utf-8", newline="") as file:
                     write(file, copies_of(options.chats, count))

@@ -4,6 +4,7 @@ python -m tests.benchmarks.traces otlp_load.py [--postgresql] [--phoenix ITS_ENV
 """
 
 import argparse
+import itertools
 import json
 import random
 import runpy
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import timeit
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -28,7 +30,7 @@ from tests.support.server import Installation
 
 ORDER = "ORD-1-48123"
 SETTLING_SECONDS = 12  # Work that follows the last answer counts too. This is longer than one sweep.
-REPEATS = 20
+ROUNDS, VISITS = 8, 5
 KILLS = 3
 
 
@@ -113,20 +115,23 @@ def load(rig, generator):
     }
 
 
-def browse(rig):
-    if not rig.is_postgres and isinstance(rig.product, Phoenix):
-        rig.database.execute("ANALYZE")  # Without it, its search picks a far slower plan.
-    results = {}
-    for name, visit in rig.product.pages(ORDER).items():
-        for _ in range(3):
-            visit()
-        times, cpu = [], rig.cpu_seconds()
-        for _ in range(REPEATS):
-            started = time.perf_counter()
-            visit()
-            times.append(time.perf_counter() - started)
-        results[f"Page: {name}, CPU ms"] = (rig.cpu_seconds() - cpu) / REPEATS * 1000
-        results[f"Page: {name}, median ms"] = statistics.median(times) * 1000
+def browse(rigs):
+    """The products take turns, so that a machine whose speed drifts favours neither."""
+    for rig in rigs:
+        if not rig.is_postgres and isinstance(rig.product, Phoenix):
+            rig.database.execute("ANALYZE")  # Without it, its search picks a far slower plan.
+    pages, results = {rig: rig.product.pages(ORDER) for rig in rigs}, {rig: {} for rig in rigs}
+    for name in ("list", "conversation", "search"):
+        times, cpu = {rig: [] for rig in rigs}, Counter()
+        for rig in rigs:
+            timeit.repeat(pages[rig][name], number=1, repeat=3)
+        for _, rig in itertools.product(range(ROUNDS), rigs):
+            before = rig.cpu_seconds()
+            times[rig] += timeit.repeat(pages[rig][name], number=1, repeat=VISITS)
+            cpu[rig] += rig.cpu_seconds() - before
+        for rig in rigs:
+            results[rig][f"Page: {name}, CPU ms"] = cpu[rig] / len(times[rig]) * 1000
+            results[rig][f"Page: {name}, median ms"] = statistics.median(times[rig]) * 1000
     return results
 
 
@@ -173,15 +178,19 @@ def main():
     parser.add_argument("--postgresql", action="store_true", help="on servers that it starts")
     parser.add_argument("--phoenix", type=Path, help="the Python environment that holds arize-phoenix")
     options = parser.parse_args()
-    with running(Ctxadmin, options.postgresql) as rig:
-        ours = load(rig, options.generator) | browse(rig) | kill_mid_load(rig, options.generator)
-    theirs = {}
-    if options.phoenix:
-        with running(Phoenix, options.postgresql, options.phoenix) as rig:
-            theirs = load(rig, options.generator) | browse(rig)
+    results = {}
+    with ExitStack() as stack:
+        for kind, *arguments in [(Ctxadmin,), *([(Phoenix, options.phoenix)] if options.phoenix else [])]:
+            rig = stack.enter_context(running(kind, options.postgresql, *arguments))
+            results[rig] = load(rig, options.generator)
+        for rig, pages in browse(list(results)).items():
+            results[rig] |= pages
+        [(rig, ours), *others] = results.items()
+        ours |= kill_mid_load(rig, options.generator)
+    theirs = others[0][1] if others else {}
     print(f"| {'PostgreSQL' if options.postgresql else 'SQLite'} | ctxadmin | Phoenix |\n|---|--:|--:|")
     for name in ours:
-        cells = (results.get(name, "") for results in (ours, theirs))
+        cells = (column.get(name, "") for column in (ours, theirs))
         print(
             "", name, *(f"{cell:.1f}" if isinstance(cell, float) else cell for cell in cells), "", sep=" | "
         )
