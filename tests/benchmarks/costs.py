@@ -4,21 +4,13 @@ python -m tests.benchmarks.costs [--postgresql] [--charges 2000000] [--users 100
 """
 
 import argparse
-import os
 import random
-import tempfile
-import time
 import uuid
-from contextlib import nullcontext
 from datetime import timedelta
+from functools import partial
 
-import django
-import psutil
+from tests.benchmarks.sizes import compare
 
-from tests.benchmarks.scale import signed_in_client
-from tests.support.postgres import scratch_database
-
-REPEATS = 20
 MODELS = {"claude-sonnet-4-6": 70, "claude-haiku-4-5-20251001": 25, "claude-opus-4-8": 5}
 APPS = ["shop", "support", "staging"]
 OWN_CALLS = 0.05
@@ -93,59 +85,17 @@ def seed(charges, users, days):
         connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum would have, over these months.
 
 
-def cpu_clock():
-    """This process's CPU time, with that of its PostgreSQL backend, which must be on this machine."""
-    from django.db import connection
+def prepare(options, client, divisor):
+    from costs.models import DailySpend
 
-    if connection.vendor != "postgresql":
-        return time.process_time
-    with connection.cursor() as cursor:
-        cursor.execute("SET max_parallel_workers_per_gather = 0")  # Their time would go uncounted.
-        backend = psutil.Process(cursor.execute("SELECT pg_backend_pid()").fetchone()[0])
-    return lambda: time.process_time() + sum(backend.cpu_times()[:2])
-
-
-def milliseconds(visit):
-    """The mean CPU time of a visit, and its best time by the clock. Both bear up on a busy machine."""
-    visit()
-    clock, times = cpu_clock(), []
-    before = clock()
-    for _ in range(REPEATS):
-        started = time.perf_counter()
-        status = visit().status_code
-        times.append(time.perf_counter() - started)
-        assert status == 200, status
-    return (clock() - before) / REPEATS * 1000, min(times) * 1000
-
-
-def measure(client):
     def record():
         response = {"id": uuid.uuid4().hex, "model": "claude-sonnet-4-6", "usage": {"input_tokens": 100}}
         return client.post("/api/v1/calls", {"user_id": "user-7", "response": response}, "application/json")
 
-    times = {name: milliseconds(lambda path=path: client.get(path)) for name, path in PAGES.items()}
-    return times | {"Record a call": milliseconds(record)}
-
-
-def run(charges, users, days):
-    from django.core.management import call_command
-    from django.db import connection
-
-    from costs.models import DailySpend
-
-    call_command("migrate", verbosity=0)
-    results = []
-    for share in (10, 1):
-        call_command("flush", interactive=False)
-        seed(charges // share, users // share, days)
-        print(
-            f"{charges // share:,} charges, {DailySpend.objects.count():,} users' daily totals.", flush=True
-        )
-        results.append(measure(signed_in_client()))
-    print(f"\n{connection.display_name}. Milliseconds: mean CPU (best wall).")
-    print("\n| | A tenth | Full |\n|---|--:|--:|")
-    for name in results[0]:
-        print(f"| {name} |", *("{:.0f} ({:.0f}) |".format(*result[name]) for result in results))
+    charges = options.charges // divisor
+    seed(charges, options.users // divisor, options.days)
+    print(f"{charges:,} charges, {DailySpend.objects.count():,} users' daily totals.", flush=True)
+    return {name: partial(client.get, path) for name, path in PAGES.items()} | {"Record a call": record}
 
 
 def main():
@@ -155,13 +105,7 @@ def main():
     parser.add_argument("--days", type=int, default=90)
     parser.add_argument("--postgresql", action="store_true", help="on DATABASE_URL's server, or else its own")
     options = parser.parse_args()
-    database = scratch_database() if options.postgresql else nullcontext("")
-    with tempfile.TemporaryDirectory() as folder, database as url:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url
-        )
-        django.setup()
-        run(options.charges, options.users, options.days)
+    compare(partial(prepare, options), options.postgresql)
 
 
 if __name__ == "__main__":

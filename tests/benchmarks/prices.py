@@ -17,7 +17,7 @@ import django
 from django.core.management import call_command
 from genai_prices import extract_usage
 
-from tests.benchmarks.scale import signed_in_client
+from tests.benchmarks.sizes import signed_in_client
 
 TOLERANCE = Decimal("1e-8")
 

@@ -4,17 +4,9 @@ python -m tests.benchmarks.scale [--postgresql] [--conversations 100000]
 """
 
 import argparse
-import os
-import statistics
-import tempfile
-import time
-from contextlib import nullcontext
+from functools import partial
 
-import django
-
-from tests.support.postgres import scratch_database
-
-REPEATS = 9
+from tests.benchmarks.sizes import compare
 
 
 def pages(long_id):
@@ -72,48 +64,13 @@ def pages(long_id):
     }
 
 
-def signed_in_client():
-    from django.contrib.auth.models import User
-    from django.test import Client
-
-    from ctxadmin.models import ApiKey
-
-    client = Client(headers={"Host": "localhost", "Authorization": f"Bearer {ApiKey.issue('benchmark')[1]}"})
-    client.force_login(
-        User.objects.create_superuser("benchmark"), "django.contrib.auth.backends.ModelBackend"
-    )
-    return client
-
-
-def milliseconds(client, address):
-    """The first visit, and the median of those after it."""
-    times = []
-    for _ in range(1 + REPEATS):
-        started = time.perf_counter()
-        response = client.get(address)
-        times.append((time.perf_counter() - started) * 1000)
-        assert response.status_code == 200, f"{address} gave {response.status_code}"
-    return times[0], statistics.median(times[1:])
-
-
-def run(conversations):
-    from django.core.management import call_command
-    from django.db import connection
-
+def prepare(conversations, client, divisor):
     from tests.benchmarks.scale_data import LENGTH, Seeder
 
-    call_command("migrate", verbosity=0)
-    client, seeder, results = signed_in_client(), Seeder(conversations), []
-    for size in [conversations // 10, conversations]:
-        started = time.monotonic()
-        long_id = seeder.grow(size, long_length=max(size // 10, LENGTH))
-        print(f"Seeded {size:,} conversations in {time.monotonic() - started:.0f} s.", flush=True)
-        results.append({name: milliseconds(client, address) for name, address in pages(long_id).items()})
-    print(f"\n{connection.display_name}, {conversations * LENGTH:,} messages. Milliseconds.\n")
-    print("| Page | A tenth | Full | Ratio | First visit |\n|---|--:|--:|--:|--:|")
-    for name, (first, full) in results[1].items():
-        tenth = results[0][name][1]
-        print(f"| {name} | {tenth:.0f} | {full:.0f} | {full / tenth:.1f} | {first:.0f} |")
+    size = conversations // divisor
+    long_id = Seeder(conversations).grow(size, long_length=max(size // 10, LENGTH))
+    print(f"{size * LENGTH:,} messages in {size:,} conversations.", flush=True)
+    return {name: partial(client.get, address) for name, address in pages(long_id).items()}
 
 
 def main():
@@ -121,13 +78,7 @@ def main():
     parser.add_argument("--conversations", type=int, default=100_000, help="of 20 messages each")
     parser.add_argument("--postgresql", action="store_true", help="on DATABASE_URL's server, or else its own")
     options = parser.parse_args()
-    database = scratch_database() if options.postgresql else nullcontext("")
-    with tempfile.TemporaryDirectory() as folder, database as url:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url
-        )
-        django.setup()
-        run(options.conversations)
+    compare(partial(prepare, options.conversations), options.postgresql)
 
 
 if __name__ == "__main__":
