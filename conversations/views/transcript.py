@@ -4,16 +4,20 @@ from bisect import bisect_left, bisect_right
 from uuid import UUID
 
 from django.contrib.auth.decorators import permission_required
+from django.db.models import Exists
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from conversations import search
-from conversations.models import Conversation
+from conversations.models import Conversation, MemoryItem, Summary
+from conversations.summaries import versions
 from conversations.views.forms import PlaceForm
 from conversations.views.growth import Growth
 from conversations.views.markup import draw
 from conversations.views.pages import TranscriptPage
 from conversations.views.parts import as_text
+
+MEMORY_ITEMS = 8
 
 
 class Matches:
@@ -32,7 +36,11 @@ class Matches:
 
 @permission_required("conversations.view_conversation", raise_exception=True)
 def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
-    conversation = get_object_or_404(Conversation, pk=pk)
+    # Most conversations have neither, and asking here is cheaper than two queries that find nothing.
+    conversations = Conversation.objects.annotate(
+        has_summary=_has(Summary, pk), has_memory=_has(MemoryItem, pk)
+    )
+    conversation = get_object_or_404(conversations, pk=pk)
     place = PlaceForm(request.GET)
     query, at = place.query, place.cleaned_data.get("at")
     matches = Matches(conversation, query, at)
@@ -59,6 +67,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "page": page,
         "chat": chat,
         "growth": Growth(conversation, page.messages if page.is_whole else None),
+        "summary": versions.newest(conversation) if conversation.has_summary else None,  # type: ignore[attr-defined]
+        "memory": _memory(conversation) if conversation.has_memory else [],  # type: ignore[attr-defined]
         "place": place,
         "query": query,
         "matches": matches,
@@ -69,3 +79,12 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "metadata": conversation.metadata and as_text(conversation.metadata),
     }
     return render(request, "conversations/transcript.html", context)
+
+
+def _has(model: type[Summary | MemoryItem], conversation_id: UUID) -> Exists:
+    return Exists(model.objects.filter(conversation=conversation_id))
+
+
+def _memory(conversation: Conversation) -> list[MemoryItem]:
+    items = conversation.memory.current().select_related(None).only("conversation", "kind", "text")
+    return sorted(items[:MEMORY_ITEMS], key=MemoryItem.by_kind)

@@ -37,6 +37,26 @@ def test_a_reply_without_usage_has_an_unknown_cost(admin_client):
     assert page.count("No usage was recorded") == 1
 
 
+def test_a_cost_links_to_its_arithmetic(admin_client):
+    conversation = saved_chat("One", {"content": "Paid", "usage": {"input_tokens": 1000}})
+    charge = conversation.messages.get(position=1).charge
+    assert f'href="{charge.get_absolute_url()}"' in shown(admin_client, conversation)
+
+
+def test_the_newest_summary_and_the_memory_stand_beside_the_messages(admin_client):
+    conversation = saved_chat("One", "Two")
+    assert "None yet." in shown(admin_client, conversation)
+    for version, text in enumerate(["An old summary", "A new summary"], 1):
+        conversation.summaries.create(version=version, summary=text, source="operator")
+    conversation.memory.create(kind="context", text="Likes tents", message=conversation.messages.first())
+
+    page = shown(admin_client, conversation)
+
+    assert "A new summary" in page
+    assert "An old summary" not in page
+    assert "Likes tents" in page
+
+
 def test_a_link_opens_the_page_of_its_message(admin_client):
     conversation = saved_chat(*(f"Line {n}" for n in range(120)))
     assert positions(admin_client.get(conversation.url_at(55))) == list(range(PAGE_SIZE, 2 * PAGE_SIZE))
