@@ -4,6 +4,7 @@ import json
 import threading
 import uuid
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -79,8 +80,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         for name, value in answer.headers.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):  # Some tests kill the caller while it waits.
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
