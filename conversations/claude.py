@@ -18,7 +18,7 @@ from django.utils import timezone
 from conversations.models import Conversation
 from costs import budgets, ledger
 from costs.models import Charge, Purpose
-from ctxkit import door, jobs, money
+from ctxkit import inputs, jobs, money
 from ctxkit.errors import Refused
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
     )
     [recorded] = ledger.record([charge])
     text = "".join(block.text for block in message.content if block.type == "text")
-    return Reply(message, door.clean_text(text), recorded.charge, latency_ms)
+    return Reply(message, inputs.clean_text(text), recorded.charge, latency_ms)
 
 
 def send(conversation: Conversation, **request: Any) -> tuple[Message, int]:
@@ -148,7 +148,7 @@ def _client(key: str, base_url: str) -> anthropic.Anthropic:
 def _failure(error: anthropic.APIStatusError) -> Exception:
     match error.body:
         case {"error": {"message": str(detail)}}:
-            reason = f"Claude answered {error.status_code}: {door.clean_text(detail)}"
+            reason = f"Claude answered {error.status_code}: {inputs.clean_text(detail)}"
         case _:
             reason = f"Claude answered {error.status_code} {error.response.reason_phrase}."
     if error.status_code in (408, 409, 429) or error.status_code >= 500:

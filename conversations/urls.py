@@ -6,6 +6,6 @@ urlpatterns = [
     path("conversations/<uuid:pk>/try/", include("conversations.assistant.urls")),
     path("", include("conversations.summaries.urls")),
     path("", include("conversations.lab.urls")),
-    path("import/", include("conversations.ingest.urls")),
+    path("import/", include("conversations.transfer.urls")),
     path("", include("conversations.policies.urls")),
 ]

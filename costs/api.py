@@ -19,7 +19,7 @@ from costs.schemas import (
     StandingOut,
 )
 from ctxkit import money
-from ctxkit.door import Identifier
+from ctxkit.inputs import Identifier
 
 router = Router(tags=["Costs"])
 

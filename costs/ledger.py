@@ -29,7 +29,7 @@ class Recorded(NamedTuple):
     duplicate: bool
 
 
-def locked() -> AbstractContextManager[None]:
+def locked(*user_ids: str) -> AbstractContextManager[None]:
     """Writers take turns, so that each sees the whole spend and no crossing of a threshold goes unseen.
 
     A transaction that also locks rows of its own takes this first, or two of them could deadlock.

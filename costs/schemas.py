@@ -14,7 +14,7 @@ from costs.fields import MAX_DOLLARS
 from costs.models import Budget
 from costs.models.budget import MAX_LISTED, MAX_THRESHOLD, default_thresholds
 from ctxkit import money
-from ctxkit.door import Identifier
+from ctxkit.inputs import Identifier
 
 
 def _address(text: str) -> str:

@@ -13,13 +13,13 @@ from conversations.api import calls, chat, context, conversations, replay, summa
 from costs import api as costs
 from ctxadmin.access.keys import KeyAuth
 from ctxadmin.privacy import api as privacy
-from ctxkit import door
+from ctxkit import inputs
 from ctxkit.errors import Refused
 
 
-class DoorParser(Parser):
+class StorableJSONParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
-        return door.loads(request.body)
+        return inputs.loads(request.body)
 
 
 api = NinjaAPI(
@@ -27,7 +27,7 @@ api = NinjaAPI(
     version="1",
     urls_namespace="api",
     auth=KeyAuth(),
-    parser=DoorParser(),
+    parser=StorableJSONParser(),
     docs_url="/api/docs",
     openapi_url="/api/openapi.json",
 )

@@ -7,10 +7,10 @@ from io import BytesIO
 from django.http import HttpRequest, HttpResponse
 
 from ctxadmin import errors
-from ctxkit import door
+from ctxkit import inputs
 from ctxkit.errors import Refused
 
-LIMIT = door.MAX_BODY_BYTES
+LIMIT = inputs.MAX_BODY_BYTES
 MAX_MEMBERS = 20  # Gzip streams may be joined end to end, and millions of empty ones fit in a body.
 _NUL, _REPLACEMENT = "%00", "%EF%BF%BD"
 
@@ -20,7 +20,7 @@ class IncomingMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        request.path_info = door.clean_text(request.path_info)
+        request.path_info = inputs.clean_text(request.path_info)
         request.META["QUERY_STRING"] = request.META.get("QUERY_STRING", "").replace(_NUL, _REPLACEMENT)
         if request.method in ("POST", "PUT", "PATCH") and not _is_import(request):
             try:

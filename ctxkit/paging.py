@@ -9,7 +9,7 @@ from django.db.models import Model, Q, QuerySet
 from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 from ninja import Field, Schema
 
-from ctxkit import door
+from ctxkit import inputs
 from ctxkit.errors import Refused
 
 M = TypeVar("M", bound=Model)
@@ -45,7 +45,7 @@ def rows_after(rows: QuerySet[M], cursor: str | None) -> QuerySet[M]:
     if not cursor:
         return rows
     try:
-        return rows.filter(_after(_ordering(rows), door.loads(urlsafe_base64_decode(cursor))))
+        return rows.filter(_after(_ordering(rows), inputs.loads(urlsafe_base64_decode(cursor))))
     except (Refused, TypeError, ValueError, OverflowError, ValidationError):
         raise Refused("This cursor is not one that this list gave out.") from None
 

@@ -11,13 +11,13 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from conversations import search
-from conversations.ingest import upkeep, writer
-from conversations.ingest.records import MessageIn
+from conversations.formats.records import MessageIn
 from conversations.models import Conversation, Exchange, Fragment, Message
 from conversations.models.conversation import NEWEST_FIRST
+from conversations.recording import editing, writer
 from conversations.views.filters import FLAGS, values_in_use
 from costs import ledger
-from ctxkit import door
+from ctxkit import inputs
 from ctxkit.admin import LargeAdmin, ReadOnlyAdmin
 from ctxkit.errors import Refused
 from ctxkit.templatetags.kit import usd
@@ -46,7 +46,7 @@ class StorableForm(forms.ModelForm[Any]):
     def clean(self) -> dict[str, Any]:
         for name, value in list(self.cleaned_data.items()):
             try:
-                self.cleaned_data[name] = door.clean(value)
+                self.cleaned_data[name] = inputs.clean(value)
             except Refused as refusal:
                 self.add_error(name, str(refusal))
         super().clean()
@@ -89,7 +89,7 @@ class PartAdmin(LargeAdmin):
             touched = list(Conversation.objects.filter(pk__in=queryset.values("conversation")))
             queryset.delete()
             for conversation in touched:
-                upkeep.refresh(conversation)
+                editing.refresh(conversation)
 
 
 @admin.register(Conversation)
@@ -126,7 +126,7 @@ class ConversationAdmin(LargeAdmin):
         return (search.matching(queryset, query) if query else queryset), False
 
     def save_model(self, request: HttpRequest, obj: Conversation, form: Any, change: bool) -> None:
-        upkeep.relabel(obj, form.changed_data if change else None)
+        editing.relabel(obj, form.changed_data if change else None)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, Any, Any, Any]:
         """Counts, where Django would load and list every message. Charges are kept."""
@@ -172,7 +172,7 @@ class MessageAdmin(PartAdmin):
 
     def save_model(self, request: HttpRequest, obj: Message, form: Any, change: bool) -> None:
         if change:
-            upkeep.rewrite(obj)
+            editing.rewrite(obj)
         else:
             [added] = writer.append(
                 obj.conversation_id, [MessageIn.model_validate(form.cleaned_data)]

@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Body, Field, Query, Router, Schema
 
-from conversations.ingest.calls import record_calls
-from conversations.ingest.records import CallIn
+from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange
+from conversations.recording.calls import record_calls
 from ctxkit import money
 from ctxkit.paging import PageOut, PageQuery, page_of
 

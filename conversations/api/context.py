@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from conversations import fetching
 from conversations.context import Context, Fate
 from conversations.context.blocks import block_text, blocks_of, kind_of
-from conversations.ingest.records import Content
+from conversations.formats.records import Content
 from conversations.models import Conversation
 from conversations.policies.schemas import SettingsIn
 

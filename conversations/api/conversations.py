@@ -10,11 +10,11 @@ from ninja import Body, Field, Query, Router, Schema, Status
 from pydantic import field_validator
 
 from conversations import search
-from conversations.ingest import writer
-from conversations.ingest.records import ConversationIn, MessagesIn
+from conversations.formats.records import ConversationIn, MessagesIn
 from conversations.models import Conversation, Message
 from conversations.models.conversation import NEWEST_FIRST
-from ctxkit import door, money
+from conversations.recording import writer
+from ctxkit import inputs, money
 from ctxkit.paging import Page, PageOut, PageQuery, page_of
 
 router = Router(tags=["Conversations"])
@@ -35,7 +35,7 @@ class ConversationQuery(PageQuery):
     @field_validator("q", "user_id", "session_id", "app", "model")
     @classmethod
     def as_stored(cls, text: str | None) -> str | None:
-        return text and door.clean_text(text)
+        return text and inputs.clean_text(text)
 
 
 class ConversationOut(Schema):

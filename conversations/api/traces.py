@@ -3,7 +3,8 @@
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
-from conversations.ingest.otlp import receiving, wire
+from conversations.formats.otlp import wire
+from conversations.recording import traces
 
 router = Router(tags=["Calls"])
 
@@ -14,4 +15,4 @@ _BODY = {"content": {wire.PROTOBUF: {}, wire.JSON: {"schema": {"type": "object"}
 def export_traces(request: HttpRequest) -> HttpResponse:
     """OTLP/HTTP. Spans of model calls are recorded and others ignored. `partialSuccess` tells of bad ones."""
     content_type = request.content_type or ""
-    return HttpResponse(receiving.receive(request.body, content_type), content_type=content_type)
+    return HttpResponse(traces.receive(request.body, content_type), content_type=content_type)

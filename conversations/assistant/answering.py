@@ -8,13 +8,13 @@ from django.utils import timezone
 from conversations import claude, fetching
 from conversations.assistant.turns import taking_turn
 from conversations.context import Content, Context, Settings
-from conversations.ingest import writer
-from conversations.ingest.calls import record_calls
-from conversations.ingest.records import MAX_MESSAGES, CallIn, MessageIn, ResponseIn
+from conversations.formats.records import MAX_MESSAGES, CallIn, MessageIn, ResponseIn
 from conversations.models import Conversation
+from conversations.recording import writer
+from conversations.recording.calls import record_calls
 from costs import budgets, ledger
 from costs.models import Charge
-from ctxkit import door, jobs
+from ctxkit import inputs, jobs
 from ctxkit.errors import Refused
 
 
@@ -63,7 +63,7 @@ def _call(conversation: Conversation, request: dict[str, Any]) -> tuple[Response
     except (Refused, jobs.Retry) as error:
         _record(conversation, error=str(error))
         raise Refused(str(error), status=424) from error
-    return ResponseIn.model_validate(door.clean(reply.to_dict(mode="json", warnings=False))), latency_ms
+    return ResponseIn.model_validate(inputs.clean(reply.to_dict(mode="json", warnings=False))), latency_ms
 
 
 def _record(conversation: Conversation, **call: Any) -> Charge | None:

@@ -8,7 +8,7 @@ from conversations.context import Content, Context, Settings, build
 from conversations.models import Conversation, Message
 from conversations.sources import source_of
 from costs.models import Purpose
-from ctxkit import door, jobs
+from ctxkit import inputs, jobs
 from ctxkit.errors import Refused
 
 
@@ -22,7 +22,7 @@ class Trial:
 
     @property
     def messages(self) -> list[dict[str, Content]]:
-        blocks = door.clean(self.reply.message.to_dict(mode="json", warnings=False)["content"])
+        blocks = inputs.clean(self.reply.message.to_dict(mode="json", warnings=False)["content"])
         return [{"role": "user", "content": self.asked}, {"role": "assistant", "content": blocks}]
 
     @property

@@ -1,1 +1,1 @@
-"""One reader for each format, and the one writer that they all feed."""
+"""Import paths from 0.1.0 that users' programs rely on."""

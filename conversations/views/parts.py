@@ -19,7 +19,7 @@ from conversations.context.blocks import (
 )
 from conversations.models import Message
 from conversations.views.attachments import Attachment, attached, web_address, without_data
-from ctxkit import door
+from ctxkit import inputs
 from ctxkit.errors import Refused
 
 
@@ -167,7 +167,7 @@ def _indented(text: str) -> str:
     if not text.startswith(("{", "[")):
         return text
     try:
-        return as_text(door.loads(text))
+        return as_text(inputs.loads(text))
     except Refused:
         return text
 

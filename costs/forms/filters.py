@@ -12,7 +12,7 @@ from costs import ledger
 from costs.models import Charge, DailyTotal, Period, Purpose
 from costs.reports.charts import SPLITS
 from costs.reports.selection import MAX_DAYS, NO_APP, Selection
-from ctxkit.door import MAX_ID_LENGTH
+from ctxkit.inputs import MAX_ID_LENGTH
 
 DEFAULT_DAYS = 30
 

@@ -3,6 +3,8 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+MAIN_AGENT = "main"
+
 
 class Purpose(models.TextChoices):
     """Why a call was made. All but `CHAT` are ctxadmin's own calls."""
@@ -52,6 +54,12 @@ class Charge(Amounts):
     app = models.CharField(max_length=255, blank=True)
     model = models.CharField(max_length=255)
     purpose = models.CharField(max_length=10, choices=Purpose, default=Purpose.CHAT)
+    agent = models.CharField(
+        max_length=255,
+        default=MAIN_AGENT,
+        help_text="`main`, or the name of a side call or sub-agent.",
+    )
+    tags = models.JSONField(default=dict, blank=True)
     conversation_id = models.UUIDField(null=True, blank=True, db_index=True)
     created_at = models.DateTimeField()
     day = models.DateField(editable=False, help_text="The day whose totals hold it.")

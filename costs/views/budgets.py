@@ -13,7 +13,7 @@ from costs.forms.budgets import BudgetForm, ExcludedAppsForm
 from costs.models import Budget, Period
 from costs.reports import users
 from costs.views.shared import require
-from ctxkit.door import MAX_ID_LENGTH
+from ctxkit.inputs import MAX_ID_LENGTH
 
 PAGE_SIZE = 50
 

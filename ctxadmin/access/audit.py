@@ -20,7 +20,7 @@ from conversations.signals import exported
 from ctxadmin import errors
 from ctxadmin.access import keys
 from ctxadmin.models import AuditEntry
-from ctxkit.door import MAX_ID_LENGTH
+from ctxkit.inputs import MAX_ID_LENGTH
 
 Action = AuditEntry.Action
 COMMAND_LINE = "command line"

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
-from conversations.ingest.sync import scheduled
 from conversations.models import Conversation, SyncSource
+from conversations.transfer.sync import scheduled
 from costs.models import Charge, Purpose
 from ctxadmin.access.forms import KeyForm
 from ctxadmin.models import ApiKey

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from conversations.context import Block, count_content, count_text, count_tools, default_factor
 from conversations.context.tokens import MESSAGE_TOKENS
-from conversations.ingest.records import CallIn
+from conversations.formats.records import CallIn
 from costs.pricing import context_window
 from ctxadmin.demo.chats import Bot, Chat, Turn
 

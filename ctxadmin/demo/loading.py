@@ -6,10 +6,10 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from conversations.context import STRATEGIES
-from conversations.ingest import upkeep
-from conversations.ingest.calls import record_calls
 from conversations.lab import candidates, runs
 from conversations.models import Conversation, LabRun
+from conversations.recording import editing
+from conversations.recording.calls import record_calls
 from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
 from costs import budgets, ledger
@@ -56,7 +56,7 @@ def load() -> int:
         conversation = recorded[0].conversation
         assert conversation
         conversation.title = chat.title
-        upkeep.relabel(conversation, ["title"])
+        editing.relabel(conversation, ["title"])
     _add_budgets()
     meeting = samples().get(session_id=chats.PLANNING)
     for probe in chats.script("planning")["probes"]:

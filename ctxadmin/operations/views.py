@@ -2,7 +2,7 @@ from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from conversations.ingest.records import as_uuid
+from conversations.formats.records import as_uuid
 from ctxadmin.operations import status
 from ctxkit.models import Job
 

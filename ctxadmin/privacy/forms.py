@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ctxadmin.models import AuditEntry
-from ctxkit.door import MAX_ID_LENGTH
+from ctxkit.inputs import MAX_ID_LENGTH
 
 
 class DayField(forms.DateField):

@@ -31,7 +31,7 @@ SECTIONS = {
     ],
     "Data": [
         Link("Connect", "plug", "connect:index", "ctxadmin.add_apikey"),
-        Link("Import", "upload", "ingest:index", "conversations.add_conversation"),
+        Link("Import", "upload", "transfer:index", "conversations.add_conversation"),
         Link("Privacy", "shield", "privacy", "ctxadmin.view_auditentry"),
     ],
     "System": [

@@ -32,7 +32,7 @@ from conversations.context import (
 from conversations.context.blocks import as_json, blocks_of, is_call
 from conversations.context.calibration import billed_ratio, count_request, factor_of
 from conversations.embeddings import Embedder
-from conversations.ingest.openai import convert_messages
+from conversations.formats.openai import convert_messages
 from tests.support.validity import faults
 
 MODEL = "claude-sonnet-4-6"

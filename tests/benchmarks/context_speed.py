@@ -17,7 +17,7 @@ import django
 from django.core.management import call_command
 
 from conversations.context import Entry, History, Settings, Source, build
-from conversations.ingest.openai import convert_messages
+from conversations.formats.openai import convert_messages
 
 LENGTHS = (1000, 10_000)
 QUESTION = "And my booking?"

@@ -53,7 +53,7 @@ def table(path, budget=None):
 def turns_of(path):
     """The file's chats, joined end to end."""
     from conversations.context import Entry
-    from conversations.ingest.openai import convert_messages
+    from conversations.formats.openai import convert_messages
 
     turns = []
     for line in path.read_text().splitlines():

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
-from tests.conversations.ingest.sync.conftest import SCHEMA, Application
+from tests.conversations.transfer.sync.conftest import SCHEMA, Application
 from tests.support.postgres import scratch_database
 from tests.support.server import Installation
 
@@ -56,7 +56,7 @@ def scan(site, application, messages):
     )
     site.run("sync_database", application.url)
     script = (
-        "import time; from conversations.ingest.sync import database, passes\n"
+        "import time; from conversations.transfer.sync import database, passes\n"
         f"with database.connect({application.url!r}) as theirs:\n"
         "    started = time.monotonic(); list(passes.Sync(theirs).run()); print(time.monotonic() - started)"
     )

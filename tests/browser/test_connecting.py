@@ -48,7 +48,7 @@ def test_each_snippet_turns_the_page_green(page, live_server, settings, claude, 
 
 @pytest.mark.parametrize("suffix", ["json", "csv"])
 def test_the_import_pages_examples_import_and_the_report_appears_by_itself(page, run_jobs, suffix):
-    page.goto(reverse("ingest:index"))
+    page.goto(reverse("transfer:index"))
     example = page.text_content(f"#{suffix}-example").encode()
     page.get_by_label("File").set_input_files(
         {"name": f"a.{suffix}", "mimeType": "text/plain", "buffer": example}

@@ -3,11 +3,11 @@ from uuid import uuid4
 
 import pytest
 
-from conversations.ingest import transcript
 from conversations.models import Conversation
+from conversations.recording import transcript
 from ctxadmin.models import ApiKey
 from tests.conftest import ApiClient
-from tests.conversations.ingest.files import chat
+from tests.conversations.transfer.files import chat
 
 BILLED = {"content": "Noted.", "usage": {"input_tokens": 1000, "output_tokens": 200}}
 

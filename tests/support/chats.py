@@ -2,9 +2,9 @@
 
 from itertools import count, cycle
 
-from conversations.ingest.calls import record_calls
-from conversations.ingest.records import CallIn, ConversationIn
-from conversations.ingest.writer import save_conversation
+from conversations.formats.records import CallIn, ConversationIn
+from conversations.recording.calls import record_calls
+from conversations.recording.writer import save_conversation
 from tests.support.claude import message
 
 _sessions = count(1)

@@ -6,10 +6,10 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.db.models import QuerySet
 
-from conversations.ingest import exporting
-from conversations.ingest.progress import Bar
 from conversations.models import Conversation
 from conversations.signals import exported
+from conversations.transfer import exporting
+from conversations.transfer.progress import Bar
 
 
 class Command(BaseCommand):

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from conversations.ingest.forms import OptionsForm
-from conversations.ingest.importing import Tally, import_file
-from conversations.ingest.progress import Bar
-from conversations.ingest.readers import Options
+from conversations.formats.files import Options
+from conversations.transfer.forms import OptionsForm
+from conversations.transfer.importing import Tally, import_file
+from conversations.transfer.progress import Bar
 
 
 class Command(BaseCommand):

@@ -4,9 +4,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
-from conversations.ingest.progress import Bar
-from conversations.ingest.sync import database
-from conversations.ingest.sync.passes import Sync
+from conversations.transfer.progress import Bar
+from conversations.transfer.sync import database
+from conversations.transfer.sync.passes import Sync
 
 
 class Command(BaseCommand):

@@ -11,7 +11,7 @@ from conversations.summaries import prompts
 from conversations.summaries.memory.notebook import Notebook
 from conversations.summaries.reading import Passage, transcript
 from costs.models import Purpose
-from ctxkit import door
+from ctxkit import inputs
 from ctxkit.errors import Refused
 
 # The latest items are the ones that new turns repeat and correct. This bounds the prompt.
@@ -67,7 +67,7 @@ def ask(notebook: Notebook, passages: list[Passage]) -> Findings:
     )
     text = reply.whole_text()
     try:
-        changes = Changes.model_validate(door.loads(text))
+        changes = Changes.model_validate(inputs.loads(text))
     except (Refused, ValidationError):
         raise Refused("Claude's answer did not follow the memory schema.") from None
     return Findings(changes, {passage.position: passage for passage in passages})

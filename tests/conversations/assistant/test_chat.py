@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from conversations.assistant import answering, turns
 from conversations.context import STRATEGIES, Settings, text_of
-from conversations.ingest import writer
-from conversations.ingest.records import MessageIn
+from conversations.formats.records import MessageIn
 from conversations.models import Conversation
+from conversations.recording import writer
 from conversations.summaries import rolling
 from costs.models import Budget, Charge
 from ctxkit.errors import Refused

@@ -1,0 +1,1 @@
+"""What is worked out from recorded calls after they are committed."""

@@ -1,0 +1,130 @@
+"""Gather lone messages, such as a table's rows, into conversations."""
+
+import pickle
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby, pairwise
+from typing import Any
+
+from pydantic import ValidationError
+
+from conversations.formats import openai
+from conversations.formats.files.base import Fields, Found, Options, Problem, explain
+from conversations.formats.files.cells import AmbiguousDate, is_blank, read_count, read_time
+from conversations.formats.records import MessagesIn
+from ctxkit.errors import Refused
+
+COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_OF_THE_CONVERSATION = ("user_id", "title", "app", "system_prompt", "model")
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "role" in value and "messages" not in value
+
+
+def gather(items: Iterable[Found | Problem], options: Options) -> Iterator[Found | Problem]:
+    """Whole records are passed on at once. Rows may be interleaved, so they are sorted on disk."""
+    with closing(sqlite3.connect("")) as spool:
+        spool.execute("CREATE TABLE rows (session TEXT, user TEXT, row BLOB)")
+        spool.execute("CREATE INDEX by_session ON rows (session)")
+        for item in items:
+            if isinstance(item, Problem):
+                yield item
+            elif not is_message(item.fields):
+                yield _with_times(item, options)
+            elif problem := _spool(spool, item, options):
+                yield problem
+        ordered = spool.execute("SELECT session, user, row FROM rows ORDER BY session, user, rowid")
+        done = 0
+        for _, group in groupby(ordered, key=lambda columns: columns[:2]):
+            rows = [pickle.loads(row) for _, _, row in group]
+            done += len(rows)
+            yield Found(rows[0].line, _conversation(rows), share=done / spool.total_changes)
+
+
+def pair_counts(messages: list[Fields]) -> None:
+    """Give each reply the `usage` of its call, whose input is often counted on the message before it."""
+    asked: Fields = {}
+    for message in messages:
+        counts = {name: message[name] for name in COUNTS if message.get(name)}
+        if message["role"] != "assistant":
+            counts.pop("output_tokens", None)
+            asked = counts or asked
+            continue
+        if (asked or counts) and not message.get("usage"):
+            message["usage"] = {"input_tokens": 0, "output_tokens": 0, **asked, **counts}
+        asked = {}
+
+
+def _with_times(record: Found, options: Options) -> Found | Problem:
+    messages = record.fields.get("messages")
+    try:
+        for fields in [record.fields, *(messages if isinstance(messages, list) else [])]:
+            if isinstance(fields, dict) and isinstance(fields.get("created_at"), str):
+                fields["created_at"] = read_time(fields["created_at"], options.date_order)
+    except Refused as error:
+        return Problem(record.line, str(error))
+    return record
+
+
+def _spool(spool: sqlite3.Connection, item: Found, options: Options) -> Problem | None:
+    try:
+        row = _message(item.fields, options)
+        session = _session(row)
+    except AmbiguousDate as error:
+        # Importing only the rows from the 13th of each month would leave holes.
+        raise Refused(f"Line {item.line}: {error}") from None
+    except Refused as error:
+        return Problem(item.line, str(error))
+    except ValidationError as error:
+        return Problem(item.line, explain(error).replace("messages.0.", ""))
+    if is_blank(row.get("user_id")):  # Often only a conversation's first row names the user.
+        latest = "SELECT user FROM rows WHERE session = ? ORDER BY rowid DESC LIMIT 1"
+        row["user_id"] = (spool.execute(latest, [session]).fetchone() or [None])[0]
+    user = None if row["user_id"] is None else str(row["user_id"])
+    spool.execute("INSERT INTO rows VALUES (?, ?, ?)", [session, user, pickle.dumps(Found(item.line, row))])
+    return None
+
+
+def _message(fields: Fields, options: Options) -> Fields:
+    written = " ".join(str(fields[name]) for name in ("created_at", "time") if fields.get(name))
+    row = {
+        **fields,
+        **{name: read_count(name, fields.get(name)) for name in (*COUNTS, "position")},
+        "role": openai.role_of(fields),
+        "content": fields.get("content_blocks") or fields.get("content"),
+        "created_at": read_time(written, options.date_order),
+    }
+    MessagesIn.model_validate({"messages": [row]})  # Now, while the row's own line is known.
+    return row
+
+
+def _session(row: Fields) -> str:
+    ids = [row[name] for name in ("session_id", "conversation_id") if name in row]
+    session = next((str(value) for value in ids if value not in (None, "")), "")
+    if ids and not session:
+        raise Refused("The row names no conversation.")
+    for value in (session, str(row.get("user_id"))):
+        if _ROUNDED_ID.fullmatch(value):
+            raise Refused(f"A spreadsheet has rounded the id {value}. Save that column as text.")
+    return session
+
+
+def _conversation(rows: list[Found]) -> Fields:
+    messages = _in_order([row.fields for row in rows])
+    pair_counts(messages)
+    fields = {name: next((m[name] for m in messages if m.get(name)), None) for name in _OF_THE_CONVERSATION}
+    ids = {"id": messages[0].get("conversation_id"), "session_id": _session(messages[0])}
+    return {**fields, **ids, "messages": messages}
+
+
+def _in_order(messages: list[Fields]) -> list[Fields]:
+    """By position if there is one. Else as in the file, unless that runs from newest to oldest."""
+    if all(message["position"] is not None for message in messages):
+        return sorted(messages, key=lambda message: message["position"])
+    times = [message["created_at"].timestamp() for message in messages if message["created_at"]]
+    newest_first = len(set(times)) > 1 and all(one >= after for one, after in pairwise(times))
+    return messages[::-1] if newest_first else messages

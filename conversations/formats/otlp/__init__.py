@@ -1,0 +1,1 @@
+"""OpenTelemetry traces: `wire` decodes them, one module reads a convention, and `reading` finds calls."""

@@ -1,0 +1,238 @@
+"""What the writer takes. Every route and reader validates its input into one of these records."""
+
+from datetime import datetime
+from itertools import takewhile
+from typing import Annotated, Any, Literal, Self
+from uuid import UUID
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from conversations.context import Block, text_of
+from conversations.formats import openai
+from costs.usage import Usage
+from ctxkit.inputs import MAX_ID_LENGTH, Identifier, Label
+
+MAX_MESSAGES = 100_000
+UNKNOWN_USER = "unknown"
+REBUILT_FROM = "rebuilt_from"  # Marks usage that was put together from a span's counts.
+YEARS = range(1970, 3000)
+
+
+def _aware(time: datetime) -> datetime:
+    """A time with no zone is in the process's own, which Django sets to CTXADMIN_TIME_ZONE."""
+    if time.year not in YEARS:
+        raise ValueError(f"the year must be from {YEARS[0]} to {YEARS[-1]}, not {time.year}")
+    return time if time.tzinfo else time.astimezone()
+
+
+def _valid_usage(usage: dict[str, Any]) -> dict[str, Any]:
+    Usage.model_validate(usage)
+    return usage
+
+
+def _plain_text(prompt: Any) -> Any:
+    return (
+        text_of(prompt) if isinstance(prompt, list) and all(isinstance(b, dict) for b in prompt) else prompt
+    )
+
+
+Role = Literal["user", "assistant", "system"]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Milliseconds = Annotated[float, Field(ge=0, lt=2**31 - 1)]
+Time = Annotated[datetime, AfterValidator(_aware)]
+RawUsage = Annotated[dict[str, Any], BeforeValidator(openai.convert_usage), AfterValidator(_valid_usage)]
+# A list stops at its first fault: a report on each of millions of bad items would take gigabytes.
+Content = str | Annotated[list[Block], Field(fail_fast=True)]
+Tools = Annotated[list[Annotated[Block, BeforeValidator(openai.convert_tool)]], Field(fail_fast=True)]
+_MessageList = (Field(max_length=MAX_MESSAGES, fail_fast=True), BeforeValidator(openai.convert_messages))
+
+
+class Record(BaseModel):
+    """Unknown keys are no error, a null is the same as leaving the key out, and an id may be a number."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class ChatMessage(BaseModel):
+    """A message as a request holds it."""
+
+    role: Role
+    content: Content
+
+
+class MessageIn(Record, ChatMessage):
+    id: str | UUID | None = Field(None, description="A UUID is kept as the message's id, if it is free.")
+    created_at: Time | None = None
+    model: Label = Field("", validation_alias=AliasChoices("model", "model_used"))
+    usage: RawUsage | None = Field(None, description="A message that carries usage makes a charge.")
+    charge_key: Identifier | None = Field(None, description="The call's response id, so it is billed once.")
+    partial: bool = Field(False, description="The stream broke off before its final usage.")
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    pinned: bool = False
+
+
+class MessagesIn(Record):
+    messages: Annotated[list[MessageIn], *_MessageList]
+
+
+class ConversationIn(Record):
+    id: str | UUID | None = Field(None, description="A UUID is kept. Another id stands in for `session_id`.")
+    user_id: Identifier
+    session_id: Label = ""
+    app: Label = ""
+    title: Annotated[str, StringConstraints(max_length=500)] = ""
+    system_prompt: Annotated[str, BeforeValidator(_plain_text)] = Field(
+        "", validation_alias=AliasChoices("system_prompt", "system")
+    )
+    model: Label = ""
+    tools: Tools = Field(default_factory=list)
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    created_at: Time | None = None
+    last_updated: Time | None = None
+    is_archived: bool = False
+    is_sample: bool = Field(False, description="Sample data causes no mail and no paid call.")
+    messages: Annotated[list[MessageIn], *_MessageList] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _settle(self) -> Self:
+        prompts = [text_of(message.content) for message in _leading_system(self.messages)]
+        self.messages = self.messages[len(prompts) :]
+        if self.system_prompt and self.system_prompt not in prompts:
+            prompts.insert(0, self.system_prompt)
+        self.system_prompt = "\n\n".join(prompts)
+        if self.id and not as_uuid(self.id):
+            self.session_id = self.session_id or str(self.id)[:MAX_ID_LENGTH]
+        return self
+
+
+class RequestIn(Record):
+    """The arguments of `messages.create`. Those not named here are kept as they came."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: Label = ""
+    system: Content = ""
+    tools: Tools = Field(default_factory=list)
+    messages: Annotated[list[ChatMessage], *_MessageList] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _lift_system_prompt(self) -> Self:
+        if not self.system:
+            prompts = _leading_system(self.messages)
+            self.system = "\n\n".join(text_of(prompt.content) for prompt in prompts)
+            self.messages = self.messages[len(prompts) :]
+        return self
+
+
+class ResponseIn(Record):
+    """A Messages API response."""
+
+    id: Label = ""
+    model: Label = ""
+    content: Content = Field(default_factory=list)
+    stop_reason: Annotated[str, StringConstraints(max_length=50)] = ""
+    usage: RawUsage
+
+
+class Failure(Record):
+    """Why a call failed. It may come as text, or as the API's own error body."""
+
+    status: int | None = Field(None, ge=0, le=999, validation_alias=AliasChoices("status", "status_code"))
+    type: str = "error"
+    message: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unwrap(cls, error: Any) -> Any:
+        match error:
+            case str():
+                return {"message": error}
+            case {"error": dict(inner)} | {"body": {"error": dict(inner)}}:
+                return {**error, **inner}
+        return error
+
+
+class CallIn(Record):
+    user_id: Identifier
+    session_id: Label = ""
+    app: Label = ""
+    request: RequestIn | None = Field(None, description="Without it, only the charge is recorded.")
+    response: ResponseIn | None = None
+    error: Failure | None = Field(None, description="In place of `response`, or beside a partial one.")
+    partial: bool = Field(False, description="The stream broke off before its final usage.")
+    key: Label = Field("", description="Tells a repeat from a new call when there is no response id.")
+    alias: Label = Field("", description="The `key` under which another report of this call may come.")
+    created_at: Time | None = None
+    latency_ms: Milliseconds | None = None
+    first_token_ms: Milliseconds | None = Field(None, description="How long a stream took to begin.")
+    agent: Label = Field(
+        "", description="`main` for the customer's thread, or a side call's name. Inferred when absent."
+    )
+    agent_name: Label = Field("", description="Names the agent, and leaves its role to be inferred.")
+    tags: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.response is None and self.error is None:
+            raise ValueError("a call needs a response or an error")
+        if self.response and not self.model:
+            raise ValueError("the response names no model")
+        return self
+
+    @property
+    def model(self) -> str:
+        return (self.response.model if self.response else "") or (self.request.model if self.request else "")
+
+    @property
+    def billed_model(self) -> str:
+        """The model whose rates apply."""
+        return self.model
+
+    @property
+    def billed_usage(self) -> dict[str, Any]:
+        """The usage that the charge keeps."""
+        return self.response.usage if self.response else {}
+
+    @property
+    def previous_response_id(self) -> str:
+        """The response that this call goes on from, where the provider holds the history."""
+        return ""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What the provider says about the prompt that the model saw."""
+        return {}
+
+
+def fidelity(usage: dict[str, Any]) -> int:
+    """Of two reports of a call, the higher is billed: the API's own, then the SDK's span, then any other."""
+    return {"span": 0, "sdk_span": 1}.get(str(usage.get(REBUILT_FROM)), 2)
+
+
+def as_uuid(value: str | UUID | None) -> UUID | None:
+    try:
+        return UUID(str(value))
+    except ValueError:
+        return None
+
+
+def _leading_system(messages: list[ChatMessage] | list[MessageIn]) -> list[ChatMessage]:
+    return list(takewhile(lambda message: message.role == "system", messages))

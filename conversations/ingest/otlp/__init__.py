@@ -1,1 +1,0 @@
-"""OpenTelemetry traces: `wire` decodes them, a module reads each convention, and `receiving` saves."""

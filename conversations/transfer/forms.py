@@ -1,0 +1,63 @@
+"""The upload form, and the import options that it shares with the command."""
+
+import io
+from dataclasses import fields
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.template.defaultfilters import filesizeformat
+
+from conversations.formats import files
+from ctxkit.errors import Refused
+from ctxkit.inputs import MAX_ID_LENGTH
+
+MAX_UPLOAD_BYTES = 500 * 1024**2
+
+
+class OptionsForm(forms.Form):
+    user = forms.CharField(
+        label="User id", required=False, max_length=MAX_ID_LENGTH, help_text="For records that name no user."
+    )
+    model = forms.CharField(
+        required=False, max_length=MAX_ID_LENGTH, help_text="For records that name no model."
+    )
+    encoding = forms.CharField(
+        required=False, max_length=40, help_text="If it is not Unicode: cp1252, gb18030 and so on."
+    )
+    date_order = forms.ChoiceField(
+        required=False,
+        choices=[("", "Ask if unclear"), ("day-first", "Day first"), ("month-first", "Month first")],
+        help_text="How to read 01/02/2026.",
+    )
+
+    def clean_encoding(self) -> str:
+        encoding: str = self.cleaned_data["encoding"]
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+        except LookupError:
+            raise forms.ValidationError(f"There is no text encoding called {encoding}.") from None
+        return encoding
+
+    def options(self) -> files.Options:
+        return files.Options(**{each.name: self.cleaned_data[each.name] for each in fields(files.Options)})
+
+
+class UploadForm(OptionsForm):
+    file = forms.FileField(
+        max_length=255,
+        widget=forms.FileInput({"accept": ",".join(files.READERS)}),
+        help_text=f"JSON Lines, JSON or CSV, up to {MAX_UPLOAD_BYTES >> 20} MB.",
+    )
+
+    def clean_file(self) -> UploadedFile[bytes]:
+        file: UploadedFile[bytes] = self.cleaned_data["file"]
+        try:
+            files.reader_for(file.name or "")
+        except Refused as error:
+            raise forms.ValidationError(str(error)) from None
+        if (size := file.size or 0) > MAX_UPLOAD_BYTES:
+            raise forms.ValidationError(
+                f"The file is {filesizeformat(size)}, and the limit is "
+                f"{filesizeformat(MAX_UPLOAD_BYTES)}. The command ctxadmin import_conversations has no limit."
+            )
+        return file

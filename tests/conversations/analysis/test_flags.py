@@ -1,0 +1,101 @@
+"""The flags that recorded calls raise: the bot forgot, and the chat nears the model's window."""
+
+import pytest
+
+from conversations.models import Conversation
+from tests.conversations.recording.bots import Chat, call, calls_of
+from tests.support.claude import message
+
+TOLD = ["Hello, my order number is 48213.", "Thank you, I have found it."]
+SMALL_TALK = ["Is the tent green?", "Yes, it is.", "Is it waterproof?", "It is."]
+ASKED_AGAIN = ["Please cancel it.", "Could you tell me your order number?"]
+
+
+def missed(chat):
+    facts = [each["forgot"] for each in chat.exchanges if each["forgot"]]
+    assert Conversation.objects.get().forgot == bool(facts)
+    return facts
+
+
+@pytest.mark.parametrize(
+    ("told", "ending", "fact"),
+    [
+        (TOLD, ASKED_AGAIN, "48213"),
+        (TOLD, ["What was my order number again?", "Let me see."], "48213"),
+        (TOLD, ["Cancel it.", "I don’t have your order number. Which order is it?"], "48213"),
+        (TOLD, ["Cancel it.", "Sure. Which order would you like to cancel?"], "48213"),
+        (TOLD, ["Cancel it.", "Do you have the order number at hand?"], "48213"),
+        (TOLD, ["Is order 48213 on its way?", "Yes."], None),
+        (TOLD, ["Cancel it.", "Could you tell me your postcode?"], None),
+        (TOLD, ["Cancel it.", "To cancel your order, could you tell me your postcode?"], None),
+        (TOLD, ["Cancel it.", "Please give me a reason for cancelling the order."], None),
+        (TOLD, ["Cancel it.", "Could you tell me the number of your order?"], "48213"),
+        (TOLD, ["Cancel it.", "I don't have any record of your order."], "48213"),
+        (TOLD, ["Cancel it.", "Please confirm if you want the whole order cancelled."], None),
+        (TOLD, ["Thanks, bye.", "Goodbye."], None),
+        (["My email is kim@example.com", "Noted."], ["Send it.", "What is your email?"], "kim@example.com"),
+        (["我的订单号是A48213。", "好的。"], ["帮我取消。", "请提供您的订单号。"], "A48213"),
+    ],
+)
+def test_a_chat_is_flagged_when_a_dropped_fact_is_missed(api, told, ending, fact):
+    chat = Chat(api, *calls_of([*told, *SMALL_TALK, *ending], window=2))
+
+    assert missed(chat) == ([fact] if fact else [])
+
+
+def test_asking_for_a_fact_that_was_sent_is_not_forgetting(api):
+    assert missed(Chat(api, *calls_of([*TOLD, *SMALL_TALK, *ASKED_AGAIN]))) == []
+
+
+def test_a_fact_that_a_summary_carried_was_not_dropped(api):
+    *before, last = calls_of([*TOLD, *SMALL_TALK, *ASKED_AGAIN], window=2)
+    last["request"]["system"] = "So far: the order is 48213."
+
+    assert missed(Chat(api, *before, last)) == []
+
+
+def test_the_flag_is_raised_when_the_call_that_told_the_fact_arrives_last(api):
+    calls = calls_of([*TOLD, *SMALL_TALK, *ASKED_AGAIN], window=2)
+
+    assert missed(Chat(api, *reversed(calls))) == ["48213"]
+
+
+def test_a_fact_from_late_in_a_long_chat_is_missed_too(api):
+    filler = [f"Small talk, part {'abcdefghij'[n % 10] * (n // 10 + 1)}" for n in range(500)]
+    said = [*filler, *TOLD, *SMALL_TALK, *ASKED_AGAIN]
+
+    assert missed(Chat(api, call(said[:-3], said[-3]), call(said[-4:-1], said[-1]))) == ["48213"]
+
+
+def test_a_flagged_chat_is_on_the_overview_and_under_its_filter(api, admin_client):
+    Chat(api, *calls_of([*TOLD, *SMALL_TALK, *ASKED_AGAIN], window=2, timed=False))
+
+    for page in ("/", "/conversations/?flag=forgot"):
+        assert TOLD[0] in admin_client.get(page).text
+
+
+def haiku(**usage):
+    return {"response": message(model="claude-haiku-4-5", usage={"output_tokens": 5, **usage})}
+
+
+OVERFLOW = {"status": 400, "type": "invalid_request_error", "message": "prompt is too long: 203000 tokens"}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "is_near"),
+    [
+        (haiku(input_tokens=159_999), False),
+        (haiku(input_tokens=160_000), True),
+        (haiku(input_tokens=10, cache_read_input_tokens=170_000), True),
+        (haiku(input_tokens=170_000, server_tool_use={"web_search_requests": 4}), False),
+        ({"response": message(stop_reason="model_context_window_exceeded")}, True),
+        ({"response": None, "error": OVERFLOW}, True),
+        ({"response": None, "error": "Overloaded"}, False),
+    ],
+)
+def test_a_chat_is_flagged_from_four_fifths_of_the_window(api, outcome, is_near):
+    sent = call(["Hi"], "", **outcome)
+    sent["request"]["model"] = "claude-haiku-4-5"
+    Chat(api, sent)
+
+    assert Conversation.objects.get().near_window is is_near
