@@ -15,6 +15,7 @@ from pydantic import (
     StringConstraints,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from conversations.context import Block, text_of
 from conversations.formats import openai
@@ -110,6 +111,8 @@ class ConversationIn(Record):
     is_archived: bool = False
     is_sample: bool = Field(False, description="Sample data causes no mail and no paid call.")
     messages: Annotated[list[MessageIn], *_MessageList] = Field(default_factory=list)
+    tags: dict[str, str] = Field(default_factory=dict)
+    warnings: SkipJsonSchema[list[str]] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _settle(self) -> Self:
@@ -188,6 +191,10 @@ class CallIn(Record):
     )
     agent_name: Label = Field("", description="Names the agent, and leaves its role to be inferred.")
     tags: dict[str, str] = Field(default_factory=dict)
+    is_embedding: SkipJsonSchema[bool] = False
+    """An embeddings call is charged, and has no messages."""
+    warnings: SkipJsonSchema[list[str]] = Field(default_factory=list)
+    """What was lost in reading the call, for the answer to report."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
