@@ -9,14 +9,14 @@ from costs.models import Budget, ExcludedApp
 from costs.reports import spend
 from costs.reports.selection import Selection
 from costs.schemas import (
-    AccountOut,
+    BudgetCheckOut,
     BudgetIn,
     BudgetOut,
+    BudgetStatusOut,
     DayOut,
     ExcludedApps,
     SpendOut,
     SpendQuery,
-    StandingOut,
 )
 from ctxkit import money
 from ctxkit.inputs import Identifier
@@ -37,21 +37,21 @@ def get_spend(request: HttpRequest, query: Query[SpendQuery]) -> SpendOut:
     )
 
 
-@router.get("/users/{any_text:user_id}/budget", response=StandingOut)
-def get_user_budget(request: HttpRequest, user_id: Path[Identifier], app: str = "") -> StandingOut:
+@router.get("/users/{any_text:user_id}/budget", response=BudgetCheckOut)
+def get_user_budget(request: HttpRequest, user_id: Path[Identifier], app: str = "") -> BudgetCheckOut:
     """Ask before calling the model. An `app` that is left out of budgets is always allowed."""
-    return StandingOut.of_user(user_id, budgets.standing(user_id, app))
+    return BudgetCheckOut.of_user(user_id, budgets.check_user(user_id, app))
 
 
-@router.put("/users/{any_text:user_id}/budget", response=StandingOut)
-def put_user_budget(request: HttpRequest, user_id: Path[Identifier], body: Body[BudgetIn]) -> StandingOut:
+@router.put("/users/{any_text:user_id}/budget", response=BudgetCheckOut)
+def put_user_budget(request: HttpRequest, user_id: Path[Identifier], body: Body[BudgetIn]) -> BudgetCheckOut:
     """Give this user a budget of their own. It replaces the default one whole."""
     limits.save(body.budget(Budget.Scope.USER, user_id))
     return get_user_budget(request, user_id)
 
 
-@router.delete("/users/{any_text:user_id}/budget", response=StandingOut)
-def delete_user_budget(request: HttpRequest, user_id: Path[Identifier]) -> StandingOut:
+@router.delete("/users/{any_text:user_id}/budget", response=BudgetCheckOut)
+def delete_user_budget(request: HttpRequest, user_id: Path[Identifier]) -> BudgetCheckOut:
     """Put this user back under the default budget."""
     limits.remove(Budget(scope=Budget.Scope.USER, user_id=user_id))
     return get_user_budget(request, user_id)
@@ -75,14 +75,14 @@ def delete_default_budget(request: HttpRequest) -> Status[None]:
     return Status(204, None)
 
 
-@router.get("/budgets/installation", response=AccountOut)
-def get_installation_budget(request: HttpRequest) -> AccountOut:
+@router.get("/budgets/installation", response=BudgetStatusOut)
+def get_installation_budget(request: HttpRequest) -> BudgetStatusOut:
     """The budget for all users together, and for ctxadmin's own calls."""
-    return AccountOut.of_account(budgets.installation_account())
+    return BudgetStatusOut.of_status(budgets.installation_status())
 
 
-@router.put("/budgets/installation", response=AccountOut)
-def put_installation_budget(request: HttpRequest, body: Body[BudgetIn]) -> AccountOut:
+@router.put("/budgets/installation", response=BudgetStatusOut)
+def put_installation_budget(request: HttpRequest, body: Body[BudgetIn]) -> BudgetStatusOut:
     limits.save(body.budget(Budget.Scope.INSTALLATION))
     return get_installation_budget(request)
 
@@ -102,5 +102,5 @@ def get_excluded_apps(request: HttpRequest) -> ExcludedApps:
 @router.put("/budgets/excluded-apps", response=ExcludedApps)
 def put_excluded_apps(request: HttpRequest, body: Body[ExcludedApps]) -> ExcludedApps:
     """Leave these apps, and no others, out of budgets."""
-    limits.leave_out(body.apps)
+    limits.exclude_apps(body.apps)
     return get_excluded_apps(request)

@@ -1,4 +1,4 @@
-"""Which budget holds for whom, what counts toward it, and where a user stands."""
+"""Which budget applies to whom, what counts toward it, and whether a user may make a call."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Budgets:
 
     @classmethod
     def load(cls, user_ids: Collection[str] | None = None) -> Self:
-        """Those that hold for these users, or for everyone."""
+        """The budgets that apply to these users, or for everyone."""
         rows = (
             Budget.objects.all() if user_ids is None else Budget.objects.filter(user_id__in=["", *user_ids])
         )
@@ -31,7 +31,7 @@ class Budgets:
 
 
 @dataclass(frozen=True)
-class Meter:
+class LimitUse:
     """Spend against one limit."""
 
     spent: int
@@ -49,12 +49,12 @@ class Meter:
 
 
 @dataclass(frozen=True)
-class Account:
+class BudgetStatus:
     """A budget, and what has been spent against it today and this month."""
 
     budget: Budget | None
-    today: Meter
-    month: Meter
+    today: LimitUse
+    month: LimitUse
     unpriced_calls: int
 
     @classmethod
@@ -67,8 +67,8 @@ class Account:
         )
         return cls(
             budget,
-            today=Meter(sums["today"], budget.daily_nanos if budget else None),
-            month=Meter(sums["month"], budget.monthly_nanos if budget else None),
+            today=LimitUse(sums["today"], budget.daily_nanos if budget else None),
+            month=LimitUse(sums["month"], budget.monthly_nanos if budget else None),
             unpriced_calls=sums["unpriced"],
         )
 
@@ -82,9 +82,9 @@ class Account:
 
 
 @dataclass(frozen=True)
-class Standing:
-    user: Account
-    installation: Account
+class BudgetCheck:
+    user: BudgetStatus
+    installation: BudgetStatus
     is_excluded: bool
 
     @property
@@ -100,22 +100,22 @@ class Standing:
         """Why calls are blocked. It names no amounts, since an application may show it to its user."""
         if self.allowed:
             return None
-        whose, account = ("user", self.user) if self.user.blocks else ("installation", self.installation)
-        period = Period.MONTH if account.month.is_reached else Period.DAY
+        whose, status = ("user", self.user) if self.user.blocks else ("installation", self.installation)
+        period = Period.MONTH if status.month.is_reached else Period.DAY
         return f"The {whose}'s {period.label} budget is spent."
 
 
-def standing(user_id: str, app: str = "") -> Standing:
+def check_user(user_id: str, app: str = "") -> BudgetCheck:
     budgets = Budgets.load([user_id])
-    return Standing(
-        user=Account.read(budgets.of(user_id), users_spend().filter(user_id=user_id)),
-        installation=Account.read(budgets.installation, installation_spend()),
+    return BudgetCheck(
+        user=BudgetStatus.read(budgets.of(user_id), users_spend().filter(user_id=user_id)),
+        installation=BudgetStatus.read(budgets.installation, installation_spend()),
         is_excluded=bool(app) and ExcludedApp.objects.filter(name=app).exists(),
     )
 
 
-def installation_account() -> Account:
-    return Account.read(Budgets.load([]).installation, installation_spend())
+def installation_status() -> BudgetStatus:
+    return BudgetStatus.read(Budgets.load([]).installation, installation_spend())
 
 
 def toward_users() -> Q:

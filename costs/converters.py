@@ -7,13 +7,13 @@ from django.urls.converters import StringConverter
 
 
 class AnyText(StringConverter):
-    """Django's `path`, with line breaks too."""
+    """Django's `path` converter, which here also matches line breaks."""
 
     regex = r"[\s\S]+"
 
 
 class LinkedText(AnyText):
-    """Escaped once more than usual, or a browser would take `a/../b` for `b`."""
+    """A path part that is escaped twice, or a browser would take `a/../b` for `b`."""
 
     def to_python(self, value: str) -> str:
         return unquote(value).replace("\x00", "\ufffd")

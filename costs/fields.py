@@ -48,7 +48,7 @@ class NanosField(models.BigIntegerField[_Set, _Get]):
 
 
 class ListInput(forms.CharField):
-    """Items parted by commas, semicolons or spaces, each cleaned by `item`."""
+    """Items separated by commas, semicolons or spaces, each cleaned by `item`."""
 
     def __init__(self, item: forms.Field, most: int, **options: Any) -> None:
         super().__init__(**options)

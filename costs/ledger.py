@@ -30,7 +30,7 @@ class Recorded(NamedTuple):
 
 
 def locked(*user_ids: str) -> AbstractContextManager[None]:
-    """Writers take turns, so that each sees the whole spend and no crossing of a threshold goes unseen.
+    """One writer at a time, so that each sees the whole spend and no crossing of a threshold goes unseen.
 
     A transaction that also locks rows of its own takes this first, or two of them could deadlock.
     """
@@ -61,7 +61,7 @@ def record(charges: Sequence[Charge]) -> list[Recorded]:
 
 
 def stored(charges: Sequence[Charge]) -> dict[str, Charge]:
-    """Those of these charges that are recorded already, under their own key or through an alias."""
+    """The charges that are recorded already, under their own key or through an alias."""
     keys = {charge.key for charge in charges}
     found = Charge.objects.in_bulk(
         keys | {charge.alias for charge in charges if charge.alias}, field_name="key"
@@ -86,9 +86,9 @@ def price(charge: Charge, prices: PriceList) -> None:
         charge.cost_nanos = bill.nanos
     except Unpriced:
         bill, charge.cost_nanos = Bill(), None
-    if (dearest := max(bill.nanos, bill.saved_nanos)) > MAX_NANOS:
+    if (largest := max(bill.nanos, bill.saved_nanos)) > MAX_NANOS:
         raise Refused(
-            f"This call comes to {money.display(dearest)}; the limit is {money.display(MAX_NANOS)}. "
+            f"This call comes to {money.display(largest)}; the limit is {money.display(MAX_NANOS)}. "
             f"Check its usage and the price of {charge.model}."
         )
     tokens = usage.billed_tokens()
@@ -119,7 +119,7 @@ def amend(charges: Sequence[Charge]) -> None:
         totals.add(after)
         totals.subtract(before)
         thresholds.check_charges(after)
-        _announce([*before, *after])
+        _send_charges_changed([*before, *after])
 
 
 def remove(charges: QuerySet[Charge]) -> None:
@@ -130,11 +130,11 @@ def remove(charges: QuerySet[Charge]) -> None:
                 return
             Charge.objects.filter(pk__in=[charge.pk for charge in batch]).delete()
             totals.subtract(batch)
-            _announce(batch)
+            _send_charges_changed(batch)
 
 
 def anonymise(user_id: str) -> str:
-    """Keep a user's spend under a new id that leads nowhere, and delete all else that names them."""
+    """Keep a user's spend under a new anonymous id, and delete all else that names them."""
     with locked():
         anonymous = anonymise_before(user_id, date.max)
         erasure.forget(user_id, anonymous)
@@ -158,6 +158,6 @@ def _complete(stored: Charge, usage: dict[str, object], prices: PriceList) -> No
     amend([stored])
 
 
-def _announce(charges: Sequence[Charge]) -> None:
+def _send_charges_changed(charges: Sequence[Charge]) -> None:
     if conversation_ids := {charge.conversation_id for charge in charges if charge.conversation_id}:
         charges_changed.send(Charge, conversation_ids=conversation_ids)

@@ -35,7 +35,7 @@ def remove(budget: Budget) -> None:
         _check(budget)
 
 
-def leave_out(apps: Collection[str]) -> None:
+def exclude_apps(apps: Collection[str]) -> None:
     """These apps, and no others, count toward no budget."""
     with ledger.locked():
         ExcludedApp.objects.exclude(name__in=apps).delete()

@@ -21,7 +21,7 @@ Rows = dict[tuple[Any, ...], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
-class Fault:
+class Discrepancy:
     day: date
     misdated: int
     """Charges that belong to another day in the current time zone."""
@@ -33,23 +33,23 @@ class Fault:
 
 
 def days() -> list[date]:
-    """Those with a charge or a total. A week that has no such day is stood for by its Monday."""
+    """The days with a charge or a total. A week that has no such day is listed as its Monday."""
     daily = _days_of(Charge) | _days_of(DailySpend) | _days_of(DailyTotal)
     return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.start(day) for day in daily}))
 
 
-def check(day: date) -> Fault | None:
+def check(day: date) -> Discrepancy | None:
     with ledger.locked():
         wrong = 0
         for table in _complete_on(day):
             right, stored = _summed(table, day), _stored(table, day)
             wrong += sum(right.get(key) != stored.get(key) for key in right.keys() | stored.keys())
         misdated = _misdated(day).count()
-    return Fault(day, misdated, wrong) if misdated or wrong else None
+    return Discrepancy(day, misdated, wrong) if misdated or wrong else None
 
 
-def rebuild(day: date) -> Fault | None:
-    """Mend what is wrong with this day, and say what that was. No charge's cost changes."""
+def rebuild(day: date) -> Discrepancy | None:
+    """Repair this day's totals, and return what was wrong. No charge's cost changes."""
     with ledger.locked():
         if fault := check(day):
             moved_to = _redate(day)
@@ -59,8 +59,8 @@ def rebuild(day: date) -> Fault | None:
     return fault
 
 
-def finish() -> None:
-    """Rebuilt totals may stand above a threshold that the old ones did not reach."""
+def recheck_budgets() -> None:
+    """Raise the alerts for thresholds that the rebuilt totals reach and the old ones did not."""
     thresholds.check_budgets()
 
 

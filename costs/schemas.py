@@ -1,4 +1,4 @@
-"""What the API takes and gives."""
+"""Request and response schemas of the costs API."""
 
 import datetime
 from decimal import Decimal
@@ -9,7 +9,7 @@ from django.core.validators import validate_email
 from ninja import Field, Schema
 from pydantic import AfterValidator, model_validator
 
-from costs.budgets import Account, Standing
+from costs.budgets import BudgetCheck, BudgetStatus
 from costs.fields import MAX_DOLLARS
 from costs.models import Budget
 from costs.models.budget import MAX_LISTED, MAX_THRESHOLD, default_thresholds
@@ -66,7 +66,7 @@ class BudgetIn(Schema):
 
     @model_validator(mode="after")
     def _names_a_limit(self) -> Self:
-        """So that a misspelt key does not quietly lift every limit."""
+        """Require a limit, so that a misspelt key does not silently remove them all."""
         if not self.model_fields_set & {"daily_usd", "monthly_usd"}:
             raise ValueError("give daily_usd or monthly_usd; null means no limit")
         return self
@@ -108,36 +108,36 @@ class BudgetOut(Schema):
         )
 
 
-class AccountOut(BudgetOut):
+class BudgetStatusOut(BudgetOut):
     spent_today_usd: str
     spent_month_usd: str
     unpriced_calls: int = Field(description="This month's calls with no price, which no limit can count.")
     over_limit: bool
 
     @classmethod
-    def of_account(cls, account: Account) -> "AccountOut":
-        return AccountOut(
-            **dict(BudgetOut.of(account.budget)),
-            spent_today_usd=money.exact(account.today.spent),
-            spent_month_usd=money.exact(account.month.spent),
-            unpriced_calls=account.unpriced_calls,
-            over_limit=account.over_limit,
+    def of_status(cls, status: BudgetStatus) -> "BudgetStatusOut":
+        return BudgetStatusOut(
+            **dict(BudgetOut.of(status.budget)),
+            spent_today_usd=money.exact(status.today.spent),
+            spent_month_usd=money.exact(status.month.spent),
+            unpriced_calls=status.unpriced_calls,
+            over_limit=status.over_limit,
         )
 
 
-class StandingOut(AccountOut):
+class BudgetCheckOut(BudgetStatusOut):
     user_id: str
     over_limit: bool = Field(description="A limit of this user's, or of the installation's, is reached.")
     allowed: bool = Field(description="False only when a blocking limit is reached.")
     reason: str | None = Field(description="Why not. It names no amounts, so it can be shown to the user.")
 
     @classmethod
-    def of_user(cls, user_id: str, standing: Standing) -> "StandingOut":
-        account = AccountOut.of_account(standing.user)
-        return StandingOut(
-            **account.model_dump(exclude={"over_limit"}),
-            over_limit=standing.over_limit,
+    def of_user(cls, user_id: str, check: BudgetCheck) -> "BudgetCheckOut":
+        status = BudgetStatusOut.of_status(check.user)
+        return BudgetCheckOut(
+            **status.model_dump(exclude={"over_limit"}),
+            over_limit=check.over_limit,
             user_id=user_id,
-            allowed=standing.allowed,
-            reason=standing.reason,
+            allowed=check.allowed,
+            reason=check.reason,
         )

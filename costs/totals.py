@@ -20,12 +20,12 @@ _amounts = attrgetter(*AMOUNTS)
 
 def add(charges: Sequence[Charge]) -> None:
     for table in TABLES:
-        _shift(table, charges, +1)
+        _apply(table, charges, +1)
 
 
 def subtract(charges: Sequence[Charge]) -> None:
     for table in TABLES:
-        _shift(table, charges, -1)
+        _apply(table, charges, -1)
     days = {charge.day for charge in charges}
     users = {charge.user_id for charge in charges}
     DailySpend.objects.filter(user_id__in=users, day__in=days, calls=0).delete()
@@ -34,13 +34,13 @@ def subtract(charges: Sequence[Charge]) -> None:
 
 
 def recount_weeks(user_ids: Sequence[str]) -> None:
-    """After some of these users' days have changed hands."""
+    """Rebuild these users' weekly totals, after daily rows have moved from one of them to another."""
     WeeklySpend.objects.filter(user_id__in=user_ids).delete()
     weeks = DailySpend.objects.filter(user_id__in=user_ids).values_list(TruncWeek("day"), "user_id")
     increase(WeeklySpend, list(weeks.annotate(*(Sum(column) for column in SUMS))))
 
 
-def _shift(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
+def _apply(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
     groups = defaultdict(list)
     for charge in charges:
         cost = charge.cost_nanos

@@ -25,22 +25,22 @@ class Tokens(NamedTuple):
         return sum(self) - self.output
 
 
-class Open(BaseModel):
+class ExtraAllowed(BaseModel):
     """The API keeps adding keys. `model_dump(exclude_unset=True)` gives back what arrived."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class CacheCreation(Open):
+class CacheCreation(ExtraAllowed):
     ephemeral_5m_input_tokens: Count | None = None
     ephemeral_1h_input_tokens: Count | None = None
 
 
-class ServerToolUse(Open):
+class ServerToolUse(ExtraAllowed):
     web_search_requests: Annotated[int, Field(ge=0, le=10**6)] | None = None
 
 
-class Counts(Open):
+class Counts(ExtraAllowed):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None

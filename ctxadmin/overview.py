@@ -49,7 +49,7 @@ def index(request: HttpRequest) -> HttpResponse:
 def _money() -> dict[str, Any]:
     month, today = Selection.last_days(DAYS), timezone.localdate()
     yesterday = today - timedelta(days=1)
-    strains = [
+    near_limit = [
         *users.near_or_over(today),
         *users.near_or_over(yesterday),
         *users.near_or_over(today, Period.MONTH),
@@ -63,8 +63,8 @@ def _money() -> dict[str, Any]:
         "month": spend.total(month),
         "projection": spend.projection(month),
         "figure": charts.daily(month),
-        "strains": sorted(strains, key=lambda strain: not strain.meter.is_reached)[:ROWS],
-        "more_strains": len(strains) > ROWS,
+        "near_limit": sorted(near_limit, key=lambda near: not near.limit_use.is_reached)[:ROWS],
+        "more_near_limit": len(near_limit) > ROWS,
         "unseen_alerts": Alert.objects.filter(acknowledged_at=None)
         .exclude(kind__in=["test", "daily"])
         .count(),

@@ -12,7 +12,7 @@ MOST_COUNTED = 10_000
 
 
 class CappedPaginator(Paginator[Any]):
-    """Counting millions of rows takes longer than showing a page of them."""
+    """Counts only the first rows, since counting millions takes longer than showing a page."""
 
     @cached_property
     def count(self) -> int:
@@ -21,7 +21,7 @@ class CappedPaginator(Paginator[Any]):
 
 
 class LargeAdmin(admin.ModelAdmin[Any]):
-    """For tables that grow with traffic. Past the first rows, search and filters lead on."""
+    """For tables that grow with traffic. Only the first rows are counted and paged."""
 
     paginator = CappedPaginator
     show_full_result_count = False

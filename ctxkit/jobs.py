@@ -33,7 +33,7 @@ MAX_ATTEMPTS = 6
 
 
 class Retry(Exception):
-    """A passing fault. Without `seconds`, the wait doubles with each attempt."""
+    """A temporary failure. Without `seconds`, the wait doubles with each attempt."""
 
     def __init__(self, reason: str, *, seconds: float | None = None) -> None:
         super().__init__(reason)
@@ -55,7 +55,7 @@ class Work:
             defaults={"queue": self.queue, "arguments": arguments},
         )
         if created:
-            ring(self.queue)
+            notify_worker(self.queue)
         return job
 
     def latest(self, subject: object) -> Job | None:
@@ -85,7 +85,7 @@ def send_after_commit(task: str, *arguments: str, queue: str = QUICK) -> None:
     transaction.on_commit(send, robust=True)
 
 
-def ring(queue: str) -> None:
+def notify_worker(queue: str) -> None:
     send_after_commit("ctxkit.tasks.work", queue, queue=queue)
 
 
@@ -100,7 +100,7 @@ def run_next(queue: str) -> Job | None:
     if job is None:
         return None
     if due(queue).exists():
-        ring(queue)
+        notify_worker(queue)
     with renewing(lambda: job.held().update(due_at=timezone.now() + LEASE)):
         outcome = _attempt(job)
     job.held().update(**outcome)

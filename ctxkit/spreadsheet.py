@@ -20,11 +20,11 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
     yield "\ufeff"  # Without the mark, Excel reads UTF-8 as the local code page.
     for row in rows:
         line = io.StringIO()
-        csv.writer(line).writerow(_inert(cell) for cell in row)
+        csv.writer(line).writerow(_escape_formula(cell) for cell in row)
         yield line.getvalue()
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠")):
         return f"'{cell}"
     return format(cell, "f") if isinstance(cell, Decimal) else cell

@@ -47,7 +47,7 @@ def answer(conversation: Conversation, message: Content, settings: Settings) -> 
 
 
 def _check(conversation: Conversation) -> None:
-    if reason := budgets.standing(conversation.user_id, conversation.app).reason:
+    if reason := budgets.check_user(conversation.user_id, conversation.app).reason:
         raise Refused(reason, status=402)
     claude.require(conversation)
     if conversation.message_count + 2 > MAX_MESSAGES:

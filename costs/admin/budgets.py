@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from costs import limits
-from costs.alerts import delivery, letters, thresholds
+from costs.alerts import content, delivery, thresholds
 from costs.forms.budgets import BudgetForm
 from costs.models import Alert, Budget, ExcludedApp
 from costs.templatetags.spending import exact_usd
@@ -78,7 +78,7 @@ class AlertAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Subject")
     def subject(self, alert: Alert) -> str:
-        return letters.subject(alert)
+        return content.subject(alert)
 
     @admin.action(description="Acknowledge selected alerts", permissions=["handle"])
     def acknowledge(self, request: HttpRequest, queryset: Any) -> None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from costs import locks
 from costs.alerts import details, mail
-from costs.alerts.thresholds import wake_postman
+from costs.alerts.thresholds import schedule_delivery
 from costs.models import Alert
 from ctxkit.leases import LEASE, renewing
 
@@ -22,7 +22,7 @@ MAILS_A_MINUTE = 20
 MAX_IN_DIGEST = 500
 # With a sweep every 10 seconds, these and the lease leave mail less than a minute behind a recovery.
 RETRY = timedelta(seconds=10)
-GATHERING = timedelta(seconds=25)
+DIGEST_WAIT = timedelta(seconds=25)
 
 SAMPLE = "Sample data is never mailed."
 NOBODY = "It has no recipients. Name some in the budget, or set CTXADMIN_ALERT_EMAILS."
@@ -47,14 +47,14 @@ def resend(alerts: QuerySet[Alert]) -> int:
             resends=F("resends") + 1,
             recipients=alert.budget.emails if alert.budget else alert.recipients,
         )
-    wake_postman()
+    schedule_delivery()
     return len(done)
 
 
 def send_test(recipients: list[str]) -> Alert:
     """It takes the path of a real alert, so it also shows that a worker is running."""
     alert = Alert.objects.create(kind=Alert.Kind.TEST, recipients=recipients)
-    wake_postman()
+    schedule_delivery()
     return alert
 
 
@@ -89,7 +89,7 @@ def _hold_overflow(due: QuerySet[Alert]) -> None:
     recent = Alert.objects.filter(tried_at__gt=now - timedelta(minutes=1), in_digest=False)
     if recent.filter(state__in=[State.SENDING, State.SENT]).count() >= MAILS_A_MINUTE:
         gathering = Alert.objects.filter(state=State.PENDING, in_digest=True)
-        leaves_at = gathering.aggregate(at=Min("due_at"))["at"] or now + GATHERING
+        leaves_at = gathering.aggregate(at=Min("due_at"))["at"] or now + DIGEST_WAIT
         due.filter(in_digest=False, state=State.PENDING).update(in_digest=True, due_at=leaves_at)
 
 

@@ -24,9 +24,9 @@ def gather(alert: Alert) -> dict[str, Rows]:
         case Alert.Kind.USER:
             return {"conversations": _conversations(selection.charges().filter(toward_users()))}
         case Alert.Kind.INSTALLATION:
-            dearest = _users(selection.per_user().filter(toward_installation()))
-            theirs = selection.charges().filter(user_id__in=[row["user_id"] for row in dearest])
-            return {"users": dearest, "conversations": _conversations(theirs.filter(toward_installation()))}
+            top = _users(selection.per_user().filter(toward_installation()))
+            theirs = selection.charges().filter(user_id__in=[row["user_id"] for row in top])
+            return {"users": top, "conversations": _conversations(theirs.filter(toward_installation()))}
         case Alert.Kind.DAILY:
             return _day(selection)
     return {}
@@ -35,9 +35,9 @@ def gather(alert: Alert) -> dict[str, Rows]:
 def _day(selection: Selection) -> dict[str, Rows]:
     samples = set(selection.per_user().filter(is_sample=True).values_list("user_id", flat=True))
     over = [
-        {"user_id": strain.user_id, "nanos": strain.meter.spent, "limit_nanos": strain.meter.limit}
-        for strain in users.near_or_over(selection.last)
-        if strain.meter.is_reached and strain.user_id not in samples
+        {"user_id": near.user_id, "nanos": near.limit_use.spent, "limit_nanos": near.limit_use.limit}
+        for near in users.near_or_over(selection.last)
+        if near.limit_use.is_reached and near.user_id not in samples
     ]
     models = spend.grouped(selection.totals().filter(is_sample=False), "model")
     return {
@@ -61,5 +61,5 @@ def _conversations(charges: QuerySet[Charge]) -> Rows:
     return [
         {name: row[name] for name in ("user_id", "nanos", "calls", "unpriced_calls")}
         | {"conversation_id": row["conversation_id"] and str(row["conversation_id"])}
-        for row in users.dearest_conversations(charges, LISTED)
+        for row in users.most_expensive_conversations(charges, LISTED)
     ]

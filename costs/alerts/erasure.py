@@ -5,7 +5,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from costs.alerts.letters import one_line
+from costs.alerts.content import one_line
 from costs.models import Alert
 
 

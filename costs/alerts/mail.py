@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.mail import EmailMultiAlternatives
 from django.utils.encoding import punycode
 
-from costs.alerts import letters
+from costs.alerts import content
 from costs.models import Alert
 
 
@@ -27,14 +27,14 @@ def recipients(alert: Alert) -> list[str]:
 
 def message(alerts: Sequence[Alert]) -> EmailMultiAlternatives:
     """Several alerts, which share their recipients, make a digest."""
-    letter = letters.letter(alerts[0]) if len(alerts) == 1 else letters.digest(alerts)
+    parts = content.of_alert(alerts[0]) if len(alerts) == 1 else content.of_digest(alerts)
     mail = EmailMultiAlternatives(
-        f"[ctxadmin] {letter.subject}",
-        letter.text,
+        f"[ctxadmin] {parts.subject}",
+        parts.text,
         to=recipients(alerts[0]),
         headers={"Message-ID": _message_id(alerts), "Auto-Submitted": "auto-generated"},
     )
-    mail.attach_alternative(letter.html, "text/html")
+    mail.attach_alternative(parts.html, "text/html")
     return mail
 
 

@@ -1,4 +1,4 @@
-"""Alerts that the clock raises: a silent bot, and the daily digest. Neither looks at sample data."""
+"""Scheduled alerts: a silent bot, and the daily digest. Neither looks at sample data."""
 
 from datetime import timedelta
 
@@ -6,13 +6,13 @@ from django.conf import settings
 from django.db.models import Q, Sum
 from django.utils import timezone
 
-from costs.alerts.thresholds import LATE_ARRIVAL, wake_postman
+from costs.alerts.thresholds import LATE_ARRIVAL, schedule_delivery
 from costs.budgets import installation_spend
 from costs.models import Alert, Charge, DailyTotal, Purpose
 
 # An older silence is imported history, or a bot that was retired before the alert was switched on.
-NEWS_FOR = timedelta(days=1)
-# A call dated further ahead than this is no sign of life, or it would hide every silence until then.
+MAX_SILENCE_AGE = timedelta(days=1)
+# A call dated further ahead than this is ignored, or it would hide every silence until then.
 CLOCK_DRIFT = timedelta(minutes=10)
 
 
@@ -22,7 +22,7 @@ def check_silence() -> None:
         return
     now = timezone.now()
     cutoff = now - timedelta(minutes=settings.SILENCE_MINUTES)
-    oldest, newest = cutoff - NEWS_FOR, now + CLOCK_DRIFT
+    oldest, newest = cutoff - MAX_SILENCE_AGE, now + CLOCK_DRIFT
     lately = Q(purpose=Purpose.CHAT, day__range=(timezone.localdate(oldest), timezone.localdate(newest)))
     for app in installation_spend().filter(lately).values_list("app", flat=True).distinct():
         calls = Charge.objects.filter(lately, app=app, is_sample=False, created_at__lte=newest)
@@ -47,4 +47,4 @@ def queue_daily_digest() -> None:
 
 def _raise(alert: Alert) -> None:
     Alert.objects.bulk_create([alert], ignore_conflicts=True)
-    wake_postman()
+    schedule_delivery()

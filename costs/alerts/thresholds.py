@@ -41,7 +41,7 @@ def check_budgets(user_ids: Collection[str] | None = None) -> None:
             _check(budgets, period, first, user_ids)
 
 
-def wake_postman() -> None:
+def schedule_delivery() -> None:
     jobs.send_after_commit("costs.tasks.deliver_alerts")
 
 
@@ -64,7 +64,7 @@ def _check(budgets: Budgets, period: Period, first: date, user_ids: Collection[s
     ]
     if new:
         Alert.objects.bulk_create(new)
-        wake_postman()
+        schedule_delivery()
 
 
 def _covers(old: Alert, new: Alert) -> bool:

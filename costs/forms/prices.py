@@ -10,7 +10,7 @@ RATES = ["input_nanos", "output_nanos", "cache_read_nanos", "cache_write_5m_nano
 
 
 class PriceForm(forms.ModelForm[Price]):
-    """It questions a figure that looks like the wrong unit, since a blocking budget would act on it."""
+    """Asks to confirm a figure that looks like the wrong unit, since a blocking budget would act on it."""
 
     confirmed = forms.BooleanField(label="These unusual rates are right", required=False)
 
@@ -28,20 +28,20 @@ class PriceForm(forms.ModelForm[Price]):
         ]
         widgets = {name: forms.DateInput({"type": "date"}, "%Y-%m-%d") for name in ("starts_on", "ends_on")}
 
-    is_questioned = False
+    needs_confirmation = False
 
     def clean_model(self) -> str:
         return str(self.cleaned_data["model"]).lower()
 
     def clean(self) -> None:
         super().clean()
-        doubts = {name: doubt for name in RATES if (doubt := self._doubt(name))}
-        self.is_questioned = bool(doubts)
+        warnings = {name: warning for name in RATES if (warning := self._warning(name))}
+        self.needs_confirmation = bool(warnings)
         if not self.cleaned_data.get("confirmed"):
-            for name, doubt in doubts.items():
-                self.add_error(name, f"{doubt} Correct it, or tick “{self.fields['confirmed'].label}”.")
+            for name, warning in warnings.items():
+                self.add_error(name, f"{warning} Correct it, or tick “{self.fields['confirmed'].label}”.")
 
-    def _doubt(self, name: str) -> str | None:
+    def _warning(self, name: str) -> str | None:
         nanos = self.cleaned_data.get(name)
         if nanos is None or nanos in USUAL_RATES or name not in self.changed_data:
             return None

@@ -85,7 +85,7 @@ class DailyTotal(Daily):
 
 
 class WeeklySpend(Spend):
-    """One user's week from Monday, on all apps and models. It spares a look at all users most daily rows."""
+    """One user's week from Monday, on all apps and models. Rankings read it instead of most daily rows."""
 
     KEY = ["user_id"]
 

@@ -1,4 +1,4 @@
-"""A call's arithmetic."""
+"""A call's cost, itemised."""
 
 import math
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ KINDS = {
 }
 
 
-class Line(NamedTuple):
+class LineItem(NamedTuple):
     """Charges keep their lines as JSON lists, so a new field goes last and has a default."""
 
     part: str
@@ -45,7 +45,7 @@ class Line(NamedTuple):
 class Bill:
     """Each line is rounded to a nano-dollar, so the lines add up to the total exactly."""
 
-    lines: list[Line] = field(default_factory=list)
+    lines: list[LineItem] = field(default_factory=list)
     saved_nanos: int = 0
     """What the cached tokens would have cost as plain input, less what they did cost."""
 
@@ -63,11 +63,11 @@ class Bill:
                 continue
             rate: Decimal = getattr(rates, kind)
             nanos = round(quantity * rate * scale)
-            self.lines.append(Line(part.name, model, kind, quantity, rate, factors, rates.source, nanos))
+            self.lines.append(LineItem(part.name, model, kind, quantity, rate, factors, rates.source, nanos))
             if kind.startswith("cache"):
                 self.saved_nanos += round(quantity * rates.input * scale) - nanos
 
     def add_searches(self, searches: int, model: str, rates: Rates) -> None:
         nanos = round(searches * rates.web_search * 1_000_000)
-        line = Line("reply", model, "web_search", searches, rates.web_search, {}, rates.source, nanos)
+        line = LineItem("reply", model, "web_search", searches, rates.web_search, {}, rates.source, nanos)
         self.lines.append(line)

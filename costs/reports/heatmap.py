@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
-from costs.budgets import Budgets, Meter, users_spend
+from costs.budgets import Budgets, LimitUse, users_spend
 from costs.models import Period
 from costs.reports import users
 from costs.reports.selection import Selection
@@ -49,7 +49,7 @@ def heat_map(selection: Selection, ranked: list[Sums]) -> HeatMap:
     shown = users.daily_costs(selection.between(days[0], days[-1]).per_user(), user_ids)
     counted = users.daily_costs(users_spend().filter(day__range=(days[0], days[-1])), user_ids)
     budgets = Budgets.load(user_ids)
-    dearest = max((cost for costs in shown.values() for cost in costs.values()), default=0)
+    highest = max((cost for costs in shown.values() for cost in costs.values()), default=0)
     queries = {day: selection.between(day, day).query for day in days}
     rows = []
     for sums in ranked:
@@ -58,7 +58,7 @@ def heat_map(selection: Selection, ranked: list[Sums]) -> HeatMap:
         page = reverse("costs:user", args=[sums.key])
         costs, spent = shown[sums.key], counted[sums.key]
         cells = [
-            _cell(day, costs[day], dearest, Meter(spent.get(day, 0), limit), f"{page}?{queries[day]}")
+            _cell(day, costs[day], highest, LimitUse(spent.get(day, 0), limit), f"{page}?{queries[day]}")
             if day in costs
             else None
             for day in days
@@ -67,12 +67,12 @@ def heat_map(selection: Selection, ranked: list[Sums]) -> HeatMap:
     return HeatMap(days, rows)
 
 
-def _cell(day: date, cost: int, dearest: int, meter: Meter, url: str) -> Cell:
+def _cell(day: date, cost: int, highest: int, limit_use: LimitUse, url: str) -> Cell:
     amount = money.display(cost) if cost else "—"
     description = f"{day:%b} {day.day}: {amount if cost else 'no priced calls'}"
-    shade = f"shade-{1 + (SHADES * cost - 1) // dearest if cost else 0}"
-    if meter.spent and meter.share is not None:
-        description += f", {int(100 * meter.share)}% of the limit"
-        if meter.share * 100 >= users.NEAR_PERCENT:
-            shade = "over" if meter.is_reached else "near"
+    shade = f"shade-{1 + (SHADES * cost - 1) // highest if cost else 0}"
+    if limit_use.spent and limit_use.share is not None:
+        description += f", {int(100 * limit_use.share)}% of the limit"
+        if limit_use.share * 100 >= users.NEAR_PERCENT:
+            shade = "over" if limit_use.is_reached else "near"
     return Cell(amount, description, shade, url)

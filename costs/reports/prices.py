@@ -14,7 +14,7 @@ from costs.repricing import Scope
 from costs.usage import Usage
 
 
-class Gap(NamedTuple):
+class UnpricedModel(NamedTuple):
     """A model's unpriced calls."""
 
     model: str
@@ -36,7 +36,7 @@ class Gap(NamedTuple):
         )
 
 
-def gaps(prices: PriceList) -> list[Gap]:
+def unpriced_models(prices: PriceList) -> list[UnpricedModel]:
     earliest = Charge.objects.filter(cost_nanos=None, model=OuterRef("model")).order_by("day")
     rows = (
         DailyTotal.objects.filter(unpriced_calls__gt=0)
@@ -47,7 +47,7 @@ def gaps(prices: PriceList) -> list[Gap]:
     )
     examples = Charge.objects.in_bulk([example for *_, example in rows])
     return [
-        Gap(model, calls, first, last, missing_price(examples[example], prices))
+        UnpricedModel(model, calls, first, last, missing_price(examples[example], prices))
         for model, calls, first, last, example in rows
         if example in examples
     ]

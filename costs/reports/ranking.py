@@ -10,21 +10,21 @@ from costs.models import DailySpend, DailyTotal, WeeklySpend
 from costs.reports.selection import Selection
 from costs.reports.spend import Sums, costs_by_user, grouped
 
-CONTENDERS = 1000
+CANDIDATES = 1000
 
 
 def of(selection: Selection, count: int, skip: int = 0) -> list[Sums]:
-    """The selection's dearest users."""
+    """The selection's top spenders."""
     rows = selection.per_user()
     if selection != Selection(selection.first, selection.last):
         return among(rows, count, skip)
     weeks = _Weeks(selection)
-    leaders = weeks.leaders_among_contenders(skip + count) or weeks.leaders(skip + count)
-    return _sums_of(rows, leaders[skip:])
+    top = weeks.top_among_candidates(skip + count) or weeks.top(skip + count)
+    return _sums_of(rows, top[skip:])
 
 
 def among(rows: QuerySet[DailySpend], count: int, skip: int = 0) -> list[Sums]:
-    """The dearest users among any daily rows."""
+    """The top spenders among any daily rows."""
     ranked = costs_by_user(rows).order_by("-cost", "user_id")[skip : skip + count]
     return _sums_of(rows, [user_id for user_id, _ in ranked])
 
@@ -41,29 +41,29 @@ class _Weeks:
         left_over = [day for day in inside if WeeklySpend.start(day) not in self.whole]
         self.left_over = DailySpend.objects.filter(day__in=left_over)
 
-    def leaders(self, count: int) -> list[str]:
+    def top(self, count: int) -> list[str]:
         costs = Counter(dict(costs_by_user(WeeklySpend.objects.filter(day__in=self.whole))))
         costs.update(dict(costs_by_user(self.left_over)))
-        return _dearest(costs, count)
+        return _top_spenders(costs, count)
 
-    def leaders_among_contenders(self, count: int) -> list[str] | None:
+    def top_among_candidates(self, count: int) -> list[str] | None:
         """The same without most daily rows: nobody spent more in the selection than in the weeks it touches.
 
-        None if someone who is not among the dearest of those weeks could still be a leader.
+        None if someone who is not among the top spenders of those weeks could still rank.
         """
-        if not self.whole or count >= CONTENDERS:
+        if not self.whole or count >= CANDIDATES:
             return None
         weeks = costs_by_user(WeeklySpend.objects.filter(day__in=self.touched))
         weeks = weeks.annotate(whole=Sum("cost_nanos", filter=Q(day__in=self.whole), default=0))
-        contenders = list(weeks.order_by("-cost")[:CONTENDERS])
-        costs = Counter({user_id: whole for user_id, _, whole in contenders})
+        candidates = list(weeks.order_by("-cost")[:CANDIDATES])
+        costs = Counter({user_id: whole for user_id, _, whole in candidates})
         costs.update(dict(costs_by_user(self.left_over.filter(user_id__in=costs))))
-        leaders = _dearest(costs, count)
-        ceiling_of_the_rest = contenders[-1][1] if len(contenders) == CONTENDERS else -1
-        return leaders if leaders and costs[leaders[-1]] > ceiling_of_the_rest else None
+        top = _top_spenders(costs, count)
+        highest_of_the_rest = candidates[-1][1] if len(candidates) == CANDIDATES else -1
+        return top if top and costs[top[-1]] > highest_of_the_rest else None
 
 
-def _dearest(costs: Counter[str], count: int) -> list[str]:
+def _top_spenders(costs: Counter[str], count: int) -> list[str]:
     return nsmallest(count, costs, key=lambda user_id: (-costs[user_id], user_id))
 
 

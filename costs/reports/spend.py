@@ -91,7 +91,7 @@ def by_day(selection: Selection) -> list[Sums]:
 
 
 def by(column: str, selection: Selection) -> list[Sums]:
-    """By "model", "app" or "purpose", dearest first."""
+    """By "model", "app" or "purpose", most expensive first."""
     return sorted(grouped(selection.totals(), column), key=lambda sums: -sums.cost_nanos)
 
 

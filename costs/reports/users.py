@@ -1,4 +1,4 @@
-"""Who is near a limit, and whose day is out of the ordinary."""
+"""Who is near a limit, and whose daily spend is unusually high."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
-from costs.budgets import Budgets, Meter, users_spend
+from costs.budgets import Budgets, LimitUse, users_spend
 from costs.models import Budget, Charge, DailySpend, Period, WeeklySpend
 from costs.reports.selection import Selection
 from costs.reports.spend import costs_by_user
@@ -24,13 +24,13 @@ UNUSUAL_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
-class Strain:
+class UserNearLimit:
     """A user at or near a limit, in the period that holds `day`."""
 
     user_id: str
     period: Period
     day: date
-    meter: Meter
+    limit_use: LimitUse
     blocks: bool
 
     @property
@@ -53,7 +53,7 @@ class Spike(NamedTuple):
         return self.nanos / self.usual_nanos
 
 
-def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[Strain]:
+def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[UserNearLimit]:
     """Users at 80% or more of today's limit, or of another day's or month's, the furthest over first."""
     day = day or timezone.localdate()
     budgets = Budgets.load()
@@ -64,14 +64,14 @@ def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[S
     rows = users_spend().filter(day__range=period.around(day))
     if period is Period.MONTH:
         rows = rows.filter(user_id__in=_may_be_near_for_month(day, budgets.default, lowest))
-    strains = [
-        Strain(user_id, period, day, Meter(spent, limit), budget.block)
+    near_limit = [
+        UserNearLimit(user_id, period, day, LimitUse(spent, limit), budget.block)
         for user_id, spent in costs_by_user(rows).filter(_near(lowest))
         if (budget := budgets.of(user_id))
         and (limit := budget.limit(period)) is not None
         and spent * 100 >= limit * NEAR_PERCENT
     ]
-    return sorted(strains, key=lambda strain: (-(strain.meter.share or 0), strain.user_id))
+    return sorted(near_limit, key=lambda near: (-(near.limit_use.share or 0), near.user_id))
 
 
 def _near(limit: int) -> Q:
@@ -89,15 +89,15 @@ def _may_be_near_for_month(day: date, default: Budget | None, lowest: int) -> Qu
 
 
 def far_above_usual(selection: Selection, day: date) -> list[Spike]:
-    """Among the day's dearest users, those at three times the median of their active days before it."""
+    """Among the day's top spenders, those at three times the median of their active days before it."""
     that_day = selection.between(day, day)
     costs = costs_by_user(that_day.per_user())
-    dearest = dict(costs.filter(cost__gte=LEAST_UNUSUAL_NANOS).order_by("-cost")[:UNUSUAL_CANDIDATES])
+    top = dict(costs.filter(cost__gte=LEAST_UNUSUAL_NANOS).order_by("-cost")[:UNUSUAL_CANDIDATES])
     before = selection.between(day - timedelta(days=USUAL_DAYS), day - timedelta(days=1))
-    history = daily_costs(before.per_user().filter(cost_nanos__gt=0), dearest)
+    history = daily_costs(before.per_user().filter(cost_nanos__gt=0), top)
     return [
         Spike(user_id, cost, usual, that_day)
-        for user_id, cost in dearest.items()
+        for user_id, cost in top.items()
         if len(history[user_id]) >= LEAST_USUAL_DAYS
         and cost >= UNUSUAL_FACTOR * (usual := median_low(history[user_id].values()))
     ]
@@ -111,7 +111,7 @@ def daily_costs(rows: QuerySet[DailySpend], user_ids: Collection[str]) -> defaul
     return costs
 
 
-def dearest_conversations(charges: QuerySet[Charge], count: int) -> list[dict[str, Any]]:
+def most_expensive_conversations(charges: QuerySet[Charge], count: int) -> list[dict[str, Any]]:
     """A user's calls outside any conversation make one row. This reads charges, so narrow them first."""
     rows = charges.values("user_id", "conversation_id").annotate(
         nanos=Sum("cost_nanos"),

@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from costs.alerts import letters
-from costs.budgets import Meter
+from costs.alerts import content
+from costs.budgets import LimitUse
 from costs.reports import charts
 from costs.reports.heatmap import Cell
 from costs.reports.selection import Selection
@@ -21,7 +21,7 @@ from ctxkit.templatetags.kit import UNKNOWN
 
 register = template.Library()
 
-register.filter("subject", letters.subject)
+register.filter("subject", content.subject)
 register.simple_tag(charts.name_of)
 
 
@@ -50,12 +50,12 @@ def narrowed(selection: Selection, column: str, value: str) -> str:
 
 
 @register.simple_tag
-def gauge(meter: Meter) -> str:
+def gauge(limit_use: LimitUse) -> str:
     """A bar, and the share of the limit in figures. Nearly there is never rounded up to 100%."""
-    if meter.share is None:
+    if limit_use.share is None:
         return ""
-    percent = int(100 * meter.share)
-    tone = "bad" if meter.is_reached else "warn" if percent >= NEAR_PERCENT else ""
+    percent = int(100 * limit_use.share)
+    tone = "bad" if limit_use.is_reached else "warn" if percent >= NEAR_PERCENT else ""
     return format_html(
         '<span class="gauge"><progress class="{0}" value="{1}" max="100" aria-hidden="true"></progress>'
         '<span class="{0}">{2}%</span></span>',

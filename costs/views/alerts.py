@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from costs.alerts import delivery, details, letters, mail
+from costs.alerts import content, delivery, details, mail
 from costs.forms.budgets import TestMailForm
 from costs.models import Alert
 from costs.views.shared import require
@@ -52,7 +52,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     alert = get_object_or_404(Alert, pk=pk)
     context = {
         "alert": alert,
-        "letter": letters.letter(alert),
+        "content": content.of_alert(alert),
         "recipients": mail.recipients(alert),
         "selection": details.selection_of(alert),
         "is_saved_to_files": mail.is_saved_to_files(),

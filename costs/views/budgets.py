@@ -24,9 +24,9 @@ def index(request: HttpRequest) -> HttpResponse:
     own = Budget.objects.filter(scope=Budget.Scope.USER).order_by("user_id")
     context = {
         "default": budgets.Budgets.load([]).default,
-        "installation": budgets.installation_account(),
+        "installation": budgets.installation_status(),
         "own": Paginator(own, PAGE_SIZE).get_page(request.GET.get("page")),
-        "strains": {
+        "near_limit": {
             "Today": users.near_or_over(today),
             "Yesterday": users.near_or_over(today - timedelta(days=1)),
             "This month": users.near_or_over(today, Period.MONTH),
@@ -64,10 +64,10 @@ def edit(request: HttpRequest, scope: str, user_id: str = "") -> HttpResponse:
 
 @require_POST
 @permission_required("costs.change_excludedapp", raise_exception=True)
-def leave_out(request: HttpRequest) -> HttpResponse:
+def exclude_apps(request: HttpRequest) -> HttpResponse:
     form = ExcludedAppsForm(request.POST)
     if form.is_valid():
-        limits.leave_out(form.names)
+        limits.exclude_apps(form.names)
         messages.success(request, "Saved which apps are left out of budgets.")
     for errors in form.errors.values():
         messages.error(request, str(errors[0]))

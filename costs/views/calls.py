@@ -1,4 +1,4 @@
-"""The calls behind a figure, and the arithmetic of one."""
+"""The calls behind a figure, and one call's itemised cost."""
 
 from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404, render
 
 from costs.forms.filters import FilterForm
 from costs.models import Charge
-from costs.pricing import Line, PriceList
+from costs.pricing import LineItem, PriceList
 from costs.reports import exports
 from costs.reports.prices import missing_price
 from costs.reports.selection import Selection
@@ -43,7 +43,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     prices = PriceList.load()
     context = {
         "charge": charge,
-        "lines": [Line.load(line) for line in charge.lines],
+        "lines": [LineItem.load(line) for line in charge.lines],
         "missing": missing_price(charge, prices),
         "current_nanos": prices.cost_of(charge.model, charge.usage, charge.created_at),
         "scope": Scope(charge.day, charge.day, charge.model),

@@ -15,7 +15,11 @@ from costs.views.shared import require
 def index(request: HttpRequest) -> HttpResponse:
     own = Price.objects.order_by("model", "-starts_on")
     price_list = PriceList(own)
-    context = {"own": own, "gaps": prices.gaps(price_list), "in_use": prices.rates_in_use(price_list)}
+    context = {
+        "own": own,
+        "unpriced_models": prices.unpriced_models(price_list),
+        "in_use": prices.rates_in_use(price_list),
+    }
     return render(request, "costs/prices.html", context)
 
 

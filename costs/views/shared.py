@@ -1,4 +1,4 @@
-"""What several cost pages do alike."""
+"""Helpers shared by the cost pages."""
 
 from collections.abc import Callable, Iterable
 from functools import wraps

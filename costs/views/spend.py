@@ -33,7 +33,7 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
         **_figures(form),
         "map": heat_map(selection, ranking.of(selection, LISTED)),
         "day": day,
-        "strains": users.near_or_over(day),
+        "near_limit": users.near_or_over(day),
         "spikes": users.far_above_usual(selection, day),
     }
     return render(request, "costs/index.html", context)
@@ -42,14 +42,14 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
 @filtered
 def user(request: HttpRequest, form: FilterForm) -> HttpResponse:
     selection, user_id = form.selection, form.cleaned_data["user"]
-    standing = budgets.standing(user_id)
-    conversations = users.dearest_conversations(selection.charges(), LISTED)
+    check = budgets.check_user(user_id)
+    conversations = users.most_expensive_conversations(selection.charges(), LISTED)
     calls = list(selection.charges().order_by(*NEWEST_FIRST)[:LISTED])
     shown = [*(row["conversation_id"] for row in conversations), *(call.conversation_id for call in calls)]
     context = {
-        **_figures(form, standing.user.today.limit),
+        **_figures(form, check.user.today.limit),
         "user_id": user_id,
-        "standing": standing,
+        "check": check,
         "conversations": conversations,
         "calls": calls,
         "titles": titles(request, shown),

@@ -1,4 +1,4 @@
-"""Celery. The broker is only a doorbell: pending work is in the database."""
+"""Celery. Pending work is in the database; a broker message only tells a worker to look."""
 
 from ctxadmin.settings import environment as env
 from ctxadmin.settings.product import DATA_DIR
@@ -16,7 +16,7 @@ if CELERY_BROKER_URL == _FILES:
         "polling_interval": 0.25,
     }
 else:
-    # A write rings the bell before it answers, so a broker that is down must fail at once.
+    # A write notifies a worker before it answers, so a broker that is down must fail at once.
     CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5}
 
 CELERY_TASK_DEFAULT_QUEUE = "quick"

@@ -78,7 +78,7 @@ def seed(charges, users, days):
             insert(Charge, [dict(zip(columns, row, strict=True)) for row in rows])
     for day in reconciliation.days():
         reconciliation.rebuild(day)
-    limits.leave_out(["staging"])
+    limits.exclude_apps(["staging"])
     limits.save(Budget(scope="default", daily_nanos=150 * 10**6, monthly_nanos=2 * 10**9))
     limits.save(Budget(scope="installation", monthly_nanos=10**15))
     if connection.vendor == "postgresql":

@@ -14,9 +14,9 @@ SERVE = ["--demo"]
 def test_who_went_over_budget_yesterday_and_in_which_conversation(operator):
     over = operator.get_by_role("row").filter(has_text="Yesterday").filter(has_text="sample-heavy-user")
     over.get_by_role("link").click()
-    dearest = operator.get_by_label("Dearest conversations").locator("[data-row]")
-    expect(dearest).to_have_count(4)
-    dearest.first.get_by_role("link").first.click()
+    rows = operator.get_by_label("Most expensive conversations").locator("[data-row]")
+    expect(rows).to_have_count(4)
+    rows.first.get_by_role("link").first.click()
     expect(operator.get_by_label("Breadcrumb")).to_contain_text("sample-heavy-user")
     expect(operator.get_by_text("Turn 1", exact=True)).to_be_visible()
 

@@ -41,7 +41,7 @@ def act(client, model, action):
 def test_every_model_is_listed_searched_and_opened(admin_client, model):
     set_budget("1", user_id="ada")
     spend("2", app="ada")
-    limits.leave_out(["ada"])
+    limits.exclude_apps(["ada"])
     Price.objects.create(model="ada", input_nanos=1, output_nanos=1)
     found = [admin_client.get(url(model, "changelist"), {"q": q}).context["cl"] for q in ("ada", "nobody")]
     assert [each.result_count for each in found] == [1, 0]
@@ -122,7 +122,7 @@ def test_an_app_that_counts_again_alerts(admin_client):
     assert Alert.objects.get().threshold == 100
 
 
-def test_a_price_is_questioned_then_saved_and_leads_to_repricing(admin_client):
+def test_a_price_is_confirmed_then_saved_and_leads_to_repricing(admin_client):
     spend()
     asked = admin_client.post(url(Price, "add"), PRICE | {"input_nanos": "0.000003", "output_nanos": "15"})
     assert "If this is for one token, enter 3." in asked.text

@@ -35,12 +35,12 @@ def overspend(users):
     ledger.record([charge("2", f"user-{number}") for number in users])
 
 
-def test_the_mail_names_the_user_spend_limit_and_dearest_conversations_with_links_that_open(
+def test_the_mail_names_the_user_spend_limit_and_most_expensive_conversations_with_links_that_open(
     smtp, admin_client
 ):
-    cheap, dear = (saved_chat("A private word").pk for _ in range(2))
+    cheap, costly = (saved_chat("A private word").pk for _ in range(2))
     set_budget("2", user_id="ada", emails=["a@example.com", "b@example.com"], block=True)
-    spend("0.5", conversation_id=cheap), spend("1.75", conversation_id=dear)
+    spend("0.5", conversation_id=cheap), spend("1.75", conversation_id=costly)
     tasks.deliver_alerts(), tasks.deliver_alerts()
     [message] = smtp.messages
     assert message["To"] == "a@example.com, b@example.com"
@@ -50,11 +50,11 @@ def test_the_mail_names_the_user_spend_limit_and_dearest_conversations_with_link
         assert "Calls are blocked until the next day" in text
         assert "private" not in text
     paths = re.findall(r"https://ctx\.example\.com(\S+)", body(message))
-    assert paths[:2] == [f"/conversations/{dear}/", f"/conversations/{cheap}/"]
+    assert paths[:2] == [f"/conversations/{costly}/", f"/conversations/{cheap}/"]
     assert [admin_client.get(path).status_code for path in paths] == [200] * 3
 
 
-def test_the_installations_mail_lists_the_dearest_users(smtp):
+def test_the_installations_mail_lists_the_top_spenders(smtp):
     set_budget(), set_budget(monthly="3", scope="installation")
     spend("1"), spend("2", "bob")
     delivery.deliver()
@@ -89,7 +89,7 @@ def test_mail_outlives_a_long_outage_and_the_page_says_why_it_waits(smtp, clock,
 
 
 @pytest.mark.parametrize(("answer", "state", "mails"), [("451 Later", "pending", 1), ("554 No", "failed", 0)])
-def test_only_a_passing_refusal_is_tried_again(smtp, clock, answer, state, mails):
+def test_only_a_temporary_refusal_is_tried_again(smtp, clock, answer, state, mails):
     smtp.answer = answer
     spend("2")
     delivery.deliver()
@@ -139,7 +139,7 @@ def test_past_twenty_a_minute_alerts_make_a_digest_for_each_set_of_recipients(sm
     assert len(smtp.messages) == 20
     clock.shift(10)
     overspend([25, 99]), delivery.deliver()
-    clock.shift(delivery.GATHERING - timedelta(seconds=10))
+    clock.shift(delivery.DIGEST_WAIT - timedelta(seconds=10))
     delivery.deliver()
     digest, other = smtp.messages[20:]
     assert (digest["Subject"], other["To"]) == ("[ctxadmin] 6 alerts", "other@example.com")
@@ -235,7 +235,7 @@ def test_no_silence_is_reported_unasked_or_for_history_samples_or_apps_left_out(
     settings, clock, minutes, call
 ):
     settings.SILENCE_MINUTES = minutes
-    limits.leave_out(["staging"])
+    limits.exclude_apps(["staging"])
     spend("0", **call)
     clock.shift(timedelta(hours=1))
     tasks.check_silence()

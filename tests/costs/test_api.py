@@ -73,8 +73,8 @@ def test_a_budget_warns_or_blocks(api, block):
     put = api.put("/users/ada/budget", {"daily_usd": "1.50", "block": block})
     assert picked(put, "daily_usd", "thresholds", "over_limit") == ["1.5", [80, 100], False]
     spend("1.5")
-    standing = api.get("/users/ada/budget")
-    assert picked(standing, "spent_today_usd", "over_limit", "allowed") == ["1.5", True, not block]
+    check = api.get("/users/ada/budget")
+    assert picked(check, "spent_today_usd", "over_limit", "allowed") == ["1.5", True, not block]
 
 
 def test_the_default_and_the_installations_budget_are_set_and_removed(api):

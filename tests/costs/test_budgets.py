@@ -41,7 +41,7 @@ def test_users_days_and_periods_each_have_their_own_alerts(clock):
 def test_a_users_own_budget_replaces_the_default():
     set_budget("1", block=True), set_budget(monthly="100", user_id="ada")
     spend("5"), spend("5", "bob")
-    assert [budgets.standing(user).allowed for user in ("ada", "bob")] == [True, False]
+    assert [budgets.check_user(user).allowed for user in ("ada", "bob")] == [True, False]
     assert raised() == [("bob", "day", 100)]
 
 
@@ -62,7 +62,7 @@ def test_a_threshold_that_was_jumped_alerts_only_under_a_raised_limit():
 
 def test_a_limit_of_zero_blocks_before_any_call_and_alerts_after_one():
     set_budget("0", block=True)
-    assert (budgets.standing("ada").allowed, raised()) == (False, [])
+    assert (budgets.check_user("ada").allowed, raised()) == (False, [])
     spend("0.000001")
     assert raised() == [("ada", "day", 100)]
 
@@ -71,24 +71,24 @@ def test_a_limit_of_zero_blocks_before_any_call_and_alerts_after_one():
 def test_ctxadmins_own_calls_count_toward_the_installation_and_never_the_user(purpose):
     set_budget("1"), set_budget("1", scope="installation")
     spend("2", purpose=purpose)
-    standing = budgets.standing("ada")
-    assert (standing.user.today.spent, standing.installation.today.spent) == (0, 2 * 10**9)
+    check = budgets.check_user("ada")
+    assert (check.user.today.spent, check.installation.today.spent) == (0, 2 * 10**9)
     assert raised() == [("", "day", 100)]
 
 
 def test_an_app_that_is_left_out_counts_nowhere_and_is_never_blocked():
     set_budget("1", block=True), set_budget("3", scope="installation", block=True)
-    limits.leave_out(["staging"])
+    limits.exclude_apps(["staging"])
     spend("5", app="staging")
-    assert (budgets.standing("ada").allowed, raised()) == (True, [])
+    assert (budgets.check_user("ada").allowed, raised()) == (True, [])
     spend("1", app="shop")
-    assert [budgets.standing("ada", app).allowed for app in ("shop", "staging")] == [False, True]
+    assert [budgets.check_user("ada", app).allowed for app in ("shop", "staging")] == [False, True]
 
 
 def test_sample_data_does_not_count_toward_the_installation():
     set_budget("1", scope="installation", block=True)
     spend("5", is_sample=True)
-    assert (budgets.standing("bob").allowed, raised()) == (True, [])
+    assert (budgets.check_user("bob").allowed, raised()) == (True, [])
 
 
 def test_history_raises_nothing():
@@ -133,6 +133,6 @@ def test_a_block_lasts_until_midnight_in_the_configured_zone(settings, clock, zo
     clock.shift(midnight - NOW)
     spend()
     clock.shift(timedelta(hours=hours, seconds=-1))
-    assert not budgets.standing("ada").allowed
+    assert not budgets.check_user("ada").allowed
     clock.shift(1)
-    assert budgets.standing("ada").allowed
+    assert budgets.check_user("ada").allowed

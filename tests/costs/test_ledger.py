@@ -102,7 +102,7 @@ def test_a_later_report_is_known_through_an_alias(order):
     assert DailyTotal.objects.get().calls == 1
 
 
-def test_a_call_too_dear_to_be_true_is_refused_and_overflows_no_total():
+def test_a_call_too_expensive_to_be_true_is_refused_and_overflows_no_total():
     Price.objects.create(model=MODEL, input_nanos=10**18, output_nanos=0)
     with pytest.raises(Refused, match="Check its usage and the price"):
         spend("100")

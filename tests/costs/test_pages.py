@@ -72,7 +72,7 @@ def test_from_yesterdays_overspender_to_the_conversation(admin_client):
     spend("6", days_ago=1, conversation_id=conversation.pk)
     spend("1", "bo", days_ago=1)
     page = admin_client.get(reverse("costs:budgets"))
-    assert [strain.user_id for strain in page.context["strains"]["Yesterday"]] == ["ada"]
+    assert [near.user_id for near in page.context["near_limit"]["Yesterday"]] == ["ada"]
     page = follow(admin_client, page, "ada")
     assert page.context["total"].cost_nanos == 6 * 10**9
     assert follow(admin_client, page, "A long night").context["conversation"] == conversation
@@ -109,7 +109,7 @@ def test_a_large_preview_runs_in_the_background_and_changes_nothing(admin_client
 
 
 @pytest.mark.parametrize("rate", ["0.000003", "3000000", "0"])
-def test_an_absurd_price_is_questioned_until_it_is_confirmed(admin_client, rate):
+def test_an_absurd_price_is_not_saved_until_it_is_confirmed(admin_client, rate):
     price = {"model": "house", "starts_on": "2026-12-01", "input_nanos": rate, "output_nanos": "15"}
     price |= {"long_input_percent": 200, "long_output_percent": 150}
     assert 'name="confirmed"' in admin_client.post(reverse("costs:new_price"), price).text
@@ -156,7 +156,8 @@ def test_a_viewer_changes_nothing():
     spend("2")
     viewer, pk = signed_in_as("viewer"), Alert.objects.get().pk
     urls = [
-        reverse(f"costs:{name}") for name in ["alerts", "default_budget", "leave_out", "new_price", "reprice"]
+        reverse(f"costs:{name}")
+        for name in ["alerts", "default_budget", "exclude_apps", "new_price", "reprice"]
     ]
     urls += [reverse(f"costs:{name}", args=[pk]) for name in ["acknowledge", "acknowledge_through", "resend"]]
     assert {viewer.post(url, {"delete": ""}).status_code for url in urls} == {403}
@@ -233,9 +234,9 @@ def test_a_budget_is_typed_in_dollars_and_can_be_removed(admin_client):
 
 def test_apps_are_left_out_and_put_back(admin_client):
     spend(app="staging")
-    admin_client.post(reverse("costs:leave_out"), {"apps": ["staging"], "other": "load test"})
+    admin_client.post(reverse("costs:exclude_apps"), {"apps": ["staging"], "other": "load test"})
     assert set(ExcludedApp.objects.values_list("name", flat=True)) == {"staging", "load test"}
-    admin_client.post(reverse("costs:leave_out"))
+    admin_client.post(reverse("costs:exclude_apps"))
     assert not ExcludedApp.objects.exists()
 
 

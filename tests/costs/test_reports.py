@@ -55,10 +55,10 @@ def test_users_are_ranked_by_the_selected_days_alone():
 
 
 @pytest.mark.parametrize(
-    ("app", "contenders", "count"), [(None, 9, 4), (None, 3, 2), (None, 2, 1), ("shop", 9, 4)]
+    ("app", "candidates", "count"), [(None, 9, 4), (None, 3, 2), (None, 2, 1), ("shop", 9, 4)]
 )
-def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app, contenders, count, monkeypatch):
-    monkeypatch.setattr(ranking, "CONTENDERS", contenders)
+def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app, candidates, count, monkeypatch):
+    monkeypatch.setattr(ranking, "CANDIDATES", candidates)
     chance, today = Random(0), timezone.localdate()
     ledger.record(
         [
@@ -86,14 +86,14 @@ def test_a_monthly_limit_is_held_against_the_months_own_days(default, by_default
 def test_each_user_is_near_or_over_their_own_limit():
     set_budget("10"), set_budget("1", user_id="small"), set_budget(user_id="free")
     spend("8", "near"), spend("7.99", "below"), spend("2", "small"), spend("99", "free")
-    assert [(each.user_id, each.meter.share) for each in users.near_or_over()] == [
+    assert [(each.user_id, each.limit_use.share) for each in users.near_or_over()] == [
         ("small", 2),
         ("near", 0.8),
     ]
 
 
 def test_the_heat_map_holds_against_a_limit_only_what_counts_toward_it():
-    set_budget("10"), limits.leave_out(["staging"])
+    set_budget("10"), limits.exclude_apps(["staging"])
     spend("10", days_ago=4), spend("8", days_ago=3), spend("20", days_ago=2, app="staging")
     spend("5", purpose="summary")
     selection = Selection.last_days(5)

@@ -45,7 +45,7 @@ def test_a_refusal_fails_the_job_with_its_reason(work):
     assert (job.state, job.error) == ("failed", "No key is set.")
 
 
-def test_a_passing_fault_is_retried_later_and_not_for_ever(work, time_machine):
+def test_a_temporary_failure_is_retried_later_and_not_for_ever(work, time_machine):
     time_machine.move_to(timezone.now())
     job = work(raising(jobs.Retry("Overloaded."))).enqueue("a")
     for _ in range(jobs.MAX_ATTEMPTS):

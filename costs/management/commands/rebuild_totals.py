@@ -17,15 +17,15 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, check: bool, **options: Any) -> None:
         step = reconciliation.check if check else reconciliation.rebuild
-        days, faults = reconciliation.days(), 0
-        for fault in filter(None, map(step, days)):
-            self.stdout.write(str(fault))
-            faults += 1
-        share = f"{faults:,} of {len(days):,} days ({timezone.get_current_timezone_name()})"
+        days, discrepancies = reconciliation.days(), 0
+        for discrepancy in filter(None, map(step, days)):
+            self.stdout.write(str(discrepancy))
+            discrepancies += 1
+        share = f"{discrepancies:,} of {len(days):,} days ({timezone.get_current_timezone_name()})"
         if not check:
-            reconciliation.finish()
+            reconciliation.recheck_budgets()
             self.stdout.write(f"Rebuilt {share}. The totals are right.")
-        elif faults:
+        elif discrepancies:
             raise CommandError(f"Wrong: {share}. Run this without --check to rebuild them.")
         else:
             self.stdout.write(f"The totals are right on all {len(days):,} days.")

@@ -36,7 +36,7 @@ def test_a_trial_leaves_the_conversation_and_the_users_budget_alone(operator, ur
     assert "2 dropped, 2 sent" in page
     assert list(Conversation.objects.values()) == before
     assert Charge.objects.get().purpose == Purpose.TRIAL
-    assert budgets.standing("u").user.today.spent == 0
+    assert budgets.check_user("u").user.today.spent == 0
 
 
 def test_a_turn_is_sent_again_and_shown_beside_the_real_reply(operator, url, claude):

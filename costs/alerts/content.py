@@ -17,8 +17,8 @@ from ctxkit.money import display
 
 _HEADINGS = {
     "over": "Over their daily limit",
-    "users": "Dearest users",
-    "conversations": "Dearest conversations",
+    "users": "Top spenders",
+    "conversations": "Most expensive conversations",
     "models": "By model",
 }
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Letter:
+class Content:
     subject: str
     paragraphs: list[str]
     path: str
@@ -39,14 +39,14 @@ class Letter:
 
     @property
     def text(self) -> str:
-        return self._render("costs/mail/letter.txt")
+        return self._render("costs/mail/alert.txt")
 
     @property
     def html(self) -> str:
-        return self._render("costs/mail/letter.html")
+        return self._render("costs/mail/alert.html")
 
     def _render(self, template: str) -> str:
-        return render_to_string(template, {"letter": self, "base_url": settings.BASE_URL})
+        return render_to_string(template, {"content": self, "base_url": settings.BASE_URL})
 
 
 def one_line(text: str) -> str:
@@ -68,7 +68,7 @@ def subject(alert: Alert) -> str:
     return f"{_spender(alert)} has reached {alert.threshold}% of the {limit}"
 
 
-def letter(alert: Alert) -> Letter:
+def of_alert(alert: Alert) -> Content:
     selection = details.selection_of(alert)
     found = details.gather(alert) if alert.details is None else alert.details
     lists = {
@@ -77,13 +77,13 @@ def letter(alert: Alert) -> Letter:
         if found.get(name)
     }
     path = reverse("costs:alerts") if alert.kind == Alert.Kind.TEST else selection.url
-    return Letter(subject(alert), _paragraphs(alert), path, lists)
+    return Content(subject(alert), _paragraphs(alert), path, lists)
 
 
-def digest(alerts: Sequence[Alert]) -> Letter:
+def of_digest(alerts: Sequence[Alert]) -> Content:
     entries = [Entry(subject(alert), "", alert.get_absolute_url()) for alert in alerts]
     opening = "More alerts were raised than are mailed one by one, so these come together."
-    return Letter(f"{len(alerts):,} alerts", [opening], reverse("costs:alerts"), {"Alerts": entries})
+    return Content(f"{len(alerts):,} alerts", [opening], reverse("costs:alerts"), {"Alerts": entries})
 
 
 def _paragraphs(alert: Alert) -> list[str]:
