@@ -16,13 +16,14 @@ from datetime import timedelta
 from typing import Any
 
 from celery import current_app
+from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from kombu.exceptions import OperationalError as BrokerError
 
+from ctxkit import leases
 from ctxkit.errors import Refused
-from ctxkit.leases import LEASE, renewing
 from ctxkit.models import Cancelled, Job
 
 logger = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ def run_next(queue: str) -> Job | None:
         return None
     if due(queue).exists():
         notify_worker(queue)
-    with renewing(lambda: job.held().update(due_at=timezone.now() + LEASE)):
+    with leases.renewing(lambda: job.held().update(due_at=leases.expiry())):
         outcome = _attempt(job)
     job.held().update(**outcome)
     return job
@@ -113,7 +114,7 @@ def _claim(queue: str) -> Job | None:
         if job:
             job.state = Job.State.RUNNING
             job.attempts += 1
-            job.due_at = timezone.now() + LEASE
+            job.due_at = leases.expiry()
             job.save(update_fields=["state", "attempts", "due_at"])
     return job
 
@@ -144,5 +145,5 @@ def _ended(state: Job.State, **changes: Any) -> dict[str, Any]:
 def _postponed(job: Job, reason: str, seconds: float | None) -> dict[str, Any]:
     if job.attempts >= MAX_ATTEMPTS:
         return _ended(Job.State.FAILED, error=reason)
-    wait = timedelta(seconds=5 * 2**job.attempts if seconds is None else seconds)
+    wait = timedelta(seconds=settings.RETRY_SECONDS * 2 ** (job.attempts - 1) if seconds is None else seconds)
     return {"state": Job.State.QUEUED, "error": reason, "due_at": timezone.now() + wait}

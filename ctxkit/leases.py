@@ -3,11 +3,16 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
+from django.utils import timezone
 
-LEASE = timedelta(seconds=30)
+
+def expiry() -> datetime:
+    """When a lease that is taken or renewed now ends."""
+    return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
 
 
 @contextmanager
@@ -16,7 +21,7 @@ def renewing(renew: Callable[[], object]) -> Iterator[None]:
     finished = threading.Event()
 
     def keep_renewing() -> None:
-        while not finished.wait(LEASE.total_seconds() / 3):
+        while not finished.wait(settings.LEASE_SECONDS / 3):
             with suppress(OperationalError, InterfaceError):
                 renew()
             connection.close()

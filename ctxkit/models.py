@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from ctxkit.leases import LEASE
+from ctxkit import leases
 
 
 class Cancelled(Exception):
@@ -65,7 +65,7 @@ class Job(models.Model):
     def report(self, done: int, total: int) -> None:
         """Show progress, or raise `Cancelled`. Inside a transaction, that guards the work's own writes."""
         self.done, self.total = done, total
-        if not self.held().update(done=done, total=total, due_at=timezone.now() + LEASE):
+        if not self.held().update(done=done, total=total, due_at=leases.expiry()):
             raise Cancelled
 
     def cancel(self) -> None:

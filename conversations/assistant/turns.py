@@ -12,8 +12,8 @@ from datetime import datetime
 from django.utils import timezone
 
 from conversations.models import Conversation
+from ctxkit import leases
 from ctxkit.errors import Refused
-from ctxkit.leases import LEASE, renewing
 
 WAIT_SECONDS = 90
 POLL_SECONDS = 0.05
@@ -33,12 +33,12 @@ class _Lease:
         if found[0] and found[0] > timezone.now():
             return False
         self._until = found[0]
-        return self._move_to(timezone.now() + LEASE)
+        return self._move_to(leases.expiry())
 
     def renew(self) -> None:
         with self._changing:
             if self._until:
-                self._move_to(timezone.now() + LEASE)
+                self._move_to(leases.expiry())
 
     def release(self) -> None:
         with self._changing:
@@ -65,7 +65,7 @@ def taking_turn(conversation: Conversation) -> Iterator[None]:
             )
         time.sleep(POLL_SECONDS)
     try:
-        with renewing(lease.renew):
+        with leases.renewing(lease.renew):
             conversation.refresh_from_db()
             yield
     finally:

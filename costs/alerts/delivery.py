@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from smtplib import SMTPDataError, SMTPRecipientsRefused
 
+from django.conf import settings
 from django.db.models import F, Min, QuerySet
 from django.utils import timezone
 
@@ -12,7 +13,7 @@ from costs import locks
 from costs.alerts import details, mail
 from costs.alerts.thresholds import schedule_delivery
 from costs.models import Alert
-from ctxkit.leases import LEASE, renewing
+from ctxkit import leases
 
 logger = logging.getLogger(__name__)
 
@@ -20,9 +21,7 @@ State = Alert.State
 
 MAILS_A_MINUTE = 20
 MAX_IN_DIGEST = 500
-# With a sweep every 10 seconds, these and the lease leave mail less than a minute behind a recovery.
-RETRY = timedelta(seconds=10)
-DIGEST_WAIT = timedelta(seconds=25)
+DIGEST_WAIT_SWEEPS = 2.5
 
 SAMPLE = "Sample data is never mailed."
 NOBODY = "It has no recipients. Name some in the budget, or set CTXADMIN_ALERT_EMAILS."
@@ -72,7 +71,7 @@ def _claim() -> list[Alert]:
         if first.in_digest:
             alerts = list(due.filter(in_digest=True, recipients=first.recipients)[:MAX_IN_DIGEST])
         _rows(alerts).update(
-            state=State.SENDING, due_at=now + LEASE, tried_at=now, attempts=F("attempts") + 1
+            state=State.SENDING, due_at=leases.expiry(), tried_at=now, attempts=F("attempts") + 1
         )
     return alerts
 
@@ -89,7 +88,8 @@ def _hold_overflow(due: QuerySet[Alert]) -> None:
     recent = Alert.objects.filter(tried_at__gt=now - timedelta(minutes=1), in_digest=False)
     if recent.filter(state__in=[State.SENDING, State.SENT]).count() >= MAILS_A_MINUTE:
         gathering = Alert.objects.filter(state=State.PENDING, in_digest=True)
-        leaves_at = gathering.aggregate(at=Min("due_at"))["at"] or now + DIGEST_WAIT
+        wait = timedelta(seconds=DIGEST_WAIT_SWEEPS * settings.SWEEP_SECONDS)
+        leaves_at = gathering.aggregate(at=Min("due_at"))["at"] or now + wait
         due.filter(in_digest=False, state=State.PENDING).update(in_digest=True, due_at=leaves_at)
 
 
@@ -97,7 +97,7 @@ def _send(alerts: Sequence[Alert]) -> bool:
     """Try one mail, and say whether another is worth trying."""
     held = _rows(alerts).filter(state=State.SENDING)
     try:
-        with renewing(lambda: held.update(due_at=timezone.now() + LEASE)):
+        with leases.renewing(lambda: held.update(due_at=leases.expiry())):
             if len(alerts) == 1 and alerts[0].details is None:
                 alerts[0].details = details.gather(alerts[0])
                 held.update(details=alerts[0].details)
@@ -128,7 +128,9 @@ def _refused(alerts: QuerySet[Alert], code: int, answer: bytes | str) -> None:
 
 
 def _postpone(alerts: QuerySet[Alert], reason: str) -> None:
-    alerts.update(state=State.PENDING, due_at=timezone.now() + RETRY, error=reason)
+    alerts.update(
+        state=State.PENDING, due_at=timezone.now() + timedelta(seconds=settings.RETRY_SECONDS), error=reason
+    )
 
 
 def _rows(alerts: Sequence[Alert]) -> QuerySet[Alert]:

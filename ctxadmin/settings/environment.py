@@ -1,6 +1,7 @@
 """Read environment variables. A blank one counts as unset, and a bad one is named with what it needs."""
 
 import os
+import re
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
@@ -31,6 +32,13 @@ def number(name: str, default: int, *, least: int = 0, most: int = 100_000) -> i
     if not (value.isdecimal() and least <= int(value) <= most):
         raise ImproperlyConfigured(f"{name} is {value!r}. It takes a whole number from {least} to {most:,}.")
     return int(value)
+
+
+def seconds(name: str, default: float, *, most: int = 3600) -> float:
+    value = text(name, str(default))
+    if not (re.fullmatch(r"\d*\.?\d+", value) and 0.01 <= float(value) <= most):
+        raise ImproperlyConfigured(f"{name} is {value!r}. It takes seconds, from 0.01 to {most:,}.")
+    return float(value)
 
 
 def flag(name: str) -> bool:

@@ -1,6 +1,12 @@
-"""Where the background work is defined, and what runs by the clock."""
+"""Where the background work is defined, its timings, and what runs periodically."""
 
 from datetime import UTC, datetime
+
+from ctxadmin.settings import environment as env
+
+LEASE_SECONDS = env.seconds("CTXADMIN_LEASE_SECONDS", 30)
+SWEEP_SECONDS = env.seconds("CTXADMIN_SWEEP_SECONDS", 10)
+RETRY_SECONDS = env.seconds("CTXADMIN_RETRY_SECONDS", 10)
 
 CELERY_IMPORTS = [
     "ctxkit.tasks",
@@ -14,8 +20,8 @@ CELERY_IMPORTS = [
 ]
 
 _EVERY_SECONDS = {
-    "ctxkit.tasks.sweep": 10,
-    "costs.tasks.deliver_alerts": 10,
+    "ctxkit.tasks.sweep": SWEEP_SECONDS,
+    "costs.tasks.deliver_alerts": SWEEP_SECONDS,
     "costs.tasks.check_silence": 60,
     "costs.tasks.queue_daily_digest": 600,
     "conversations.transfer.tasks.sync_database": 60,
@@ -23,13 +29,18 @@ _EVERY_SECONDS = {
     "conversations.summaries.tasks.follow_policies": 60,
     "conversations.calibration.calibrate_tokens": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
-    "ctxadmin.tasks.tick": 10,
+    "ctxadmin.tasks.tick": min(SWEEP_SECONDS, 10),
 }
 # Beat keeps no file that a crash could damage. Instead, everything is due when it starts.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 # A tick that nobody took is dropped, so that ticks don't pile up while the workers are down.
 CELERY_BEAT_SCHEDULE = {
-    task: {"task": task, "schedule": seconds, "last_run_at": _LONG_AGO, "options": {"expires": seconds}}
+    task: {
+        "task": task,
+        "schedule": seconds,
+        "last_run_at": _LONG_AGO,
+        "options": {"expires": max(seconds, 10)},
+    }
     for task, seconds in _EVERY_SECONDS.items()
 }

@@ -12,7 +12,6 @@ from django.urls import reverse
 from costs import ledger, limits, tasks
 from costs.alerts import delivery, mail
 from costs.models import Alert, Charge
-from ctxkit import leases
 from tests.costs.books import MODEL, at_once, charge, set_budget, spend
 from tests.support.chats import saved_chat
 from tests.support.waiting import wait_until
@@ -83,7 +82,7 @@ def test_mail_outlives_a_long_outage_and_the_page_says_why_it_waits(smtp, clock,
     assert "did not take it" in admin_client.get(Alert.objects.last().get_absolute_url()).text
     delivery.deliver()
     smtp.start()
-    clock.shift(delivery.RETRY)
+    clock.shift(10)
     delivery.deliver()
     assert len(smtp.messages) == Alert.objects.filter(state="sent", error="").count() == 3
 
@@ -95,7 +94,7 @@ def test_only_a_temporary_refusal_is_tried_again(smtp, clock, answer, state, mai
     delivery.deliver()
     assert Alert.objects.filter(state=state, error__endswith=answer).exists()
     smtp.answer = "250 OK"
-    clock.shift(delivery.RETRY)
+    clock.shift(10)
     delivery.deliver()
     assert len(smtp.messages) == mails
 
@@ -105,7 +104,7 @@ def test_a_worker_that_dies_after_sending_leaves_a_copy_with_the_same_message_id
     mail.message(delivery._claim()).send()
     delivery.deliver()
     assert len(smtp.messages) == 1
-    clock.shift(leases.LEASE)
+    clock.shift(30)
     delivery.deliver()
     first, second = smtp.messages
     assert first["Message-ID"] == second["Message-ID"]
@@ -119,8 +118,8 @@ def test_many_workers_mail_each_alert_once(smtp):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_slow_server_does_not_cost_a_worker_its_lease(smtp, clock, monkeypatch):
-    monkeypatch.setattr(leases, "LEASE", timedelta(seconds=0.1))
+def test_a_slow_server_does_not_cost_a_worker_its_lease(smtp, clock, settings):
+    settings.LEASE_SECONDS = 0.1
     smtp.is_stalling = True
     spend("2")
     with ThreadPoolExecutor() as pool:
@@ -139,7 +138,7 @@ def test_past_twenty_a_minute_alerts_make_a_digest_for_each_set_of_recipients(sm
     assert len(smtp.messages) == 20
     clock.shift(10)
     overspend([25, 99]), delivery.deliver()
-    clock.shift(delivery.DIGEST_WAIT - timedelta(seconds=10))
+    clock.shift(15)
     delivery.deliver()
     digest, other = smtp.messages[20:]
     assert (digest["Subject"], other["To"]) == ("[ctxadmin] 6 alerts", "other@example.com")

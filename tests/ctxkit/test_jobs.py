@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from ctxkit import jobs
 from ctxkit.errors import Refused
-from ctxkit.models import LEASE, Cancelled, Job
+from ctxkit.models import Cancelled, Job
 
 pytestmark = pytest.mark.django_db
 
@@ -65,7 +65,7 @@ def test_a_dead_workers_job_is_taken_over_when_its_lease_ends(work, time_machine
     work(lambda job: "finished")
     assert jobs.run_next(jobs.SLOW) is None
 
-    time_machine.shift(LEASE)
+    time_machine.shift(30)
     jobs.run_next(jobs.SLOW)
     job.refresh_from_db()
     assert job.result == "finished"
