@@ -13,7 +13,7 @@ from ctxadmin.operations import database
 from ctxkit.errors import Refused
 
 APPS_WITH_DATA = {"ctxadmin", "conversations", "costs", "django.contrib.auth"}
-TAKE_IT_AS_IT_IS = {"backup", "restore", "help", "--help", "-h"}
+NO_AUTOMATIC_MIGRATION = {"backup", "restore", "help", "--help", "-h"}
 
 
 class Utility(ManagementUtility):
@@ -23,8 +23,8 @@ class Utility(ManagementUtility):
         words = {*self.argv[:2], *(word for word in self.argv if word.startswith("-"))}
         if (
             get_commands()[subcommand] in APPS_WITH_DATA
-            and not words & TAKE_IT_AS_IT_IS
-            and database.is_blank()
+            and not words & NO_AUTOMATIC_MIGRATION
+            and database.has_no_tables()
         ):
             database.migrate()
         return command

@@ -39,6 +39,6 @@ class AuditEntryAdmin(ReadOnlyAdmin):
 
 @admin.register(Heartbeat)
 class HeartbeatAdmin(ReadOnlyAdmin):
-    list_display = ["name", "duty", "seen_at"]
-    list_filter = ["duty"]
+    list_display = ["name", "service", "seen_at"]
+    list_filter = ["service"]
     search_fields = ["name"]

@@ -1,4 +1,4 @@
-"""Settings that would otherwise fail only later, in a worker, with nobody watching."""
+"""System checks for settings that would otherwise fail only later, in a worker."""
 
 from decimal import Decimal, InvalidOperation
 from email.utils import parseaddr

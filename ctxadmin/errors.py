@@ -1,4 +1,4 @@
-"""Errors in the form that their reader wants: JSON with `detail` for programs, a page for people."""
+"""Error responses: JSON with `detail` for the API, and an HTML page elsewhere."""
 
 import sqlite3
 import sys
@@ -53,7 +53,7 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return respond(request, 404, "There is nothing at this address. It may have been deleted or erased.")
 
 
-def stale_form(request: HttpRequest, reason: str) -> HttpResponse:
+def csrf_failure(request: HttpRequest, reason: str) -> HttpResponse:
     return respond(request, 403, f"Go back, reload the page and send the form again. {reason}")
 
 

@@ -1,4 +1,4 @@
-"""The first page: what today costs, and who and what needs a look."""
+"""The overview page: today's spend, users near their budgets, and flagged conversations."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -20,15 +20,11 @@ from ctxadmin.demo import chats, loading
 
 DAYS = 30
 ROWS = 8
-WORRIES = {
-    "forgot": 4,
-    "near_window": 2,
-    "failed": 2,
-}  # A flag, and how many conversations with it are listed.
+ROWS_BY_FLAG = {"forgot": 4, "near_window": 2, "failed": 2}
 
 
 @dataclass(frozen=True)
-class Worry:
+class FlaggedConversation:
     flag: str
     conversation: Conversation
 
@@ -73,15 +69,15 @@ def _money() -> dict[str, Any]:
 
 def _conversations() -> dict[str, Any]:
     shown = Conversation.objects.filter(is_archived=False).defer("system_prompt", "tools", "metadata")
-    worries: list[Worry] = []
-    for flag, most in WORRIES.items():
-        flagged = shown.filter(FLAGS[flag][1]).exclude(pk__in=[each.conversation.pk for each in worries])
-        worries += [Worry(flag, each) for each in flagged.order_by(*NEWEST_FIRST)[:most]]
-    story = loading.samples().filter(session_id=chats.STORY).first()
+    flagged: list[FlaggedConversation] = []
+    for flag, most in ROWS_BY_FLAG.items():
+        matching = shown.filter(FLAGS[flag][1]).exclude(pk__in=[each.conversation.pk for each in flagged])
+        flagged += [FlaggedConversation(flag, each) for each in matching.order_by(*NEWEST_FIRST)[:most]]
+    example = loading.samples().filter(session_id=chats.FORGOT_EXAMPLE).first()
     run = LabRun.objects.order_by("pk").last()
     return {
-        "worries": worries,
-        "story": story and story.exchanges.first_miss(),
+        "flagged": flagged,
+        "example": example and example.exchanges.first_miss(),
         "run": run,
         "advice": advise(Report.of(run)) if run and run.state == LabRun.State.DONE else None,
     }

@@ -1,4 +1,4 @@
-"""The project's work by the clock, and the workers' signs of life."""
+"""The project's scheduled tasks, and the workers' heartbeats."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from celery import shared_task
 from celery.signals import worker_ready
 from django.conf import settings
 
-from ctxadmin.operations import pulse
+from ctxadmin.operations import heartbeats
 from ctxadmin.privacy import retention
 
 
@@ -18,9 +18,9 @@ def apply_retention() -> None:
 
 @shared_task
 def tick() -> None:
-    pulse.note_tick()
+    heartbeats.record_tick()
 
 
 @worker_ready.connect
-def start_pulse(sender: Any, **signal: Any) -> None:
-    pulse.start(sender.hostname, [queue.name for queue in sender.task_consumer.queues])
+def start_heartbeat(sender: Any, **signal: Any) -> None:
+    heartbeats.start(sender.hostname, [queue.name for queue in sender.task_consumer.queues])

@@ -22,7 +22,7 @@ def try_message(request: HttpRequest, pk: UUID) -> HttpResponse:
     try:
         claude.require(conversation)
     except Refused as error:
-        context["obstacle"] = error
+        context["unavailable"] = error
     else:
         context["trial"] = _run(conversation, form) if form.is_valid() else None
     return render(request, "assistant/try.html", context)

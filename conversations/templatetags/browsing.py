@@ -8,8 +8,8 @@ from django.utils.safestring import SafeString
 
 from conversations.search.excerpts import marked
 from conversations.search.folding import holds
-from conversations.views.markup import draw
-from conversations.views.parts import Bubble, lay_out
+from conversations.views.jinja import render_chat
+from conversations.views.parts import DisplayMessage, fill_parts
 
 register = template.Library()
 register.filter(holds)
@@ -19,5 +19,5 @@ register.filter(marked)
 @register.simple_tag
 def chat(messages: Iterable[Mapping[str, Any]], query: str = "") -> SafeString:
     """The `messages` of a request, as a chat. The page needs css/chat.css."""
-    bubbles = lay_out(Bubble(message["role"], message["content"]) for message in messages)
-    return draw("request", bubbles=bubbles, query=query)
+    displays = fill_parts(DisplayMessage(message["role"], message["content"]) for message in messages)
+    return render_chat("request.jinja", displays=displays, query=query)

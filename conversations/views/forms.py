@@ -1,4 +1,4 @@
-"""What the transcript reads from its URL, and the list from its bulk form."""
+"""Forms for the transcript's query string and the list's bulk actions."""
 
 from django import forms
 
@@ -8,8 +8,8 @@ from conversations.models import Conversation
 MAX_NUMBER = 10**9
 
 
-class PlaceForm(forms.Form):
-    """Where to open a transcript. A value that makes no sense is passed over, and the page says so."""
+class PositionForm(forms.Form):
+    """Where to open a transcript. An invalid value is ignored, and the page shows its error."""
 
     q = forms.CharField(label="Find", required=False, max_length=search.MAX_QUERY_LENGTH)
     at = forms.IntegerField(label="Message", required=False, min_value=0, max_value=MAX_NUMBER)

@@ -27,7 +27,7 @@ class Point:
 
 class Growth:
     def __init__(self, conversation: Conversation, messages: list[Message] | None = None) -> None:
-        """Give it all the `messages`, with their charges, if they are loaded already."""
+        """Pass `messages` if all of them are already loaded with their charges, to save two queries."""
         self.conversation, self.messages = conversation, messages
         self.window = context_window(conversation.model)
         self.step = max(ceil(conversation.message_count / MAX_POINTS), 1)

@@ -10,20 +10,22 @@ from django.views.decorators.http import require_POST
 
 from conversations.models import Message
 from conversations.views.attachments import Attachment, attached, without_data
-from conversations.views.forms import PlaceForm
-from conversations.views.markup import draw
-from conversations.views.parts import Bubble, as_text, lay_out
+from conversations.views.forms import PositionForm
+from conversations.views.jinja import render_chat
+from conversations.views.parts import DisplayMessage, as_text, fill_parts
 from ctxkit.htmx import is_htmx
 
 
 @permission_required("conversations.view_conversation", raise_exception=True)
 def detail(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
     message = get_object_or_404(Message, conversation=pk, pk=message_id)
-    [bubble] = lay_out([Bubble(message.role, message.body, message)])
+    [display] = fill_parts([DisplayMessage(message.role, message.body, message)])
     context = {
         "conversation": message.conversation,
         "message": message,
-        "parts": draw("message", bubble=bubble, query=PlaceForm(request.GET).query, uncut=True),
+        "parts": render_chat(
+            "message.jinja", display=display, query=PositionForm(request.GET).query, truncate=False
+        ),
         "json": as_text({"role": message.role, "content": without_data(message.body)}),
     }
     return render(request, "conversations/message.html", context)
@@ -45,5 +47,5 @@ def pin(request: HttpRequest, pk: UUID, message_id: UUID) -> HttpResponse:
     message = get_object_or_404(Message.objects.current(), conversation=pk, pk=message_id)
     message.set_pinned(request.POST.get("pinned") == "true")
     if is_htmx(request):
-        return HttpResponse(draw("pin", message=message, url=request.path))
+        return HttpResponse(render_chat("pin.jinja", message=message, url=request.path))
     return redirect(message)

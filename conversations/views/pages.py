@@ -9,7 +9,7 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Left
 
 from conversations.models import Conversation, Exchange, Message
-from conversations.views.parts import Bubble, lay_out
+from conversations.views.parts import DisplayMessage, fill_parts
 
 PAGE_SIZE = 50
 MAX_REPLACED = 100
@@ -23,24 +23,24 @@ _SHOWN = [
 
 
 @dataclass
-class Line:
+class TranscriptRow:
     """A message, with the versions that it replaced."""
 
     message: Message
-    bubble: Bubble
+    display: DisplayMessage
     replaced: list[Message] = field(default_factory=list)
-    call: Exchange | None = None  # The one that it is the reply of.
-    unanswered: list[Exchange] = field(default_factory=list)  # Calls that ended in it, and brought no reply.
+    call: Exchange | None = None  # The call that this message is the reply to.
+    unanswered: list[Exchange] = field(default_factory=list)  # Calls that followed it and got no reply.
 
 
 @dataclass
 class Turn:
     number: int
-    lines: list[Line]
+    rows: list[TranscriptRow]
 
     @cached_property
     def costs(self) -> list[int | None]:
-        return [line.message.charge.cost_nanos for line in self.lines if line.message.charge]
+        return [row.message.charge.cost_nanos for row in self.rows if row.message.charge]
 
     @property
     def cost_nanos(self) -> int | None:
@@ -48,7 +48,7 @@ class Turn:
 
     @property
     def has_reply(self) -> bool:
-        return any(line.message.role == Message.Role.ASSISTANT for line in self.lines)
+        return any(row.message.role == Message.Role.ASSISTANT for row in self.rows)
 
 
 class TranscriptPage:
@@ -64,17 +64,17 @@ class TranscriptPage:
 
     @cached_property
     def messages(self) -> list[Message]:
-        """One more at each end, so that no tool call is parted from its result."""
+        """The page's messages and one more at each end, so that a tool call is shown with its result."""
         nearby = self.conversation.messages.current().filter(position__range=(self.start - 1, self.end))
         # The limit cuts nothing. Without it PostgreSQL expects thousands of rows, and reads every charge.
         return list(nearby.select_related("charge").only(*_SHOWN)[: PAGE_SIZE + 2])
 
     @cached_property
     def turns(self) -> list[Turn]:
-        lines = self._lines()
-        self._add_replaced(lines)
-        self._add_calls(lines)
-        return [Turn(number, list(run)) for number, run in groupby(lines, lambda line: line.message.turn)]
+        rows = self._rows()
+        self._add_replaced(rows)
+        self._add_calls(rows)
+        return [Turn(number, list(run)) for number, run in groupby(rows, lambda row: row.message.turn)]
 
     @cached_property
     def first_cut(self) -> Exchange | None:
@@ -99,32 +99,36 @@ class TranscriptPage:
         nearby = self._calls.filter(last__position__range=(self.start - 2, self.end))
         return list(nearby.order_by("created_at", "pk"))
 
-    def _lines(self) -> list[Line]:
-        bubbles = lay_out(Bubble(message.role, message.body, message) for message in self.messages)
-        lines = [Line(message, bubble) for message, bubble in zip(self.messages, bubbles, strict=True)]
-        if self.start and len(lines) > 1 and not lines[1].bubble.folded_into:
-            del lines[0]
-        return [line for line in lines if line.message.position < self.end]
+    def _rows(self) -> list[TranscriptRow]:
+        displays = fill_parts(
+            DisplayMessage(message.role, message.body, message) for message in self.messages
+        )
+        rows = [
+            TranscriptRow(message, display) for message, display in zip(self.messages, displays, strict=True)
+        ]
+        if self.start and len(rows) > 1 and not rows[1].display.shown_under:
+            del rows[0]
+        return [row for row in rows if row.message.position < self.end]
 
-    def _add_replaced(self, lines: list[Line]) -> None:
+    def _add_replaced(self, rows: list[TranscriptRow]) -> None:
         if self.conversation.next_serial == self.conversation.message_count:
             return
-        at = {line.message.position: line for line in lines}
+        at = {row.message.position: row for row in rows}
         replaced = self.conversation.messages.filter(superseded=True, position__gte=self.start)
         if self.start < self.last_start:
             replaced = replaced.filter(position__lt=self.end)
         openings = replaced.only("conversation", "position", "role", "created_at")
         openings = openings.annotate(opening=Left("content", REPLACED_CHARACTERS))
-        for old in openings.order_by("serial")[:MAX_REPLACED] if lines else []:
-            at.get(old.position, lines[-1]).replaced.append(old)
+        for old in openings.order_by("serial")[:MAX_REPLACED] if rows else []:
+            at.get(old.position, rows[-1]).replaced.append(old)
 
-    def _add_calls(self, lines: list[Line]) -> None:
-        by_id = {line.message.pk: line for line in lines}
+    def _add_calls(self, rows: list[TranscriptRow]) -> None:
+        by_id = {row.message.pk: row for row in rows}
         for call in self._nearby_calls:
             if call.reply_id in by_id:
-                line = by_id[call.reply_id]
-                line.call = call
-                if call.charge_id == line.message.charge_id:
-                    call.charge = line.message.charge  # It is loaded already.
+                row = by_id[call.reply_id]
+                row.call = call
+                if call.charge_id == row.message.charge_id:
+                    call.charge = row.message.charge  # It is loaded already.
             elif call.reply_id is None and call.last_id in by_id:
                 by_id[call.last_id].unanswered.append(call)

@@ -31,10 +31,10 @@ class Text:
 
 
 @dataclass
-class Aside:
-    """Thinking, or a block that has no look of its own, folded under a label."""
+class CollapsedBlock:
+    """Thinking, or a block of a type that has no template, collapsed under a label."""
 
-    kind: ClassVar = "aside"
+    kind: ClassVar = "collapsed"
     label: str
     text: str
 
@@ -44,7 +44,7 @@ class Result:
     text: str
     is_error: bool
     attachments: list[Attachment]
-    bubble: "Bubble"
+    display: "DisplayMessage"
 
 
 @dataclass
@@ -58,52 +58,52 @@ class Tool:
 
     @property
     def text(self) -> str:
-        said = [self.name, *chain(*self.arguments), self.result.text if self.result else ""]
-        return "\n".join(said)
+        texts = [self.name, *chain(*self.arguments), self.result.text if self.result else ""]
+        return "\n".join(texts)
 
     @property
     def preview(self) -> str:
         return ", ".join(f"{name}: {value[:80]}" for name, value in self.arguments)[:160]
 
 
-Part = Text | Aside | Tool | Attachment
+Part = Text | CollapsedBlock | Tool | Attachment
 
 
 @dataclass(eq=False)
-class Bubble:
-    """A message. One that only answers tool calls has no parts: its results are shown with the calls."""
+class DisplayMessage:
+    """A message, split into parts for display. Its tool results are shown under their calls instead."""
 
     role: str
     content: Content
     message: Message | None = None  # None in a request, whose messages are not stored as they are.
     parts: list[Part] = field(default_factory=list)
-    folded_into: Tool | None = None
+    shown_under: Tool | None = None
 
     @property
     def is_shown(self) -> bool:
-        return bool(self.parts) or self.folded_into is None
+        return bool(self.parts) or self.shown_under is None
 
 
-def lay_out(bubbles: Iterable[Bubble]) -> list[Bubble]:
+def fill_parts(displays: Iterable[DisplayMessage]) -> list[DisplayMessage]:
     """Fill in the parts. Agents reuse call ids, so a result answers the latest reply's call with its id."""
     waiting: defaultdict[str, deque[Tool]] = defaultdict(deque)
-    bubbles = list(bubbles)
-    for bubble in bubbles:
-        if bubble.role == "assistant":
-            for block in filter(is_call, blocks_of(bubble.content)):
+    displays = list(displays)
+    for display in displays:
+        if display.role == "assistant":
+            for block in filter(is_call, blocks_of(display.content)):
                 waiting.pop(str(block.get("id")), None)
-        bubble.parts = list(_parts(bubble, waiting))
-    return bubbles
+        display.parts = list(_parts(display, waiting))
+    return displays
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def _parts(bubble: Bubble, waiting: defaultdict[str, deque[Tool]]) -> Iterator[Part]:
+def _parts(display: DisplayMessage, waiting: defaultdict[str, deque[Tool]]) -> Iterator[Part]:
     numbers = count()
-    for block in _with_text_joined(blocks_of(bubble.content)):
-        files = [Attachment(found, bubble.message, next(numbers)) for found in attached(block)]
+    for block in _with_text_joined(blocks_of(display.content)):
+        files = [Attachment(found, display.message, next(numbers)) for found in attached(block)]
         if isinstance(block, Text):
             yield block
         elif is_call(block):
@@ -111,19 +111,19 @@ def _parts(bubble: Bubble, waiting: defaultdict[str, deque[Tool]]) -> Iterator[P
             waiting[str(block.get("id"))].append(call)
             yield call
         elif is_result(block):
-            result = _result(block, files, bubble)
+            result = _result(block, files, display)
             if calls := waiting[str(block.get("tool_use_id"))]:
                 call = calls.popleft()
                 call.result = result
-                bubble.folded_into = bubble.folded_into or call
+                display.shown_under = display.shown_under or call
             else:
                 yield Tool("Tool result", [], result)
         else:
-            yield from files if files else [_aside(block)]
+            yield from files if files else [_collapsed(block)]
 
 
 def _with_text_joined(blocks: list[Block]) -> Iterator[Block | Text]:
-    """The API splits a reply at each citation, in mid-sentence."""
+    """Join adjacent text blocks, since the API splits a reply at each citation, even in mid-sentence."""
     for is_text, run in groupby(blocks, lambda block: block.get("type") == "text"):
         if not is_text:
             yield from run
@@ -153,17 +153,17 @@ def _call(block: Block) -> Tool:
     )
 
 
-def _result(block: Block, attachments: list[Attachment], bubble: Bubble) -> Result:
+def _result(block: Block, attachments: list[Attachment], display: DisplayMessage) -> Result:
     content = block.get("content")
     failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
     text = _indented(block_text(block))
     if content and not text and not attachments:
         text = as_text(content)
-    return Result(text, failed or bool(block.get("is_error")), attachments, bubble)
+    return Result(text, failed or bool(block.get("is_error")), attachments, display)
 
 
 def _indented(text: str) -> str:
-    """Most tools answer with JSON on one line."""
+    """Indent text that is JSON, which most tools return on one line."""
     if not text.startswith(("{", "[")):
         return text
     try:
@@ -172,11 +172,11 @@ def _indented(text: str) -> str:
         return text
 
 
-def _aside(block: Block) -> Aside:
+def _collapsed(block: Block) -> CollapsedBlock:
     kind = kind_of(block)
     if kind in THINKING:
-        return Aside("Thinking", str(block.get("thinking") or "The API did not disclose it."))
+        return CollapsedBlock("Thinking", str(block.get("thinking") or "The API did not disclose it."))
     label = kind.replace("_", " ").capitalize()
     if title := block.get("title"):
         label = f"{label}: {title}"
-    return Aside(label, block_text(block) or as_text(without_data(block)))
+    return CollapsedBlock(label, block_text(block) or as_text(without_data(block)))

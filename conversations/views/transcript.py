@@ -11,9 +11,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from conversations import search
 from conversations.models import Conversation, MemoryItem, Summary
 from conversations.summaries import versions
-from conversations.views.forms import PlaceForm
+from conversations.views.forms import PositionForm
 from conversations.views.growth import Growth
-from conversations.views.markup import draw
+from conversations.views.jinja import render_chat
 from conversations.views.pages import TranscriptPage
 from conversations.views.parts import as_text
 
@@ -21,7 +21,7 @@ MEMORY_ITEMS = 8
 
 
 class Matches:
-    """The messages that hold what is being looked for, and the ones either side of the reader's place."""
+    """The positions of the messages that match the query, with the matches before and after `at`."""
 
     def __init__(self, conversation: Conversation, query: str, at: int | None) -> None:
         found = search.messages_with(conversation, query).values_list("position", flat=True) if query else ()
@@ -41,20 +41,20 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         has_summary=_has(Summary, pk), has_memory=_has(MemoryItem, pk)
     )
     conversation = get_object_or_404(conversations, pk=pk)
-    place = PlaceForm(request.GET)
-    query, at = place.query, place.cleaned_data.get("at")
+    form = PositionForm(request.GET)
+    query, at = form.query, form.cleaned_data.get("at")
     matches = Matches(conversation, query, at)
-    if turn := place.cleaned_data.get("turn"):
+    if turn := form.cleaned_data.get("turn"):
         messages = conversation.messages.current()
         return redirect(messages.filter(turn__gte=turn).first() or messages.last() or conversation)
-    if charge := place.cleaned_data.get("charge"):
+    if charge := form.cleaned_data.get("charge"):
         return redirect(conversation.messages.filter(charge=charge).first() or conversation)
     if at is None and matches.positions:
         return redirect(conversation.url_at(matches.positions[0], query))
     page = TranscriptPage(conversation, at or 0)
     may_pin = request.user.has_perm("conversations.change_conversation")
-    chat = draw(
-        "transcript",
+    chat = render_chat(
+        "transcript.jinja",
         page=page,
         query=query,
         at=at,
@@ -69,7 +69,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "growth": Growth(conversation, page.messages if page.is_whole else None),
         "summary": versions.newest(conversation) if conversation.has_summary else None,  # type: ignore[attr-defined]
         "memory": _memory(conversation) if conversation.has_memory else [],  # type: ignore[attr-defined]
-        "place": place,
+        "position_form": form,
         "query": query,
         "matches": matches,
         "may_pin": may_pin,

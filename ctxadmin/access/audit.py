@@ -25,8 +25,8 @@ from ctxkit.inputs import MAX_ID_LENGTH
 Action = AuditEntry.Action
 COMMAND_LINE = "command line"
 
-# Paging through a transcript, or a bot fetching its context on each turn, is one reading.
-ONE_SITTING = timedelta(minutes=10)
+# Paging through a transcript, or a bot fetching its context on each turn, is logged once.
+REPEAT_WINDOW = timedelta(minutes=10)
 
 _LISTS = {"/conversations/", "/api/v1/conversations"}
 _READS_BY_POST = {"POST /api/v1/conversations/*/context", "POST /api/v1/conversations/*/replay"}
@@ -56,7 +56,7 @@ def _record_export(user_id: str, **signal: Any) -> None:
 
 def _repeats(entry: AuditEntry) -> bool:
     same = {name: getattr(entry, name) for name in ("actor", "action", "user_id", "conversation_id")}
-    return AuditEntry.objects.filter(**same, created_at__gt=timezone.now() - ONE_SITTING).exists()
+    return AuditEntry.objects.filter(**same, created_at__gt=timezone.now() - REPEAT_WINDOW).exists()
 
 
 def actor_of(request: HttpRequest) -> str:
@@ -71,9 +71,9 @@ class AuditMiddleware(MiddlewareMixin):
 
     def process_view(self, request: Any, view: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
         route = keys.route_of(request)
-        # Django's admin turns people away with a redirect, which would pass for a saved form.
-        is_turned_away = request.resolver_match.app_name == "admin" and not request.user.is_staff
-        if not (route in keys.RECORDING or _UNLOGGED.fullmatch(route) or is_turned_away):
+        # Django's admin denies access with a redirect, which looks like a saved form.
+        is_denied = request.resolver_match.app_name == "admin" and not request.user.is_staff
+        if not (route in keys.RECORDING or _UNLOGGED.fullmatch(route) or is_denied):
             # Looked up first, because the view may delete them.
             request.audited = route, _named_subjects(request, route, kwargs)
 

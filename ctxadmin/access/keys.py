@@ -32,5 +32,5 @@ class KeyAuth(HttpBearer):
             raise Refused("This API key has been revoked.", status=401)
         if not key.may_read and route_of(request) not in RECORDING:
             raise Refused("This API key may only record. This route needs a full key.", status=403)
-        key.note_use()
+        key.record_use()
         return key

@@ -1,4 +1,4 @@
-"""The two things that django-axes asks of us: who is signing in, and what to tell them once locked out."""
+"""Callbacks for django-axes: the client's IP address, and the response to a locked-out sign-in."""
 
 from contextlib import suppress
 from ipaddress import ip_address
@@ -11,7 +11,7 @@ from ctxadmin import errors
 
 def client_address(request: HttpRequest) -> str | None:
     if settings.BEHIND_PROXY:
-        # The last entry is our proxy's own word. Those before it are the client's.
+        # Our proxy adds the last entry. The client can forge those before it.
         forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
         with suppress(ValueError):
             return str(ip_address(forwarded))

@@ -25,19 +25,21 @@ def index(request: HttpRequest) -> HttpResponse:
         "sync_error": scheduled.last_error(),
     }
     if not form.is_valid():
-        return render(request, "connect/index.html", {**context, **_traffic(None, after=0)})
+        return render(request, "connect/index.html", {**context, **_connection_status(None, after=0)})
     # No redirect: the secret is stored nowhere, so this answer is the only one that can show it.
     key, secret = ApiKey.issue(**form.cleaned_data)
     after = Charge.objects.aggregate(last=Max("pk", default=0))["last"]
-    return render(request, "connect/index.html", {**context, "secret": secret, **_traffic(key.pk, after)})
+    return render(
+        request, "connect/index.html", {**context, "secret": secret, **_connection_status(key.pk, after)}
+    )
 
 
 @permission_required("ctxadmin.add_apikey", raise_exception=True)
 def status(request: HttpRequest, key_id: int | None = None, after: int = 0) -> HttpResponse:
-    return render(request, "connect/status.html", _traffic(key_id, after))
+    return render(request, "connect/status.html", _connection_status(key_id, after))
 
 
-def _traffic(key_id: int | None, after: int) -> dict[str, Any]:
+def _connection_status(key_id: int | None, after: int) -> dict[str, Any]:
     """Whether this key, or any, has been used, and the newest real call since the charge `after`."""
     keys = ApiKey.objects.all() if key_id is None else ApiKey.objects.filter(pk=key_id)
     used = keys.exclude(last_used_at=None).exists()

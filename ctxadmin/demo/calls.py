@@ -1,4 +1,4 @@
-"""Plays a sample chat as its bot would have: the calls, with estimated usage, that it would have recorded."""
+"""The calls, with estimated usage, that a sample chat's bot would have recorded."""
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
@@ -78,19 +78,21 @@ def _text(text: str) -> Block:
 
 
 def _times(days_ago: int, count: int, random: Random) -> list[datetime]:
-    """Moments within that day, squeezed together if little of it has passed."""
+    """Times within that day, closer together if little of it has passed."""
     day = timezone.localdate() - timedelta(days=days_ago)
     midnight = timezone.make_aware(datetime.combine(day, time.min))
     passed = min(timezone.now() - midnight, timedelta(hours=23)).total_seconds()
     offsets = list(accumulate(random.uniform(10, 100) for _ in range(count)))
-    squeeze = min(1, passed / offsets[-1])
-    start = random.uniform(0, passed - offsets[-1] * squeeze)
-    return [midnight + timedelta(seconds=start + offset * squeeze) for offset in offsets]
+    scale = min(1, passed / offsets[-1])
+    start = random.uniform(0, passed - offsets[-1] * scale)
+    return [midnight + timedelta(seconds=start + offset * scale) for offset in offsets]
 
 
 def _prompt_tokens(bot: Bot, messages: list[Json]) -> int:
-    said = sum(count_content(message["content"]) + MESSAGE_TOKENS for message in messages)
-    return round((count_text(bot.system_prompt) + count_tools(bot.tools) + said) * default_factor(bot.model))
+    history = sum(count_content(message["content"]) + MESSAGE_TOKENS for message in messages)
+    return round(
+        (count_text(bot.system_prompt) + count_tools(bot.tools) + history) * default_factor(bot.model)
+    )
 
 
 def _overflow(bot: Bot, prompt: int) -> Json | None:

@@ -16,8 +16,8 @@ Script = dict[str, Any]
 Turn = dict[str, Any]
 
 DAYS = 30
-STORY = "order-number"
-STORY_USER = "sample-customer-7"
+FORGOT_EXAMPLE = "order-number"
+FORGOT_EXAMPLE_USER = "sample-customer-7"
 PLANNING = "planning-meeting"
 HEAVY_USER = "sample-heavy-user"
 
@@ -55,7 +55,7 @@ def sample_chats(random: Random) -> Iterator[Chat]:
     preview = replace(shop, app="staging", model="sample-model-without-a-price")
 
     def everyday(name: str, bot: Bot, user_id: str, days_ago: int, topics: int) -> Chat:
-        title, turns = _improvised(script(name), topics, random)
+        title, turns = _random_chat(script(name), topics, random)
         return Chat(f"chat-{random.getrandbits(32):08x}", user_id, title, bot, turns, days_ago)
 
     for _ in range(135):
@@ -72,8 +72,8 @@ def sample_chats(random: Random) -> Iterator[Chat]:
     for days_ago in (2, 4, 6):
         yield everyday("shop", preview, "sample-tester", days_ago, 0)
 
-    yield _story("shop", shop, STORY, STORY_USER)
-    yield _story("shop-chinese", chinese, f"{STORY}-zh", "sample-customer-50")
+    yield _forgot_example("shop", shop, FORGOT_EXAMPLE, FORGOT_EXAMPLE_USER)
+    yield _forgot_example("shop-chinese", chinese, f"{FORGOT_EXAMPLE}-zh", "sample-customer-50")
     meeting = script("planning")
     minutes = _bot("planning", "meeting-notes", "claude-sonnet-4-6", max_turns=11)
     yield Chat(PLANNING, "sample-engineer-1", meeting["title"], minutes, meeting["turns"], days_ago=2)
@@ -86,16 +86,16 @@ def _bot(name: str, app: str, model: str, max_turns: int | None = None) -> Bot:
     return Bot(app, model, script(name)["system_prompt"].strip(), script(name).get("tools", []), max_turns)
 
 
-def _story(name: str, bot: Bot, session_id: str, user_id: str) -> Chat:
-    story = script(name)["story"]
+def _forgot_example(name: str, bot: Bot, session_id: str, user_id: str) -> Chat:
+    forgot_example = script(name)["forgot_example"]
     small_talk = [turn for topic in script(name)["topics"] for turn in topic["turns"]]
-    turns = story["opening"] + small_talk + story["closing"]
-    return Chat(session_id, user_id, story["title"], bot, turns, days_ago=0)
+    turns = forgot_example["opening"] + small_talk + forgot_example["closing"]
+    return Chat(session_id, user_id, forgot_example["title"], bot, turns, days_ago=0)
 
 
-def _improvised(lines: Script, topics: int, random: Random) -> tuple[str, list[Turn]]:
-    case = random.choice(lines["cases"])
-    small_talk = [turn for topic in random.sample(lines["topics"], topics) for turn in topic["turns"]]
+def _random_chat(texts: Script, topics: int, random: Random) -> tuple[str, list[Turn]]:
+    case = random.choice(texts["cases"])
+    small_talk = [turn for topic in random.sample(texts["topics"], topics) for turn in topic["turns"]]
     details = _details(random)
     turns = case["opening"] + small_talk + case["closing"]
     return _fill(case["title"], details), [_fill(turn, {**details, "log": _log(random)}) for turn in turns]
@@ -129,8 +129,8 @@ def _log(random: Random) -> str:
 
 def _review(item: str, random: Random) -> Turn:
     """A question with a retrieved report of about 17,000 tokens."""
-    lines = script("library")
-    fault = random.choice(lines["faults"])
+    texts = script("library")
+    fault = random.choice(texts["faults"])
     failures = [random.random() < 0.06 for _ in range(290)]
     details = {
         "item": item,
@@ -141,20 +141,20 @@ def _review(item: str, random: Random) -> Turn:
     }
     paragraphs = [
         _fill(
-            random.choice(lines["failed" if failed else "passed"]),
+            random.choice(texts["failed" if failed else "passed"]),
             {"batch": batch, "drawn": random.randint(8, 40), "fault": fault},
         )
         for batch, failed in enumerate(failures, 1)
     ]
-    document = {"title": _fill(lines["heading"], details), "text": "\n\n".join(paragraphs)}
+    document = {"title": _fill(texts["heading"], details), "text": "\n\n".join(paragraphs)}
     return {
-        "user": _fill(lines["question"], details),
-        "bot": _fill(lines["answer"], details),
+        "user": _fill(texts["question"], details),
+        "bot": _fill(texts["answer"], details),
         "document": document,
     }
 
 
-def _fill(lines: Any, details: dict[str, Any]) -> Any:
-    if isinstance(lines, dict):
-        return {name: _fill(value, details) for name, value in lines.items()}
-    return Template(lines).safe_substitute(details)
+def _fill(texts: Any, details: dict[str, Any]) -> Any:
+    if isinstance(texts, dict):
+        return {name: _fill(value, details) for name, value in texts.items()}
+    return Template(texts).safe_substitute(details)

@@ -26,7 +26,7 @@ CENT = 10_000_000
 LAB_BUDGETS = [1500, 3000]
 LAB_LEAST_MESSAGES = 30
 # Who gets a budget, and how much of it their spend today comes to.
-BUDGET_SHARES = {chats.HEAVY_USER: 1.4, chats.STORY_USER: 0.85}
+BUDGET_SHARES = {chats.HEAVY_USER: 1.4, chats.FORGOT_EXAMPLE_USER: 0.85}
 
 
 def samples() -> QuerySet[Conversation]:
@@ -34,7 +34,7 @@ def samples() -> QuerySet[Conversation]:
 
 
 def is_present() -> bool:
-    """Every page asks, so it is one query."""
+    """Whether there is sample data. It is one query, since every page asks."""
     spend = DailyTotal.objects.filter(is_sample=True).values("is_sample")
     return samples().values("is_sample").union(spend, all=True).exists()
 
@@ -44,7 +44,7 @@ def was_loaded() -> bool:
 
 
 def load() -> int:
-    """In place of any sample data that is there. Returns the number of conversations.
+    """Replace the sample data, and return the number of conversations.
 
     One transaction would hold up the bots' writes for all this time. A load that stops halfway leaves some
     of the samples, which the next load replaces.
@@ -61,9 +61,9 @@ def load() -> int:
     meeting = samples().get(session_id=chats.PLANNING)
     for probe in chats.script("planning")["probes"]:
         meeting.probes.create(question=probe["question"], keywords=", ".join(probe["keywords"]))
-    for conversation in samples().filter(session_id__in=[chats.PLANNING, f"{chats.STORY}-zh"]):
+    for conversation in samples().filter(session_id__in=[chats.PLANNING, f"{chats.FORGOT_EXAMPLE}-zh"]):
         rolling.request(conversation)
-    extraction.extract.enqueue(samples().get(session_id=chats.STORY).pk)
+    extraction.extract.enqueue(samples().get(session_id=chats.FORGOT_EXAMPLE).pk)
     shop = samples().filter(app__startswith="shop-support", message_count__gte=LAB_LEAST_MESSAGES)
     selection = f"Sample shop chats of {LAB_LEAST_MESSAGES} messages or more"
     runs.finish(runs.create(shop, candidates.sweep(STRATEGIES, LAB_BUDGETS), selection=selection))

@@ -9,7 +9,7 @@ ERASED_PREFIX = "erased:"
 
 
 def pseudonym(user_id: str) -> str:
-    """What stands for an erased user in the log. Their id leads to it; it does not lead to their id."""
+    """A keyed hash that replaces an erased user's id in the log."""
     return ERASED_PREFIX + salted_hmac("ctxadmin.audit", user_id, algorithm="sha256").hexdigest()[:20]
 
 
@@ -18,7 +18,7 @@ class AuditQuerySet(models.QuerySet["AuditEntry"]):
         return self.filter(user_id__in=[user_id, pseudonym(user_id)])
 
     def readers(self) -> list[Any]:
-        """Everyone who has had one of these conversations before them, the latest first."""
+        """Each actor who read, changed or exported these conversations, the most recent first."""
         exported = Q(action=AuditEntry.Action.EXPORTED)
         rows = self.filter(exported | Q(conversation_id__isnull=False)).values("actor")
         summed = rows.annotate(

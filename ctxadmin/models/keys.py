@@ -52,8 +52,8 @@ class ApiKey(models.Model):
     def may_read(self) -> bool:
         return self.scope == self.Scope.FULL
 
-    def note_use(self) -> None:
-        """To the minute, which spares nearly every request a write."""
+    def record_use(self) -> None:
+        """Update `last_used_at`, at most once a minute, so that few requests write it."""
         now = timezone.now()
         if self.last_used_at is None or now - self.last_used_at > timedelta(minutes=1):
             ApiKey.objects.filter(pk=self.pk).update(last_used_at=now)

@@ -25,7 +25,7 @@ class Address:
         return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
 
     def resolve_free(self) -> "Address":
-        """This address in numbers. Granian cannot tell that it is taken: it shares a port with its kind."""
+        """Resolve the host and check that the port is free, since two Granian servers would share it."""
         try:
             with socket.create_server((self.host, self.port), family=self.family) as listener:
                 return Address(*listener.getsockname()[:2])

@@ -27,8 +27,8 @@ from ctxkit.errors import Refused
 
 FORMAT = "ctxadmin backup 1"
 BATCH = 100
-LEFT_OUT = {"sessions.Session", "ctxadmin.Heartbeat"}
-SIGNS_OF_USE = ["auth.User", "conversations.Conversation", "costs.Charge", "ctxadmin.ApiKey"]
+EXCLUDED = {"sessions.Session", "ctxadmin.Heartbeat"}
+EMPTY_IF_UNUSED = ["auth.User", "conversations.Conversation", "costs.Charge", "ctxadmin.ApiKey"]
 
 
 def write(path: Path) -> int:
@@ -61,7 +61,7 @@ def restore(path: Path, *, replace: bool = False) -> int:
     apps = _apps_after(migrations)
     models = apps.get_models(include_auto_created=True)
     with transaction.atomic(), connection.cursor() as cursor:
-        if not replace and any(apps.get_model(label)._base_manager.exists() for label in SIGNS_OF_USE):
+        if not replace and any(apps.get_model(label)._base_manager.exists() for label in EMPTY_IF_UNUSED):
             raise Refused("This database is in use. Restore into an empty one, or add --replace to wipe it.")
         for statement in connection.ops.sql_flush(no_style(), [model._meta.db_table for model in models]):
             cursor.execute(statement)
@@ -81,7 +81,7 @@ def restore(path: Path, *, replace: bool = False) -> int:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """`atomic` takes SQLite's write lock, and gives PostgreSQL a new snapshot for each query."""
+    """Read one snapshot. Plain `atomic` takes SQLite's write lock, and on PostgreSQL sees later commits."""
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             with transaction.atomic():
@@ -114,7 +114,7 @@ def _migrate_to(migrations: list[tuple[str, str]]) -> None:
 
 def _batches(apps: Apps) -> Iterator[dict[str, Any]]:
     for model in apps.get_models(include_auto_created=True):
-        if model._meta.label not in LEFT_OUT and not model._meta.proxy:
+        if model._meta.label not in EXCLUDED and not model._meta.proxy:
             columns = [field.attname for field in model._meta.concrete_fields]
             rows = model._base_manager.order_by().values_list(*columns).iterator(BATCH)
             while batch := list(islice(rows, BATCH)):
@@ -122,7 +122,7 @@ def _batches(apps: Apps) -> Iterator[dict[str, Any]]:
 
 
 def _insert(model: type[Model], columns: list[str], rows: list[list[Any]]) -> int:
-    """In SQL, since `bulk_create` would stamp today on the fields that note when a row was made."""
+    """Insert with SQL, since `bulk_create` would overwrite `auto_now_add` fields."""
     fields: list[Any] = [model._meta.get_field(column) for column in columns]
     quote = connection.ops.quote_name
     names, marks = ", ".join(quote(field.column) for field in fields), ", ".join(["%s"] * len(fields))

@@ -11,12 +11,12 @@ from django.db import connection
 _LOCK_ID = int.from_bytes(b"ctxadmin")
 
 
-def is_blank() -> bool:
+def has_no_tables() -> bool:
     return "django_migrations" not in connection.introspection.table_names()
 
 
 def migrate() -> None:
-    with _alone():
+    with _migration_lock():
         call_command("migrate", interactive=False, verbosity=0)
 
 
@@ -28,7 +28,7 @@ def disconnect() -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _migration_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":
         with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""kombu's filesystem transport, less one race."""
+"""kombu's filesystem transport, made to skip a message file that is still being written."""
 
 from json import JSONDecodeError
 from queue import Empty

@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import WSGIApplication
 
 from celery.exceptions import SecurityWarning
 from django.conf import settings
@@ -36,24 +35,10 @@ def web(host: str, port: int) -> None:
 def _application() -> WSGIApplication:
     stop_with_parent()
     application = get_wsgi_application()
-    from ctxadmin.operations.warming import warm_up  # It needs Django set up.
+    from ctxadmin.operations.warmup import warm_up  # It needs Django set up.
 
     warm_up()
-    return _with_room_for_frames(application)
-
-
-def _with_room_for_frames(application: WSGIApplication) -> WSGIApplication:
-    """CPython keeps frames in 16 kB chunks, and maps and unmaps one each time that a call crosses their edge.
-
-    A loop in a nested template does that hundreds of times a page, for a fifth of its time. One outsize frame
-    makes CPython take a single large chunk, whose rest holds all the frames of the request.
-    """
-
-    def roomy(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        return application(environ, start_response)
-
-    roomy.__code__ = roomy.__code__.replace(co_stacksize=2**14)
-    return roomy
+    return application
 
 
 def worker(queue: str) -> None:

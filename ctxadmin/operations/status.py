@@ -1,4 +1,4 @@
-"""Whether the background work and the mail are moving."""
+"""What the status page shows: the state of the workers, the schedule and mail."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ from ctxadmin.models import Heartbeat
 from ctxadmin.models.heartbeat import SCHEDULE
 from ctxkit import jobs
 
-DUTIES = {
+SERVICES = {
     jobs.QUICK: ("Alert worker", "no alert is mailed", "worker"),
     jobs.SLOW: ("Job worker", "summaries, imports and lab runs wait", "worker"),
     SCHEDULE: ("Schedule", "nothing is retried, synced or expired", "beat"),
@@ -21,9 +21,9 @@ DUTIES = {
 
 
 @dataclass(frozen=True)
-class Duty:
+class Service:
     label: str
-    otherwise: str
+    consequence: str
     role: str
     heartbeats: list[Heartbeat]
 
@@ -48,11 +48,11 @@ class Mail:
         return bool(self.last_tried and self.last_tried.error)
 
 
-def duties() -> list[Duty]:
+def services() -> list[Service]:
     heartbeats = list(Heartbeat.objects.order_by("name"))
     return [
-        Duty(*words, heartbeats=[each for each in heartbeats if each.duty == duty])
-        for duty, words in DUTIES.items()
+        Service(*words, heartbeats=[each for each in heartbeats if each.service == service])
+        for service, words in SERVICES.items()
     ]
 
 
@@ -71,7 +71,7 @@ def mail() -> Mail:
 
 
 def installation() -> dict[str, str]:
-    """Nothing here is a secret."""
+    """Facts about the installation, with passwords and keys left out."""
     broker = urlsplit(settings.CELERY_BROKER_URL)
     redis = f"Redis at {broker.netloc.rpartition('@')[2]}"
     return {

@@ -73,7 +73,7 @@ def _run(target: Target) -> None:
 
 
 def stop_with_parent() -> None:
-    """A parent that is killed cannot stop its children, and an orphan would hold on to the port."""
+    """End this process when its parent ends, so that no orphan keeps the port."""
     parent = os.getppid()
 
     def wait() -> None:

@@ -14,7 +14,7 @@ def index(request: HttpRequest) -> HttpResponse:
     pending = Job.objects.filter(state__in=Job.ACTIVE).order_by("-state", "created_at")
     failed = Job.objects.filter(state=Job.State.FAILED).order_by("-finished_at")
     context = {
-        "duties": status.duties(),
+        "services": status.services(),
         "mail": status.mail(),
         "installation": status.installation(),
         "pending_count": pending.count(),

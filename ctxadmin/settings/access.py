@@ -11,7 +11,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_REDIRECT_URL = "overview"
 LOGOUT_REDIRECT_URL = "login"
-CSRF_FAILURE_VIEW = "ctxadmin.errors.stale_form"
+CSRF_FAILURE_VIEW = "ctxadmin.errors.csrf_failure"
 
 # Counting by name and address together, a stranger cannot lock an operator out from elsewhere.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]

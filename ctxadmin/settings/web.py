@@ -96,7 +96,16 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
             ],
         },
-    }
+    },
+    {
+        "BACKEND": "django.template.backends.jinja2.Jinja2",
+        "DIRS": [TEMPLATE_DIR / "chat"],
+        "OPTIONS": {
+            "environment": "conversations.views.jinja.environment",
+            "trim_blocks": True,
+            "lstrip_blocks": True,
+        },
+    },
 ]
 USE_I18N = False  # Pages are in English, and every URL and number would look up a language.
 STATIC_URL = "static/"

@@ -35,7 +35,7 @@ SECTIONS = {
         Link("Privacy", "shield", "privacy", "ctxadmin.view_auditentry"),
     ],
     "System": [
-        Link("Status", "pulse", "status", "ctxadmin.view_heartbeat"),
+        Link("Status", "activity", "status", "ctxadmin.view_heartbeat"),
         Link("API keys", "key", "keys", "ctxadmin.view_apikey"),
         Link("People", "person", "people", "auth.change_user"),
         Link("Admin", "table", "admin:index", "auth.view_user"),

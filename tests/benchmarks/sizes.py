@@ -44,9 +44,8 @@ def compare(prepare, postgresql):
 def _open(folder, url, prepare, divisor):
     os.environ.update(DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url)
     django.setup()
-    from django.core.management import call_command
-
     from ctxadmin.operations.warming import warm_up
+    from django.core.management import call_command
 
     call_command("migrate", verbosity=0)
     _requests.update(prepare(signed_in_client(), divisor))

@@ -16,7 +16,7 @@ def short_demo(db, monkeypatch):
     everything = chats.sample_chats
 
     def stories(random):
-        wanted = (chats.STORY, f"{chats.STORY}-zh", chats.PLANNING)
+        wanted = (chats.FORGOT_EXAMPLE, f"{chats.FORGOT_EXAMPLE}-zh", chats.PLANNING)
         for chat in everything(random):
             if chat.session_id in wanted or (chat.user_id, chat.days_ago) == (chats.HEAVY_USER, 0):
                 yield chat
@@ -33,11 +33,11 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
     loading.load()
     run_jobs()
 
-    for session_id in (chats.STORY, f"{chats.STORY}-zh"):
-        story = loading.samples().get(session_id=session_id)
-        miss = story.exchanges.first_miss()
-        assert (story.messages.filter(content__contains=miss.forgot)[0].turn, miss.turn) == (3, 51)
-        assert timezone.localdate(story.last_updated) == timezone.localdate()
+    for session_id in (chats.FORGOT_EXAMPLE, f"{chats.FORGOT_EXAMPLE}-zh"):
+        example = loading.samples().get(session_id=session_id)
+        miss = example.exchanges.first_miss()
+        assert (example.messages.filter(content__contains=miss.forgot)[0].turn, miss.turn) == (3, 51)
+        assert timezone.localdate(example.last_updated) == timezone.localdate()
     assert loading.samples().get(session_id=chats.PLANNING).probes.count() == 4
     assert LabRun.objects.get().state == LabRun.State.DONE
     assert Alert.objects.filter(user_id=chats.HEAVY_USER).exists()

@@ -15,7 +15,7 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path, help="Such as ctxadmin-backup.gz.")
 
     def handle(self, *, file: Path, **options: Any) -> None:
-        if database.is_blank():
+        if database.has_no_tables():
             raise CommandError("The database is empty. Check CTXADMIN_DATA_DIR and DATABASE_URL.")
         try:
             rows = backups.write(file)

@@ -37,13 +37,15 @@ class Command(BaseCommand):
         address = Address(host, port)
         if "web" in roles:
             address = address.resolve_free()
-            self.adopt(address)
+            self.save_address(address)
         self.check()
         database.migrate()
         if demo:
             call_command("load_demo", stdout=self.stdout)
         greeting = (
-            self.sign_in(address) if "web" in roles else f"ctxadmin is running as {' and '.join(roles)}."
+            self.startup_message(address)
+            if "web" in roles
+            else f"ctxadmin is running as {' and '.join(roles)}."
         )
         database.disconnect()
         with Supervisor(_targets(roles, address)) as supervisor:
@@ -53,14 +55,14 @@ class Command(BaseCommand):
             self.stdout.flush()
             supervisor.watch()
 
-    def adopt(self, address: Address) -> None:
+    def save_address(self, address: Address) -> None:
         """Make this the address of links in mail, unless CTXADMIN_BASE_URL names one."""
         if not settings.BASE_URL_IS_SET and address.url != settings.BASE_URL:
             settings.ADDRESS_FILE.write_text(address.url)
             # Other settings follow from it, and they have all been read by now.
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
-    def sign_in(self, address: Address) -> str:
+    def startup_message(self, address: Address) -> str:
         password = create_first_operator()
         if password is None:
             hint = f"Forgot the password? `ctxadmin changepassword {FIRST_USERNAME}` resets it."

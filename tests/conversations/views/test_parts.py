@@ -3,7 +3,7 @@ from django.template import Context, Template
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conversations.views.parts import Bubble, lay_out
+from conversations.views.parts import DisplayMessage, fill_parts
 
 
 def call(id, name="look_up", **arguments):
@@ -24,10 +24,10 @@ def rendered(content, role="assistant"):
 
 
 def test_results_fold_into_their_calls_in_any_order():
-    asked, answered = lay_out(
+    asked, answered = fill_parts(
         [
-            Bubble("assistant", [call("a"), call("b")]),
-            Bubble("user", [result("b", "second", is_error=True), result("a", "first")]),
+            DisplayMessage("assistant", [call("a"), call("b")]),
+            DisplayMessage("user", [result("b", "second", is_error=True), result("a", "first")]),
         ]
     )
     assert [(tool.result.text, tool.result.is_error) for tool in asked.parts] == [
@@ -38,12 +38,12 @@ def test_results_fold_into_their_calls_in_any_order():
 
 
 def test_a_reused_id_is_answered_for_the_latest_call():
-    unanswered, _, answered, _ = lay_out(
+    unanswered, _, answered, _ = fill_parts(
         [
-            Bubble("assistant", [call("a")]),
-            Bubble("user", "Never mind"),
-            Bubble("assistant", [call("a"), call("a")]),
-            Bubble("user", [result("a", "one"), result("a", "two")]),
+            DisplayMessage("assistant", [call("a")]),
+            DisplayMessage("user", "Never mind"),
+            DisplayMessage("assistant", [call("a"), call("a")]),
+            DisplayMessage("user", [result("a", "one"), result("a", "two")]),
         ]
     )
     assert unanswered.parts[0].result is None
@@ -51,10 +51,10 @@ def test_a_reused_id_is_answered_for_the_latest_call():
 
 
 def test_words_beside_a_result_and_a_result_without_a_call_stay_visible():
-    _, answered = lay_out(
+    _, answered = fill_parts(
         [
-            Bubble("assistant", [call("a")]),
-            Bubble("user", [result("a", "found"), result("z", "stray"), text("Also this")]),
+            DisplayMessage("assistant", [call("a")]),
+            DisplayMessage("user", [result("a", "found"), result("z", "stray"), text("Also this")]),
         ]
     )
     stray, words = answered.parts
@@ -64,7 +64,7 @@ def test_words_beside_a_result_and_a_result_without_a_call_stay_visible():
 def test_a_server_tools_error_is_shown_with_its_code():
     failure = {"type": "web_search_tool_result_error", "error_code": "max_uses_exceeded"}
     blocks = [call("s") | {"type": "server_tool_use"}, result("s", failure, type="web_search_tool_result")]
-    [tool] = lay_out([Bubble("assistant", blocks)])[0].parts
+    [tool] = fill_parts([DisplayMessage("assistant", blocks)])[0].parts
     assert tool.result.is_error
     assert "max_uses_exceeded" in tool.result.text
 

@@ -18,7 +18,7 @@ def shown(client, conversation, **query):
 
 
 def positions(response):
-    return [line.message.position for turn in response.context["page"].turns for line in turn.lines]
+    return [row.message.position for turn in response.context["page"].turns for row in turn.rows]
 
 
 def test_markdown_is_rendered_and_markup_stays_text(admin_client):

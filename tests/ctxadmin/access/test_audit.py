@@ -29,7 +29,7 @@ def test_a_sitting_with_a_conversation_is_one_reading(chat, time_machine):
     for tab in ("", "context/", "summary/", ""):
         viewer.get(chat.get_absolute_url() + tab)
     assert log() == [("viewer", "read", "kim", chat.pk)]
-    time_machine.move_to(timezone.now() + audit.ONE_SITTING + timedelta(seconds=1))
+    time_machine.move_to(timezone.now() + audit.REPEAT_WINDOW + timedelta(seconds=1))
     viewer.get(chat.get_absolute_url())
     assert len(log()) == 2
 

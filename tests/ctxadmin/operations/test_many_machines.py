@@ -57,7 +57,7 @@ def test_a_chat_is_uploaded_found_summarised_edited_and_sent_and_its_user_is_ale
 
 
 def test_the_status_page_hears_from_every_worker_and_the_schedule(cluster):
-    alive = "SELECT DISTINCT duty FROM ctxadmin_heartbeat WHERE seen_at > now() - interval '30 s'"
+    alive = "SELECT DISTINCT service FROM ctxadmin_heartbeat WHERE seen_at > now() - interval '30 s'"
     wait_until(lambda: len(cluster.rows(alive)) == 3)
     page = cluster.site.sign_in().get("/status/").text
     assert "--role" not in page  # The remedy for a silent role.

@@ -9,17 +9,17 @@ from ctxadmin.models import Heartbeat
 from ctxkit.models import Job
 
 
-def test_a_worker_that_falls_silent_is_reported_with_what_stops_and_later_forgotten(admin_client):
-    Heartbeat.note("quick-1@here", "quick")
-    Heartbeat.note("slow-2@here", "slow")
+def test_a_worker_that_stops_responding_is_reported_with_what_stops_and_later_forgotten(admin_client):
+    Heartbeat.record("quick-1@here", "quick")
+    Heartbeat.record("slow-2@here", "slow")
     tasks.tick()
-    assert "is silent" not in admin_client.get("/status/").text
+    assert "is not responding" not in admin_client.get("/status/").text
 
     with time_machine.travel(timezone.now() + timedelta(minutes=1)):
-        Heartbeat.note("slow-2@here", "slow")
+        Heartbeat.record("slow-2@here", "slow")
         tasks.tick()
         page = admin_client.get("/status/").text
-    assert page.count("is silent") == 1
+    assert page.count("is not responding") == 1
     assert "no alert is mailed" in page
 
     with time_machine.travel(timezone.now() + timedelta(hours=1)):
