@@ -68,9 +68,8 @@ def _check(budgets: Budgets, period: Period, first: date, user_ids: Collection[s
 
 
 def _covers(old: Alert, new: Alert) -> bool:
-    """A threshold that was jumped over stays quiet, unless the limit has been raised since."""
-    was_jumped = old.threshold > new.threshold and old.limit_nanos >= new.limit_nanos
-    return old.threshold == new.threshold or was_jumped
+    """Each limit alerts once for each threshold, and not for a threshold that was jumped over."""
+    return old.limit_nanos == new.limit_nanos and old.threshold >= new.threshold
 
 
 def _crossings(

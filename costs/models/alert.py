@@ -80,7 +80,7 @@ class Alert(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["budget", "starts_on", "user_id", "period", "threshold", "is_sample"],
+                fields=["budget", "starts_on", "user_id", "period", "limit_nanos", "threshold", "is_sample"],
                 name="one_alert_a_threshold",
             ),
             models.UniqueConstraint(

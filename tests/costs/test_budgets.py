@@ -48,8 +48,22 @@ def test_a_users_own_budget_replaces_the_default():
 def test_lowering_a_limit_below_todays_spend_alerts_and_saving_it_again_does_not():
     set_budget("10")
     spend("3")
-    set_budget("2"), set_budget("2"), set_budget("1")
+    set_budget("2"), set_budget("2")
     assert raised() == [("ada", "day", 100)]
+
+
+@pytest.mark.parametrize("period", ["daily", "monthly"])
+@pytest.mark.parametrize("whose", [{}, {"user_id": "ada"}, {"scope": "installation"}])
+def test_a_limit_that_is_reached_raised_and_reached_again_alerts_once_for_each_limit(period, whose):
+    def set_limit(dollars):
+        set_budget(**{period: dollars}, **whose)
+
+    set_limit("10"), spend("8"), spend("2")
+    set_limit("20"), spend("6"), spend("4"), spend("1")
+    set_limit("10"), set_limit("20"), set_limit("5")
+    alerts = Alert.objects.order_by("pk")
+    told = [(alert.limit_nanos // 10**9, alert.threshold) for alert in alerts]
+    assert told == [(10, 80), (10, 100), (20, 80), (20, 100), (5, 100)]
 
 
 def test_a_threshold_that_was_jumped_alerts_only_under_a_raised_limit():
