@@ -38,7 +38,7 @@ def chat(request: HttpRequest, id: UUID, chat: Body[ChatIn]) -> ChatOut:
     No message is stored on 402 (a blocking budget is spent), 409 (no key is set) or 424 (the call failed).
     """
     conversation = get_object_or_404(Conversation, pk=id)
-    answer = answering.answer(conversation, chat.message, chat.over(conversation.effective_policy))
+    answer = answering.answer(conversation, chat.message, chat.applied_to(conversation.effective_policy))
     blocks = blocks_of(answer.response.content)
     return ChatOut(
         reply="".join(block["text"] for block in blocks if kind_of(block) == "text"),

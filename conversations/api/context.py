@@ -58,5 +58,5 @@ class ContextOut(Schema):
 def fetch_context(request: HttpRequest, id: UUID, body: Body[ContextIn] = AS_THE_POLICY_SAYS) -> Context:
     """The next request for Claude. No model is called, but a summary or memory that is due is queued."""
     conversation = get_object_or_404(Conversation.objects.select_related("policy"), pk=id)
-    settings = body.over(conversation.effective_policy)
+    settings = body.applied_to(conversation.effective_policy)
     return fetching.fetch(conversation, settings, upto=body.upto, message=body.message)

@@ -46,7 +46,7 @@ def replay(request: HttpRequest, id: UUID, body: ReplayIn) -> ReplayOut:
     """Price the conversation under each candidate, and count the facts kept. No model is called."""
     conversation = get_object_or_404(Conversation, pk=id)
     policy = conversation.effective_policy
-    reality, outcomes = runs.try_now(conversation, [each.over(policy) for each in body.candidates])
+    reality, outcomes = runs.try_now(conversation, [each.applied_to(policy) for each in body.candidates])
     return ReplayOut(
         items=[_described(outcome, reality.needed) for outcome in outcomes],
         calls=reality.calls,

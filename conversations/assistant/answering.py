@@ -6,7 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from conversations import claude, fetching
-from conversations.assistant.turns import taking_turn
+from conversations.assistant.locking import answer_lock
 from conversations.context import Content, Context, Settings
 from conversations.formats.records import MAX_MESSAGES, CallIn, MessageIn, ResponseIn
 from conversations.models import Conversation
@@ -27,7 +27,7 @@ class Answer:
 
 def answer(conversation: Conversation, message: Content, settings: Settings) -> Answer:
     """Both messages are stored, or neither. A call that was billed is charged in either case."""
-    with taking_turn(conversation):
+    with answer_lock(conversation):
         _check(conversation)
         context = fetching.fetch(conversation, settings, message=message)
         response, latency_ms = _call(conversation, context.request)

@@ -34,4 +34,4 @@ class TrialForm(forms.Form):
     def settings(self, policy: Policy) -> Settings:
         chosen = {name: self.cleaned_data[name] or None for name in ("strategy", "token_budget", "max_turns")}
         # A trial is seldom repeated, so writing it to the prompt cache would only cost more.
-        return SettingsIn(**chosen, cache=False).over(policy)
+        return SettingsIn(**chosen, cache=False).applied_to(policy)

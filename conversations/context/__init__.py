@@ -6,10 +6,10 @@ from conversations.context.extractive import summarise
 from conversations.context.facts import KeyFact, key_facts
 from conversations.context.history import Entry, History
 from conversations.context.masking import masked_text
-from conversations.context.pacing import roll_due, summary_reach, summary_tokens
 from conversations.context.secrets import MASK, has_secret, mask
 from conversations.context.source import Settings, Source, StoredMemory, StoredSummary
 from conversations.context.strategies import STRATEGIES
+from conversations.context.summary_timing import summary_coverage, summary_due, summary_tokens
 from conversations.context.tokens import count_content, count_text, count_tools, default_factor, family
 from conversations.context.words import sentences, terms
 
@@ -37,11 +37,11 @@ __all__ = [
     "key_facts",
     "mask",
     "masked_text",
-    "roll_due",
     "sentences",
     "starts_turn",
     "summarise",
-    "summary_reach",
+    "summary_coverage",
+    "summary_due",
     "summary_tokens",
     "terms",
     "text_of",

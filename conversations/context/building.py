@@ -39,7 +39,7 @@ class Context:
     @cached_property
     def tokens(self) -> int:
         """An estimate of the prompt as the model counts it."""
-        return self.tokens_upto(self.scene.length, with_aside=True)
+        return self.tokens_upto(self.scene.length, with_turn_record=True)
 
     @property
     def over_budget(self) -> bool:
@@ -48,16 +48,16 @@ class Context:
     @property
     def is_truncated(self) -> bool:
         cut = self.plan.cut
-        return cut.start > 0 or self.scene.bulk(0, cut.whole_from) > 0
+        return cut.start > 0 or self.scene.shortenable(0, cut.whole_from) > 0
 
     @cached_property
     def keeps_thinking(self) -> bool:
         """Earlier turns keep theirs only if nothing before it has changed, and there is room."""
         scene, plan = self.scene, self.plan
-        changed = plan.cut.start > scene.first or scene.bulk(0, plan.cut.whole_from)
-        if changed or plan.record.tokens or plan.aside.tokens:
+        changed = plan.cut.start > scene.first or scene.shortenable(0, plan.cut.whole_from)
+        if changed or plan.record.tokens or plan.turn_record.tokens:
             return False
-        return scene.everything <= scene.room or self.settings.strategy == "full"
+        return scene.full_size <= scene.room or self.settings.strategy == "full"
 
     @cached_property
     def request(self) -> Request:
@@ -72,26 +72,26 @@ class Context:
         summarised = max(min(plan.record.summarised, cut.start), scene.first)
         fates[:summarised] = ["summarised"] * summarised
         for position in range(cut.start, scene.stored):
-            is_short = position < cut.whole_from and scene.bulk(position, position + 1)
+            is_short = position < cut.whole_from and scene.shortenable(position, position + 1)
             fates[position] = "shortened" if is_short else "sent"
-        for position in plan.aside.quoted:
+        for position in plan.turn_record.quoted:
             fates[position] = "recalled"
-        for position in [*plan.record.quoted, *self.kept_apart]:
+        for position in [*plan.record.quoted, *self.sent_before_cut]:
             fates[position] = "sent"
         return fates[: self.upto]
 
     @property
-    def kept_apart(self) -> list[int]:
+    def sent_before_cut(self) -> list[int]:
         """The messages that are sent as they are, though they come before the cut."""
         return [*self.scene.compacted, *([self.scene.question] if self.plan.cut.with_question else [])]
 
-    def tokens_upto(self, stop: int, *, with_aside: bool = False) -> int:
+    def tokens_upto(self, stop: int, *, with_turn_record: bool = False) -> int:
         """Of the prompt as far as the message at `stop`, without it."""
         scene, plan = self.scene, self.plan
-        size = scene.fixed + plan.record.tokens + scene.size(plan.cut, stop)
+        size = scene.fixed_tokens + plan.record.tokens + scene.size(plan.cut, stop)
         if self.keeps_thinking:
             size += scene.thinking(plan.cut.start, min(scene.question, stop))
-        return math.ceil((size + (plan.aside.tokens if with_aside else 0)) * scene.source.factor)
+        return math.ceil((size + (plan.turn_record.tokens if with_turn_record else 0)) * scene.source.factor)
 
 
 def build(
@@ -109,9 +109,9 @@ def build(
         return Context(scene, plan(scene), upto)
 
     # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
-    as_it_began = Context(scene, plan(Scene(source, settings, min(scene.question + 1, stored))), upto)
-    if not as_it_began.over_budget or as_it_began.plan == plan(scene):
-        return as_it_began
+    at_turn_start = Context(scene, plan(Scene(source, settings, min(scene.question + 1, stored))), upto)
+    if not at_turn_start.over_budget or at_turn_start.plan == plan(scene):
+        return at_turn_start
     return Context(scene, plan(scene), upto, unbinds_thinking=binds_thinking(source.model))
 
 

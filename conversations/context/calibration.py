@@ -18,7 +18,7 @@ _REWRITING = ("context_management", "mcp_servers", "container", "output_format")
 
 def count_request(request: Request) -> int:
     """The whole prompt, before the model's factor."""
-    messages = sum(count_content(said["content"]) + MESSAGE_TOKENS for said in request["messages"])
+    messages = sum(count_content(message["content"]) + MESSAGE_TOKENS for message in request["messages"])
     return count_tools(request.get("tools")) + count_content(request.get("system") or "") + messages
 
 
@@ -43,7 +43,7 @@ def _is_text_only(request: Request) -> bool:
     if any(map(request.get, _REWRITING)) or (isinstance(output, dict) and output.get("format")):
         return False
     has_own_tools = all(tool.get("type") in (None, "custom") for tool in request.get("tools") or [])
-    return has_own_tools and all(_is_text(said["content"]) for said in request["messages"])
+    return has_own_tools and all(_is_text(message["content"]) for message in request["messages"])
 
 
 def _is_text(content: Content) -> bool:

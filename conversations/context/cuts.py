@@ -1,4 +1,4 @@
-"""Where the recent messages begin. No cut goes past the scene's floor, even if that is over budget."""
+"""Where the recent messages begin. No cut goes past the scene's `latest_cut`, even if that is over budget."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -23,15 +23,20 @@ def stepped(scene: Scene, room: int, whole_from: int = 0) -> Cut:
     fitting = _first_fitting(scene, room, whole_from)
     if fitting > scene.first:
         fitting = _next_step(
-            scene, fitting, room // 2, lambda at: scene.weight(0, at) - scene.bulk(0, min(at, whole_from))
+            scene,
+            fitting,
+            room // 2,
+            lambda at: scene.weight(0, at) - scene.shortenable(0, min(at, whole_from)),
         )
     return _allowed(scene, fitting, room, whole_from)
 
 
 def stepped_shortening(scene: Scene, allowance: int) -> int:
-    """The position from which tool results stay whole, if their bulk may take up `allowance`."""
-    fitting = bisect_left(range(scene.floor), True, key=lambda at: scene.bulk(at, scene.floor) <= allowance)
-    return fitting and _next_step(scene, fitting, allowance // 2, lambda at: scene.bulk(0, at))
+    """The position from which tool results stay whole, if what could be shortened may take up `allowance`."""
+    fitting = bisect_left(
+        range(scene.latest_cut), True, key=lambda at: scene.shortenable(at, scene.latest_cut) <= allowance
+    )
+    return fitting and _next_step(scene, fitting, allowance // 2, lambda at: scene.shortenable(0, at))
 
 
 def _first_fitting(scene: Scene, room: int, whole_from: int) -> int:
@@ -42,14 +47,14 @@ def _first_fitting(scene: Scene, room: int, whole_from: int) -> int:
         cut = Cut(start, whole_from)
         return scene.size(cut) - scene.opener_size(cut) <= room
 
-    return bisect_left(range(scene.floor), True, lo=min(scene.first + 1, scene.floor), key=fits)
+    return bisect_left(range(scene.latest_cut), True, lo=min(scene.first + 1, scene.latest_cut), key=fits)
 
 
 def _next_step(scene: Scene, position: int, step: int, total_before: Callable[[int], int]) -> int:
     """Steps are counted from the conversation's start, so no later message moves them."""
     step = max(step, 1)
     mark = (total_before(position - 1) // step + 1) * step
-    return bisect_left(range(scene.floor), mark, lo=position, key=total_before)
+    return bisect_left(range(scene.latest_cut), mark, lo=position, key=total_before)
 
 
 def _allowed(scene: Scene, position: int, room: int, whole_from: int) -> Cut:
@@ -59,12 +64,12 @@ def _allowed(scene: Scene, position: int, room: int, whole_from: int) -> Cut:
     between = Cut(scene.turn_start_from(position) or scene.question, whole_from)
     if between.start >= position or (scene.size(between) <= room and not scene.settings.max_messages):
         return between
-    replies = [at for at in range(position, scene.floor) if scene.entry(at).role == "assistant"] + [
-        scene.floor
+    replies = [at for at in range(position, scene.latest_cut) if scene.entry(at).role == "assistant"] + [
+        scene.latest_cut
     ]
     may_ask = scene.question < replies[0] and scene.entry(scene.question).starts_turn
     for with_question in (True, False) if may_ask else (False,):
         for start in replies:
             if scene.size(cut := Cut(start, whole_from, with_question)) <= room:
                 return cut
-    return Cut(scene.floor, whole_from)
+    return Cut(scene.latest_cut, whole_from)

@@ -21,7 +21,7 @@ LONGEST_SENTENCE = 400  # Characters. A longer one is a pasted log or table.
 MOST_PER_MESSAGE = 6
 CANDIDATES = 300
 REPEATS = 0.7  # A sentence with this share of its terms in those already chosen adds nothing.
-CARRIED_SHARE = 0.7  # Of the room, for the previous summary when both cannot fit.
+PREVIOUS_SHARE = 0.7  # Of the room, for the previous summary when both cannot fit.
 
 _CUES = [
     (
@@ -51,52 +51,56 @@ _WEIGHTED_CUES = [(weight, re.compile(pattern, re.IGNORECASE | re.ASCII)) for we
 _LEADING_MARKUP = re.compile(r"^(?:[-#>*\s]|\d+\.\s)+")
 
 
-class Line(NamedTuple):
+class ScoredSentence(NamedTuple):
     score: float
     order: tuple[int, int]
     text: str
     terms: frozenset[str]
 
 
-class LineIndex:
+class SentenceIndex:
     """Each message's best sentences. One scores for its cues, and for terms that were rare until then."""
 
     def __init__(self) -> None:
-        self._lines: list[Line] = []
+        self._sentences: list[ScoredSentence] = []
         self._scores = array("d")
-        self._before = [0]  # How many lines come before each message.
+        self._before = [0]  # How many sentences come before each message.
         self._seen: Counter[str] = Counter()
 
     def add(self, history: History, position: int) -> None:
         speaker = history.entries[position].speaker
         lines = []
-        for number, sentence in enumerate(_said(history, position)):
+        for number, sentence in enumerate(_sentences_of(history, position)):
             if len(sentence) <= LONGEST_SENTENCE and len(words := frozenset(terms(sentence))) > 1:
                 novelty = sum(1 / (1 + self._seen[word]) for word in sorted(words)) / math.sqrt(len(words))
                 score = _cue_score(sentence) + min(novelty, 3) + (speaker == "user")
-                lines.append(Line(score, (position, number), f"- {speaker.capitalize()}: {sentence}", words))
+                lines.append(
+                    ScoredSentence(score, (position, number), f"- {speaker.capitalize()}: {sentence}", words)
+                )
                 self._seen.update(words)
         for line in heapq.nlargest(MOST_PER_MESSAGE, lines):
-            self._lines.append(line)
+            self._sentences.append(line)
             self._scores.append(line.score)
-        self._before.append(len(self._lines))
+        self._before.append(len(self._sentences))
 
-    def best(self, start: int, end: int) -> list[Line]:
+    def best(self, start: int, end: int) -> list[ScoredSentence]:
         first, stop = self._before[start], self._before[end]
         scores = np.array(self._scores[first:stop])
         least = np.partition(scores, -CANDIDATES)[-CANDIDATES] if len(scores) > CANDIDATES else -math.inf
-        return heapq.nlargest(CANDIDATES, (self._lines[first + at] for at in np.flatnonzero(scores >= least)))
+        return heapq.nlargest(
+            CANDIDATES, (self._sentences[first + at] for at in np.flatnonzero(scores >= least))
+        )
 
 
 def summarise(history: History, start: int, end: int, previous: str = "", tokens: int = 600) -> str:
     """`previous`, carried on through the messages from `start` up to `end`, in about `tokens` tokens."""
-    kept = _carried(mask(previous), round(tokens * CARRIED_SHARE))
-    room = max(tokens - count_text(kept), round(tokens * (1 - CARRIED_SHARE)))
-    chosen = _choose(history.index(LineIndex, end).best(start, end), room, set(terms(kept)))
+    kept = _trimmed(mask(previous), round(tokens * PREVIOUS_SHARE))
+    room = max(tokens - count_text(kept), round(tokens * (1 - PREVIOUS_SHARE)))
+    chosen = _choose(history.index(SentenceIndex, end).best(start, end), room, set(terms(kept)))
     return "\n".join(filter(None, [kept, *(line.text for line in chosen)]))
 
 
-def _said(history: History, position: int) -> Iterator[str]:
+def _sentences_of(history: History, position: int) -> Iterator[str]:
     """What a person said. Tools' answers are left to the key facts."""
     entry = history.entries[position]
     if entry.speaker == "tool":
@@ -113,7 +117,7 @@ def _cue_score(sentence: str) -> float:
     return sum(weight for weight, cue in _WEIGHTED_CUES if cue.search(sentence))
 
 
-def _choose(candidates: list[Line], room: int, covered: set[str]) -> list[Line]:
+def _choose(candidates: list[ScoredSentence], room: int, covered: set[str]) -> list[ScoredSentence]:
     chosen = []
     for line in candidates:
         if room < 8:
@@ -128,7 +132,7 @@ def _choose(candidates: list[Line], room: int, covered: set[str]) -> list[Line]:
     return sorted(chosen, key=lambda line: line.order)
 
 
-def _carried(previous: str, room: int) -> str:
+def _trimmed(previous: str, room: int) -> str:
     """The previous summary without its weakest extracts. A line that somebody wrote always stays."""
     lines = previous.splitlines()
     excess = count_text(previous) - room

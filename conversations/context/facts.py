@@ -12,11 +12,11 @@ import numpy as np
 from conversations.context.blocks import blocks_of, is_call
 from conversations.context.history import History
 from conversations.context.masking import MaskedTexts, masked_text
-from conversations.context.spotting import Spot, spot
+from conversations.context.values import FoundValue, find_values
 
 KIND_WEIGHTS = {"identifier": 4.0, "address": 3.0, "date": 3.0, "amount": 1.0, "time": 0.5, "timestamp": 0.0}
 # Who mentions it: what that adds, and how the page explains it.
-VOICES = {
+SPEAKERS = {
     "user": (4.0, "given by the user"),
     "call": (2.0, "passed to a tool"),
     "assistant": (1.0, "stated by the assistant"),
@@ -26,7 +26,7 @@ VOICES = {
 REUSE_WEIGHT = 0.5
 RECENCY_WEIGHT = 1.5
 NEVER = 2**31 - 1
-STRONG = 4.0  # From this score, a fact comes before an extractive summary.
+HIGH_SCORE = 4.0  # From this score, a fact comes before an extractive summary.
 
 
 class KeyFact(NamedTuple):
@@ -34,7 +34,7 @@ class KeyFact(NamedTuple):
     kind: str
     label: str
     position: int  # Where it was first said.
-    voice: str
+    speaker: str
     mentions: int
     score: float
 
@@ -45,21 +45,21 @@ class KeyFact(NamedTuple):
     @property
     def why(self) -> str:
         reuse = f", and in {self.mentions} messages" if self.mentions > 1 else ""
-        return f"{self.kind.capitalize()} {VOICES[self.voice][1]}{reuse}"
+        return f"{self.kind.capitalize()} {SPEAKERS[self.speaker][1]}{reuse}"
 
 
 class Mention(NamedTuple):
     """A value as it stood after one message that held it."""
 
-    first: Spot
+    first: FoundValue
     first_at: int
-    voice: str  # The weightiest so far.
+    speaker: str  # The highest-ranked so far.
     times: int
 
     @property
     def weight(self) -> float:
         reuse = REUSE_WEIGHT * min(math.log2(self.times), 4)
-        return KIND_WEIGHTS[self.first.kind] + VOICES[self.voice][0] + reuse
+        return KIND_WEIGHTS[self.first.kind] + SPEAKERS[self.speaker][0] + reuse
 
 
 class FactIndex:
@@ -74,14 +74,14 @@ class FactIndex:
 
     def add(self, history: History, position: int) -> None:
         entry = history.entries[position]
-        voice = "call" if any(map(is_call, blocks_of(entry.content))) else entry.speaker
-        asked = masked_text(history, position - 1) if position and voice == "user" else ""
-        for found in spot(masked_text(history, position), asked):
-            mention = Mention(found, position, voice, 1)
+        speaker = "call" if any(map(is_call, blocks_of(entry.content))) else entry.speaker
+        asked = masked_text(history, position - 1) if position and speaker == "user" else ""
+        for found in find_values(masked_text(history, position), asked):
+            mention = Mention(found, position, speaker, 1)
             if (latest := self._latest.get(found.value)) is not None:
                 before = self.mentions[latest]
-                weightiest = max(voice, before.voice, key=lambda each: VOICES[each][0])
-                mention = Mention(before.first, before.first_at, weightiest, before.times + 1)
+                strongest = max(speaker, before.speaker, key=lambda each: SPEAKERS[each][0])
+                mention = Mention(before.first, before.first_at, strongest, before.times + 1)
                 self.repeated_at[latest] = position
             self._latest[found.value] = len(self.mentions)
             self.mentions.append(mention)
@@ -105,6 +105,6 @@ def key_facts(history: History, upto: int | None = None, limit: int | None = Non
 
 def ranked_facts(history: History, end: int) -> Iterator[KeyFact]:
     secrets = history.index(MaskedTexts, end).first_seen
-    for ((value, kind, label), first_at, voice, times), score in history.index(FactIndex, end).ranked(end):
+    for ((value, kind, label), first_at, speaker, times), score in history.index(FactIndex, end).ranked(end):
         if secrets.get(value, end) >= end:  # A later message may have shown it to be one.
-            yield KeyFact(value, kind, label, first_at, voice, times, score)
+            yield KeyFact(value, kind, label, first_at, speaker, times, score)

@@ -2,7 +2,7 @@
 
 import re
 
-from conversations.context.facts import STRONG, KeyFact, key_facts
+from conversations.context.facts import HIGH_SCORE, KeyFact, key_facts
 from conversations.context.history import History
 from conversations.context.words import sentences, terms
 
@@ -30,7 +30,7 @@ _GENERIC = {
 
 
 def requests_for_facts(question: str, reply: str) -> list[str]:
-    """The sentences of one call that reach for something said before. Most calls have none."""
+    """The sentences of one call that ask for something said before. Most calls have none."""
     referred = [cue.string for cue in _cues(_REFERS_BACK, question)]
     return referred + [_thing_asked_for(cue) for cue in _cues(_ASKS, reply)]
 
@@ -39,7 +39,7 @@ def forgotten(dropped: History, sent: str, requests: list[str]) -> KeyFact | Non
     """The dropped fact that one of `requests` is about, unless the request's text held it after all."""
     wanted = _subject(" ".join(requests))
     for fact in key_facts(dropped):
-        if fact.score >= STRONG and fact.voice != "tool" and _subject(fact.label) & wanted:
+        if fact.score >= HIGH_SCORE and fact.speaker != "tool" and _subject(fact.label) & wanted:
             return None if fact.value in sent else fact
     return None
 

@@ -69,18 +69,18 @@ T = TypeVar("T")
 
 
 class History:
-    """It only grows. Each list of totals has one more item than there are messages, and starts at 0."""
+    """An append-only list of messages. Each list of totals starts at 0, so it has one item more."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries: list[Entry] = []
         self.totals = [0]
         self.thinking = [0]  # What stripping the thinking would save.
-        self.bulk = [0]  # What shortening the tool results would save.
+        self.shortenable = [0]  # What shortening the tool results would save.
         self.turn_starts: list[int] = []
         self.pinned: list[int] = []
         self.compactions: list[int] = []
         self._indexes: dict[type, tuple[Any, int]] = {}
-        self._remembered: LRUCache[Hashable, Any] = LRUCache(64)
+        self._cache: LRUCache[Hashable, Any] = LRUCache(64)
         for entry in entries:
             self.append(entry)
 
@@ -94,8 +94,8 @@ class History:
             self.thinking[-1] + count_content([b for b in content if kind_of(b) in THINKING])
         )
         is_bulky = entry.speaker == "tool" and entry.short_content != entry.content
-        self.bulk.append(
-            self.bulk[-1] + (entry.tokens - count_content(entry.short_content) if is_bulky else 0)
+        self.shortenable.append(
+            self.shortenable[-1] + (entry.tokens - count_content(entry.short_content) if is_bulky else 0)
         )
         if entry.starts_turn:
             self.turn_starts.append(position)
@@ -114,9 +114,9 @@ class History:
         self._indexes[kind] = index, max(read, upto)
         return index
 
-    def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
-        """For what later messages cannot change. Cuts move in steps, so most turns ask what the last did."""
-        if key not in self._remembered:
-            self._remembered[key] = work_out()
-        result: T = self._remembered[key]
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Cache a result that later messages cannot change. Cuts move in steps, so most turns reuse one."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        result: T = self._cache[key]
         return result

@@ -21,7 +21,7 @@ _ASKED_FOR = re.compile(
     rf"|[您你]的([{UNSPACED}]{{0,4}}?(?:号码?|地址|邮箱))",
     re.IGNORECASE | re.ASCII,
 )
-_SAYS_NOTHING = {*terms("sure yes yeah ok okay hi hello thanks please course here oh right 好的 对 嗯 就是")}
+_FILLER_TERMS = {*terms("sure yes yeah ok okay hi hello thanks please course here oh right 好的 对 嗯 就是")}
 
 
 def label(before: str, after: str, asked: str) -> str:
@@ -31,11 +31,11 @@ def label(before: str, after: str, asked: str) -> str:
     if before.rstrip().endswith('"'):  # A key of a JSON object: the words before it belong to another value.
         return ""
     *earlier, own = map(_last_words, _CLAUSE_BREAK.split(before[-NEAR:])[-2:])
-    if _says_something(own):
+    if _is_informative(own):
         return own
     if named := _NAMED_AFTER.match(after):
         return named[1] or named[2]
-    if earlier and _says_something(earlier[0]):
+    if earlier and _is_informative(earlier[0]):
         return f"{earlier[0]}, {own}".strip(", ")
     return (_subject_of(asked) if len(before) < NEAR else "") or own
 
@@ -44,11 +44,11 @@ def _subject_of(question: str) -> str:
     if wanted := _ASKED_FOR.findall(question[-4 * NEAR :]):
         return " or ".join(dict.fromkeys(english or chinese for english, chinese in wanted[:2]))
     words = _last_words(question[-NEAR:].rstrip("?？.。 "))
-    return words if _says_something(words) else ""
+    return words if _is_informative(words) else ""
 
 
-def _says_something(words: str) -> bool:
-    return not _SAYS_NOTHING.issuperset(terms(words))
+def _is_informative(words: str) -> bool:
+    return not _FILLER_TERMS.issuperset(terms(words))
 
 
 def _last_words(clause: str) -> str:

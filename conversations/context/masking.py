@@ -18,7 +18,7 @@ _ONE_WORD = re.compile(r"\s*(?:it(?:'s| is) |是)?(?P<value>[!-~]{4,200}?)[.。]
 
 
 class MaskedTexts:
-    """A secret stays one when it is repeated without the words that gave it away."""
+    """Each message's masked text. A secret is also masked where it is repeated without its label."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []

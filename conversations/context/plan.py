@@ -13,9 +13,8 @@ RECENT_TURNS = 6  # No summary covers these.
 class Plan:
     cut: Cut
     record: Record = field(default_factory=Record)  # Ahead of the messages, so it should seldom change.
-    aside: Record = field(
-        default_factory=Record
-    )  # Just before the current turn, where a change costs no cache.
+    # Just before the current turn, where a change costs no cache.
+    turn_record: Record = field(default_factory=Record)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def memory_line(item: StoredMemory) -> str:
 
 @dataclass
 class Record:
-    """Sections of lines. Each `add_…` takes what fits in the room that is left, less what it must `spare`."""
+    """Sections of lines. Each `add_…` takes what fits in the room that is left, less its `reserve`."""
 
     room: int = 0
     tokens: int = 0
@@ -64,7 +64,7 @@ class Record:
     facts: list[KeyFact] = field(default_factory=list)
     summarised: int = 0  # The messages before this position.
     summary_tokens: int = 0  # Of the stored summary.
-    stand_in: bool = False  # Extracts fill in for a summary that is missing or behind.
+    has_extracts: bool = False  # Extracts fill in for a summary that is missing or behind.
 
     @property
     def text(self) -> str:
@@ -74,9 +74,9 @@ class Record:
     def left(self, title: str) -> int:
         return self.room - self.tokens - self._overhead(title)
 
-    def add(self, title: str, line: str, spare: int = 0) -> bool:
+    def add(self, title: str, line: str, reserve: int = 0) -> bool:
         size = line_tokens(line)
-        if size > self.left(title) - spare:
+        if size > self.left(title) - reserve:
             return False
         self.tokens += size + self._overhead(title)
         self.sections.setdefault(title, []).append(line)
@@ -85,9 +85,9 @@ class Record:
     def add_pinned(self, scene: Scene, positions: Iterable[int]) -> None:
         self.quoted += [at for at in positions if self.add(PINNED, quote(scene, at))]
 
-    def add_memory(self, items: Sequence[StoredMemory], spare: int = 0) -> None:
+    def add_memory(self, items: Sequence[StoredMemory], reserve: int = 0) -> None:
         """If they do not all fit, the newest do."""
-        if sum(self.add(MEMORY, memory_line(item), spare) for item in reversed(items)):
+        if sum(self.add(MEMORY, memory_line(item), reserve) for item in reversed(items)):
             self.sections[MEMORY].reverse()
 
     def add_facts(self, ranked: Iterable[KeyFact]) -> None:
@@ -108,9 +108,9 @@ class Record:
                 facts.pop()
             self.facts += facts
 
-    def add_summary(self, text: str, covers: int, spare: int = 0) -> None:
+    def add_summary(self, text: str, covers: int, reserve: int = 0) -> None:
         """Whole if it fits, or else as much of its beginning as does."""
-        room = self.left(SUMMARY) - spare
+        room = self.left(SUMMARY) - reserve
         if line_tokens(text) > room:
             end = bisect_left(
                 range(len(text)), room + 1, key=lambda at: count_text(f"{text[: at + 1]}…\n") + 2
@@ -124,9 +124,9 @@ class Record:
         start, room = max(self.summarised, scene.first), min(most, self.left(SUMMARY) - 2)
         if start < end and room > 0:
             key = "extracts", start, end, room
-            text = scene.history.remember(key, lambda: summarise(scene.history, start, end, tokens=room))
+            text = scene.history.cached(key, lambda: summarise(scene.history, start, end, tokens=room))
             if text and self.add(SUMMARY, text):
-                self.summarised, self.stand_in = end, True
+                self.summarised, self.has_extracts = end, True
 
     def _overhead(self, title: str) -> int:
         if title in self.sections:

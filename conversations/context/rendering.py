@@ -6,7 +6,7 @@ from conversations.context.blocks import THINKING, Block, blocks_of, kind_of, te
 from conversations.context.plan import Plan
 from conversations.context.record import ACKNOWLEDGEMENT
 from conversations.context.scene import Scene
-from conversations.context.validity import Said, mended, unmarked
+from conversations.context.validity import RequestMessage, repaired, unmarked
 
 Request = dict[str, Any]
 
@@ -16,10 +16,10 @@ _UNMARKABLE = (*THINKING, "compaction")
 
 def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
     settings, source = scene.settings, scene.source
-    record, aside = plan.record.text, plan.aside.text
+    record, turn_record = plan.record.text, plan.turn_record.text
     # Nothing may come before a compaction block, and its tool calls may be all that there is after it.
     in_system = record if settings.placement == "system" or scene.first == scene.length else ""
-    messages = mended(_messages(scene, plan, "" if in_system else record, aside, keep_thinking))
+    messages = repaired(_messages(scene, plan, "" if in_system else record, turn_record, keep_thinking))
     prompts = [text for text in (source.system_prompt, in_system) if text.strip()]
     tools = [unmarked(tool) for tool in source.tools]
 
@@ -31,41 +31,44 @@ def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
     if tools:
         request["tools"] = tools
     if settings.cache:
-        # The aside changes with each turn, so what is cached ends before it.
+        # The turn record changes with each turn, so what is cached ends before it.
         stable = next(
-            (at for at, said in enumerate(messages) if aside and said.content is aside), len(messages)
+            (at for at, each in enumerate(messages) if turn_record and each.content is turn_record),
+            len(messages),
         )
         _mark_last(messages, stable)
-    request["messages"] = [said._asdict() for said in messages]
+    request["messages"] = [each._asdict() for each in messages]
     return request
 
 
-def _messages(scene: Scene, plan: Plan, record: str, aside: str, keep_thinking: bool) -> list[Said]:
+def _messages(
+    scene: Scene, plan: Plan, record: str, turn_record: str, keep_thinking: bool
+) -> list[RequestMessage]:
     cut = plan.cut
     thinking_from = 0 if keep_thinking else scene.turn_start(1)
 
-    def said(position: int) -> Said:
+    def message_at(position: int) -> RequestMessage:
         entry = scene.entry(position)
         content = entry.short_content if position < cut.whole_from else entry.content
-        return Said(entry.role, without_thinking(content) if position < thinking_from else content)
+        return RequestMessage(entry.role, without_thinking(content) if position < thinking_from else content)
 
     question = max(scene.question, cut.start)
     return [
-        *map(said, scene.compacted),
-        *([Said("user", record), Said("assistant", ACKNOWLEDGEMENT)] if record else []),
-        *map(said, range(cut.start, question)),
-        *([Said("user", aside)] if aside else []),
-        *map(said, [scene.question] if cut.with_question else []),
-        *map(said, range(question, scene.length)),
+        *map(message_at, scene.compacted),
+        *([RequestMessage("user", record), RequestMessage("assistant", ACKNOWLEDGEMENT)] if record else []),
+        *map(message_at, range(cut.start, question)),
+        *([RequestMessage("user", turn_record)] if turn_record else []),
+        *map(message_at, [scene.question] if cut.with_question else []),
+        *map(message_at, range(question, scene.length)),
     ]
 
 
-def _mark_last(messages: list[Said], stop: int) -> None:
+def _mark_last(messages: list[RequestMessage], stop: int) -> None:
     for at in reversed(range(stop)):
         role, content = messages[at]
         *earlier, last = blocks_of(content)
         if role != "system" and kind_of(last) not in _UNMARKABLE:
-            messages[at] = Said(role, [*earlier, _marked(last)])
+            messages[at] = RequestMessage(role, [*earlier, _marked(last)])
             return
 
 

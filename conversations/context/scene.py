@@ -32,27 +32,31 @@ class Scene:
         self.question = self.turn_start(1)
         self.compacted = self._compacted()
         self.first = self.compacted.stop  # The first message that a strategy may keep or cut.
-        self.floor = max(self._floor(), self.first)
+        self.latest_cut = max(self._latest_cut(), self.first)
         self.question = max(self.question, self.first)
 
     @property
     def room(self) -> int:
         """What the budget leaves for messages and for the record of older ones."""
         budget = self.settings.token_budget
-        return UNLIMITED if budget is None else math.floor(budget / self.source.factor - 1e-6) - self.fixed
+        return (
+            UNLIMITED
+            if budget is None
+            else math.floor(budget / self.source.factor - 1e-6) - self.fixed_tokens
+        )
 
     @property
-    def fixed(self) -> int:
+    def fixed_tokens(self) -> int:
         return self.source.head_tokens + self.weight(self.compacted.start, self.compacted.stop)
 
     @property
-    def everything(self) -> int:
+    def full_size(self) -> int:
         """The size of all the messages, with nothing taken out."""
         return self.weight(self.first, self.length) + self.opener_size(Cut(self.first))
 
     @property
     def summary(self) -> StoredSummary | None:
-        """The newest that knows nothing from after this turn."""
+        """The newest summary that covers no message after this turn."""
         return next((each for each in reversed(self.source.summaries) if each.covers <= self.stored), None)
 
     @property
@@ -86,8 +90,8 @@ class Scene:
             self._message_weight if start <= self.stored < stop else 0
         )
 
-    def bulk(self, start: int, stop: int) -> int:
-        return self._sum(self.history.bulk, start, stop)
+    def shortenable(self, start: int, stop: int) -> int:
+        return self._sum(self.history.shortenable, start, stop)
 
     def thinking(self, start: int, stop: int) -> int:
         return self._sum(self.history.thinking, start, stop)
@@ -95,13 +99,13 @@ class Scene:
     def size(self, cut: Cut, stop: int | None = None) -> int:
         """Of the messages that a cut keeps, up to `stop`, once earlier turns have lost their thinking."""
         stop = self.length if stop is None else stop
-        saved = self.thinking(cut.start, min(self.question, stop)) + self.bulk(
+        saved = self.thinking(cut.start, min(self.question, stop)) + self.shortenable(
             cut.start, min(cut.whole_from, stop)
         )
         return self.opener_size(cut) + self.weight(cut.start, stop) - saved
 
     def opener_size(self, cut: Cut) -> int:
-        """A request must begin with the user."""
+        """The tokens of the user message that must be put first, if the cut does not start with one."""
         if cut.with_question:
             return self.weight(self.question, self.question + 1)
         return 0 if cut.start < self.length and self.entry(cut.start).starts_turn else OPENER_TOKENS
@@ -110,8 +114,8 @@ class Scene:
         stop = min(stop, self.stored)
         return totals[stop] - totals[start] if start < stop else 0
 
-    def _floor(self) -> int:
-        """The newest message is never cut, nor the tool call that it answers."""
+    def _latest_cut(self) -> int:
+        """The last position to cut at: it keeps the newest message, and the tool call that it answers."""
         newest = max(self.length - 1, 0)
         replies = (at for at in range(newest, self.question - 1, -1) if self.entry(at).role == "assistant")
         return next(replies, newest) if self.length else 0

@@ -1,4 +1,4 @@
-"""Mending any run of messages into one that the Messages API accepts. Sound messages pass unchanged."""
+"""Repairs any run of messages so that the Messages API accepts it. Valid messages pass unchanged."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ from conversations.context.blocks import (
     text_block,
 )
 
-# What mending may add, with an upper bound on the tokens of each.
+# What a repair may add, with an upper bound on the tokens of each.
 OPENER, OPENER_TOKENS = "(No earlier messages are shown.)", 11
 EMPTY, EMPTY_TOKENS = "(empty)", 3
 NO_RESULT, NO_RESULT_TOKENS = "No result was recorded.", 34
@@ -25,19 +25,19 @@ NO_RESULT, NO_RESULT_TOKENS = "No result was recorded.", 34
 _NOT_IN_AN_ID = re.compile(r"[^\w-]", re.ASCII)
 
 
-class Said(NamedTuple):
+class RequestMessage(NamedTuple):
     role: str
     content: Content
 
 
-def mended(messages: Iterable[Said]) -> list[Said]:
+def repaired(messages: Iterable[RequestMessage]) -> list[RequestMessage]:
     """Stored cache markers are taken out too, since they were placed for another request."""
-    cleaned = [said for message in messages if (said := _cleaned(message))]
-    paired = list(_Pairing().mend(cleaned))
+    cleaned = list(filter(None, map(_cleaned, messages)))
+    paired = list(_Pairing().repair(cleaned))
     if not paired or not (
         paired[0].role == "user" or any(map(is_signed_compaction, blocks_of(paired[0].content)))
     ):
-        paired.insert(0, Said("user", OPENER))
+        paired.insert(0, RequestMessage("user", OPENER))
     return paired
 
 
@@ -45,12 +45,12 @@ def unmarked(block: Block) -> Block:
     return {key: value for key, value in block.items() if key != "cache_control"}
 
 
-def _cleaned(message: Said) -> Said | None:
+def _cleaned(message: RequestMessage) -> RequestMessage | None:
     role, content = message
     kept = (content if content.strip() else "") if isinstance(content, str) else _clean_blocks(content)
     if kept:
-        return Said(role, kept)
-    return Said(role, EMPTY) if role == "user" else None
+        return RequestMessage(role, kept)
+    return RequestMessage(role, EMPTY) if role == "user" else None
 
 
 def _clean_blocks(blocks: list[Any]) -> list[Block]:
@@ -71,8 +71,8 @@ class _Pairing:
         self._ids: set[str] = set()
         self._waiting: list[tuple[str, Block]] = []  # Each unanswered call, after the id that it came with.
 
-    def mend(self, messages: list[Said]) -> Iterator[Said]:
-        runs = [list(run) for _, run in groupby(messages, lambda said: said.role == "assistant")]
+    def repair(self, messages: list[RequestMessage]) -> Iterator[RequestMessage]:
+        runs = [list(run) for _, run in groupby(messages, lambda message: message.role == "assistant")]
         paired = [self._replies(run) if run[0].role == "assistant" else self._answers(run) for run in runs]
         # A server tool that has not answered by the last reply never will, and its call alone is refused.
         abandoned = {id(call) for _, call in self._waiting}
@@ -81,33 +81,39 @@ class _Pairing:
                 if abandoned and number < len(paired) - 2 and isinstance(content, list):
                     content = [block for block in content if id(block) not in abandoned]
                 if content:
-                    yield Said(role, content)
+                    yield RequestMessage(role, content)
 
-    def _replies(self, run: list[Said]) -> list[Said]:
-        if any(kind_of(block) == "tool_use" for said in run[:-1] for block in blocks_of(said.content)):
-            run = [Said("assistant", [block for said in run for block in blocks_of(said.content)])]
+    def _replies(self, run: list[RequestMessage]) -> list[RequestMessage]:
+        if any(kind_of(block) == "tool_use" for message in run[:-1] for block in blocks_of(message.content)):
+            run = [
+                RequestMessage(
+                    "assistant", [block for message in run for block in blocks_of(message.content)]
+                )
+            ]
         return [
-            said if isinstance(said.content, str) else Said(said.role, self._calls(said.content))
-            for said in run
+            message
+            if isinstance(message.content, str)
+            else RequestMessage(message.role, self._calls(message.content))
+            for message in run
         ]
 
     def _calls(self, blocks: list[Block]) -> list[Block]:
-        mended = []
+        repaired = []
         for block in blocks:
             if is_call(block):
-                mended.append({**block, "id": self._unique(block.get("id"))})
-                self._waiting.append((str(block.get("id")), mended[-1]))
+                repaired.append({**block, "id": self._unique(block.get("id"))})
+                self._waiting.append((str(block.get("id")), repaired[-1]))
             elif is_result(block):
                 answer = self._answer(block, by_server=True) if kind_of(block) != "tool_result" else None
-                mended += [answer] if answer else _as_words(block)
+                repaired += [answer] if answer else _as_text(block)
             else:
-                mended.append(block)
-        return mended
+                repaired.append(block)
+        return repaired
 
-    def _answers(self, run: list[Said]) -> list[Said]:
+    def _answers(self, run: list[RequestMessage]) -> list[RequestMessage]:
         """Results go first in the very next message, wherever in the run they were."""
         results: list[Block] = []
-        rest = [Said(role, self._without_results(content, results)) for role, content in run]
+        rest = [RequestMessage(role, self._without_results(content, results)) for role, content in run]
         for given_id, call in self._waiting.copy():
             if kind_of(call) == "tool_use":
                 missing = {
@@ -120,8 +126,8 @@ class _Pairing:
         if not results:
             return rest
         if run[0].role == "user" and any(map(is_result, blocks_of(run[0].content))):
-            return [Said("user", results + blocks_of(rest[0].content)), *rest[1:]]
-        return [Said("user", results), *rest]
+            return [RequestMessage("user", results + blocks_of(rest[0].content)), *rest[1:]]
+        return [RequestMessage("user", results), *rest]
 
     def _without_results(self, content: Content, results: list[Block]) -> Content:
         if isinstance(content, str):
@@ -131,7 +137,7 @@ class _Pairing:
             if kind_of(block) == "tool_result" and (answer := self._answer(block, by_server=False)):
                 results.append(answer)
             else:
-                kept += _as_words(block) if is_result(block) or is_call(block) else [block]
+                kept += _as_text(block) if is_result(block) or is_call(block) else [block]
         return kept
 
     def _answer(self, result: Block, *, by_server: bool) -> Block | None:
@@ -150,6 +156,6 @@ class _Pairing:
         return unique
 
 
-def _as_words(block: Block) -> list[Block]:
+def _as_text(block: Block) -> list[Block]:
     """A call or a result that has no partner is still worth reading."""
     return [text_block(f"[{kind_of(block).replace('_', ' ')}] {block_text(block)}")]

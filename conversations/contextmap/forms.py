@@ -21,7 +21,7 @@ def _amount(label: str, placeholder: str = "Defaults") -> forms.IntegerField:
 
 
 class MapForm(forms.Form):
-    """Every field may be left out. One that makes no sense is passed over, and the page says so."""
+    """Every field may be left out. One that makes no sense is ignored, and the page says so."""
 
     turn = _amount("Turn")
     upto = _amount("Messages")

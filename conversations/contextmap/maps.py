@@ -7,8 +7,8 @@ from functools import cached_property
 from conversations import search
 from conversations.context import STRATEGIES, Settings, Source, build, key_facts
 from conversations.contextmap.forms import MapForm
-from conversations.contextmap.rows import Planned, Recorded, Row
-from conversations.contextmap.strips import Cell, Strips, tally
+from conversations.contextmap.rows import RecordedRow, Row, StrategyRow
+from conversations.contextmap.strips import Cell, Strips, fate_counts
 from conversations.lab.replay import cost_of_turn
 from conversations.models import Conversation
 from costs.pricing import context_window
@@ -18,18 +18,18 @@ WORD_FOR_WORD = ("sent", "recalled")
 
 
 @dataclass(frozen=True)
-class Line:
+class DrawnRow:
     """A row as it is drawn."""
 
     row: Row
     cells: list[Cell]
-    tally: str
+    fate_counts: str
     found_in: str
     overflows: bool
 
 
 class ContextMap:
-    """Use it only while `source` is open."""
+    """The rows of the map at one turn. Use it only while `source` is open."""
 
     def __init__(self, conversation: Conversation, source: Source, form: MapForm) -> None:
         self.conversation, self.source, self.form = conversation, source, form
@@ -57,14 +57,14 @@ class ContextMap:
         return {row.name: row for row in [*rows, *filter(None, [self.recorded])]}
 
     @cached_property
-    def recorded(self) -> Recorded | None:
+    def recorded(self) -> RecordedRow | None:
         """The call that the URL names, or else the last one that was made here."""
         messages = self.conversation.messages.current()
         calls = self.conversation.exchanges.filter(last__in=messages.filter(position=self.length - 1))
         calls = calls.select_related("charge").order_by("created_at", "pk")
         call = None if self.message else calls.filter(pk=self.form.given("call")).first() or calls.last()
         serials = messages.values_list("serial", flat=True)[: self.length]
-        return Recorded(call, list(serials)) if call else None
+        return RecordedRow(call, list(serials)) if call else None
 
     @property
     def opened(self) -> Row:
@@ -76,7 +76,7 @@ class ContextMap:
         return None if other is self.opened else other
 
     @cached_property
-    def said_at(self) -> Sequence[int]:
+    def match_positions(self) -> Sequence[int]:
         """The messages, as far as this point, that hold what is being looked for."""
         if not self.find:
             return []
@@ -84,22 +84,22 @@ class ContextMap:
         return sorted(at for at in found.values_list("position", flat=True) if at < self.length)
 
     @property
-    def said_in(self) -> str:
-        return self.strips.turns_in_words(self.said_at)
+    def match_turns(self) -> str:
+        return self.strips.turns_in_words(self.match_positions)
 
     @property
     def matches(self) -> list[Cell]:
-        return self.strips.of_matches(self.said_at)
+        return self.strips.of_matches(self.match_positions)
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def drawn_rows(self) -> list[DrawnRow]:
         window = context_window(self.conversation.model)
         return [
-            Line(
+            DrawnRow(
                 row,
                 self.strips.of_fates(row.fates),
-                tally(row.fates),
-                found_in=self.find and row.place_of(self.find, self.said_at),
+                fate_counts(row.fates),
+                found_in=self.find and row.place_of(self.find, self.match_positions),
                 overflows=window is not None and (row.tokens or 0) > window,
             )
             for row in self.rows.values()
@@ -123,9 +123,9 @@ class ContextMap:
             return int(upto)
         return history.turn_starts[turn] if turn and turn < self.turns else len(history)
 
-    def _planned(self, strategy: str) -> Planned:
+    def _planned(self, strategy: str) -> StrategyRow:
         settings = self.form.settings(strategy, self.policy)
-        return Planned(
+        return StrategyRow(
             build(self.source, settings, upto=self.upto, message=self.message),
             cost_of_turn(self.source, settings, upto=self.upto, message=self.message),
             is_policy=settings == self.policy.settings(),

@@ -37,7 +37,7 @@ class Pane:
 
     @cached_property
     def code(self) -> str:
-        """Empty if it is too long to show."""
+        """The request as code, or nothing if it is too long to show."""
         request = self.row.request
         if len(json.dumps(request, ensure_ascii=False)) > MAX_CHARACTERS:
             return ""

@@ -14,7 +14,7 @@ IN_MESSAGES, IN_SYSTEM = "messages", "system prompt"
 
 
 @dataclass
-class Planned:
+class StrategyRow:
     context: Context
     cost_nanos: int | None
     is_policy: bool
@@ -51,21 +51,21 @@ class Planned:
     def request(self) -> dict[str, Any]:
         return self.context.request
 
-    def place_of(self, phrase: str, said_at: Iterable[int]) -> str:
-        """Where its request holds a phrase that the messages `said_at` hold. Empty if it does not."""
+    def place_of(self, phrase: str, match_positions: Iterable[int]) -> str:
+        """Where its request holds a phrase that the messages `match_positions` hold. Empty if it does not."""
         scene, plan, fates = self.context.scene, self.context.plan, self.fates
-        for at in said_at:
+        for at in match_positions:
             is_whole = fates[at] == "sent" and at not in plan.record.quoted
             if is_whole or (fates[at] == "shortened" and _holds([scene.entry(at).short_content], phrase)):
                 return IN_MESSAGES
-        for title, lines in [*plan.aside.sections.items(), *plan.record.sections.items()]:
+        for title, lines in [*plan.turn_record.sections.items(), *plan.record.sections.items()]:
             if _holds(lines, phrase):
                 return title.lower()
         return IN_SYSTEM if _holds([scene.source.system_prompt], phrase) else ""
 
 
 @dataclass
-class Recorded:
+class RecordedRow:
     name: ClassVar = SENT
     label: ClassVar = "really sent"
     description: ClassVar = "The request that the bot made at this point."
@@ -90,13 +90,13 @@ class Recorded:
     def request(self) -> dict[str, Any]:
         return self.call.request()
 
-    def place_of(self, phrase: str, said_at: Iterable[int]) -> str:
+    def place_of(self, phrase: str, match_positions: Iterable[int]) -> str:
         if _holds([message["content"] for message in self.request["messages"]], phrase):
             return IN_MESSAGES
         return IN_SYSTEM if _holds([self.request.get("system", "")], phrase) else ""
 
 
-Row = Planned | Recorded
+Row = StrategyRow | RecordedRow
 
 
 def _holds(contents: Iterable[Content], phrase: str) -> bool:

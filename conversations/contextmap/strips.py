@@ -36,7 +36,7 @@ class Strips:
         for span, name in zip(self.spans, self._names, strict=True):
             inside = fates[span.start : span.stop]
             fate = next(fate for fate in FATES if fate in inside)
-            title = f"{name}: {tally(inside) if len(span) > 1 else fate}"
+            title = f"{name}: {fate_counts(inside) if len(span) > 1 else fate}"
             cells.append(Cell(span.start + inside.index(fate), fate, title))
         return cells
 
@@ -74,6 +74,6 @@ class Strips:
         return f"Turn {self.turn_of(span.start)}, {messages}"
 
 
-def tally(fates: Sequence[Fate]) -> str:
+def fate_counts(fates: Sequence[Fate]) -> str:
     counts = Counter(fates)
     return ", ".join(f"{counts[fate]:,} {fate}" for fate in FATES if counts[fate])

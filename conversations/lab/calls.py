@@ -30,7 +30,7 @@ def calls_in(source: Source) -> Iterator[Call]:
         scene = Scene(source, Settings(), start)
         at = max(at, entries[start - 1].created_at or now)  # Position orders messages, whatever their times.
         output = math.ceil(sum(entry.tokens for entry in entries[start:stop]) * source.factor)
-        yield Call(range(start, stop), max(scene.turns, 1), scene.floor, at, output)
+        yield Call(range(start, stop), max(scene.turns, 1), scene.latest_cut, at, output)
 
 
 def starts_reply(entries: list[Entry], position: int) -> bool:

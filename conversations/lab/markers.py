@@ -16,7 +16,9 @@ def markers_of(context: Context) -> list[Marker]:
         return []
     scene, plan, source = context.scene, context.plan, context.scene.source
     record = hash(plan.record.text)
-    stop = scene.question if plan.aside.tokens else scene.length  # What is cached ends before the aside.
+    stop = (
+        scene.question if plan.turn_record.tokens else scene.length
+    )  # What is cached ends before the turn record.
     has_messages = stop > plan.cut.start
 
     markers = []
@@ -38,7 +40,7 @@ def _prefixes(context: Context, record: int, stop: int) -> Iterator[Hashable]:
     for end in range(stop, cut.start, -1):
         if blocks >= LOOKBACK_BLOCKS:
             return
-        shortened = scene.bulk(cut.start, min(cut.whole_from, end))
+        shortened = scene.shortenable(cut.start, min(cut.whole_from, end))
         yield opening, end, shortened, scene.thinking(cut.start, min(stripped_upto, end))
         blocks += len(blocks_of(scene.entry(end - 1).content))
     yield record

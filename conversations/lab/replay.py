@@ -206,8 +206,10 @@ def _spans(context: Context) -> Iterator[range]:
     """The stored messages that a context holds whole."""
     scene, cut = context.scene, context.plan.cut
     yield range(max(cut.start, cut.whole_from), scene.stored)
-    unshortened = (at for at in reversed(range(cut.start, cut.whole_from)) if not scene.bulk(at, at + 1))
-    for positions in (context.kept_apart, context.plan.aside.quoted, unshortened):
+    unshortened = (
+        at for at in reversed(range(cut.start, cut.whole_from)) if not scene.shortenable(at, at + 1)
+    )
+    for positions in (context.sent_before_cut, context.plan.turn_record.quoted, unshortened):
         yield from (range(at, at + 1) for at in positions)
 
 
@@ -215,9 +217,9 @@ def _texts(context: Context) -> Iterator[str]:
     """What a strategy wrote itself: its records, and what it left of shortened tool results."""
     scene, plan = context.scene, context.plan
     yield plan.record.text
-    yield plan.aside.text
+    yield plan.turn_record.text
     for at in range(plan.cut.start, plan.cut.whole_from):
-        if scene.bulk(at, at + 1):
+        if scene.shortenable(at, at + 1):
             yield text_of(scene.entry(at).short_content)
 
 

@@ -21,9 +21,9 @@ from conversations.context import (
     StoredSummary,
     count_text,
     masked_text,
-    roll_due,
     summarise,
-    summary_reach,
+    summary_coverage,
+    summary_due,
     summary_tokens,
 )
 from conversations.lab.calls import Call
@@ -31,7 +31,7 @@ from conversations.models import MemoryItem, Policy
 from conversations.summaries import prompts
 from conversations.summaries.by_claude import instructions
 from conversations.summaries.memory import by_claude, extraction, rules
-from conversations.summaries.memory.notebook import Notebook
+from conversations.summaries.memory.store import MemoryStore
 from conversations.summaries.reading import TAG_TOKENS, Passage
 
 ITEM_MARKUP_TOKENS = 15  # Around an item, in a prompt or in the JSON answer. An empty answer is as long.
@@ -66,8 +66,8 @@ class Upkeep:
     def after(self, call: Call) -> Iterator[Errand]:
         """Do what is due once the reply is stored. The next call is the first to gain by it."""
         thresholds = self._policy.summarise_after_tokens, self._policy.summarise_after_messages
-        if self._summarises and roll_due(self.source, self._settings, *thresholds, upto=call.reply.stop):
-            yield from self._roll(summary_reach(self.source.history, call.reply.stop))
+        if self._summarises and summary_due(self.source, self._settings, *thresholds, upto=call.reply.stop):
+            yield from self._roll(summary_coverage(self.source.history, call.reply.stop))
         if extracted := self._extractions.get(call):
             self._memory[:] = extracted.memory
             yield from extracted.errands
@@ -114,23 +114,23 @@ def _memory_prompt_tokens() -> int:
     return count_text(prompts.MEMORY) + count_text(json.dumps(by_claude.Changes.model_json_schema()))
 
 
-class _Scratchpad(Notebook):
+class _Scratchpad(MemoryStore):
     """A notebook that starts empty and saves nothing."""
 
     def __init__(self) -> None:
-        self._open([])
+        self._load([])
         self._numbers = count()
         self.stored: dict[int, StoredMemory] = {}
         self.tokens: dict[int, int] = {}
         self.answer_tokens = 0  # What Claude would have written to make the latest changes.
 
-    def _write(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
+    def _save_new(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
         item = MemoryItem(pk=next(self._numbers), kind=kind, text=text, topic=topic)
         self.stored[item.pk] = StoredMemory(kind, text, passage.position)
         self.tokens[item.pk] = count_text(text) + ITEM_MARKUP_TOKENS
         self.answer_tokens += self.tokens[item.pk]
         return item
 
-    def _strike(self, item: MemoryItem, passage: Passage) -> bool:
+    def _save_end(self, item: MemoryItem, passage: Passage) -> bool:
         self.answer_tokens += ITEM_MARKUP_TOKENS
         return True

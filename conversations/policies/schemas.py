@@ -33,7 +33,7 @@ class SettingsIn(Schema):
     placement: Literal["system", "messages"] | None = Field(None, description="Where summary and memory go.")
     max_tokens: Amount | None = Field(None, description="Of the reply. The default is 1,024.")
 
-    def over(self, policy: Policy) -> Settings:
+    def applied_to(self, policy: Policy) -> Settings:
         base = policy.settings()
         if self.strategy:
             base = Settings(self.strategy, placement=base.placement)

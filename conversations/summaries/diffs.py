@@ -18,13 +18,13 @@ class Piece(NamedTuple):
 
 def diff(old: str, new: str) -> list[Piece]:
     pieces: list[Piece] = []
-    for before, after in _stretches(old.splitlines(keepends=True), new.splitlines(keepends=True)):
-        for was, now in _stretches(_WORD.findall(before), _WORD.findall(after)):
+    for before, after in _aligned_parts(old.splitlines(keepends=True), new.splitlines(keepends=True)):
+        for was, now in _aligned_parts(_WORD.findall(before), _WORD.findall(after)):
             pieces += [Piece("same", now)] if was == now else [Piece("removed", was), Piece("added", now)]
     return [piece for piece in pieces if piece.text]
 
 
-def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+def _aligned_parts(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     """Both texts, cut into stretches that are alike or that took each other's place."""
     if old == new or len(old) * len(new) > _MAX_PAIRS:
         yield "".join(old), "".join(new)

@@ -23,7 +23,7 @@ class Estimate:
 
 
 def estimate(conversation: Conversation) -> Estimate:
-    """The next roll, supposing that each answer is as long as it is allowed to be."""
+    """The next summary's cost, supposing that each answer is as long as it is allowed to be."""
     step = rolling.plan(conversation)
     if step.is_empty:
         return Estimate(conversation)

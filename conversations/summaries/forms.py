@@ -4,7 +4,7 @@ from django import forms
 
 from conversations.models import Conversation, Fact, MemoryItem
 from conversations.summaries import versions
-from conversations.summaries.memory.notebook import MAX_ITEM_CHARACTERS
+from conversations.summaries.memory.store import MAX_ITEM_CHARACTERS
 
 MAX_BULK = 500
 

@@ -28,7 +28,7 @@ class Passage:
     text: str
 
 
-def subject_of(job: Job) -> Conversation:
+def conversation_of(job: Job) -> Conversation:
     try:
         return Conversation.objects.get(pk=job.subject)
     except Conversation.DoesNotExist:

@@ -15,12 +15,12 @@ from ctxkit.errors import Refused
 from ctxkit.models import Job
 
 # Extracts fill whatever room they get, and would copy a short transcript whole.
-LEAST_SHRINKING = 4
+MIN_COMPRESSION = 4
 SHORTEST_EXTRACTS = 150  # Tokens
 
 
 @dataclass(frozen=True)
-class Plan:
+class Step:
     """What a roll would read: a version, if any, and the messages from `start` up to `end`."""
 
     latest: Summary | None
@@ -40,7 +40,7 @@ class Plan:
         return self.end <= self.start
 
 
-def plan(conversation: Conversation, *, afresh: bool = False) -> Plan:
+def plan(conversation: Conversation, *, afresh: bool = False) -> Step:
     base = latest = versions.newest(conversation)
     if afresh:
         base = None
@@ -48,7 +48,7 @@ def plan(conversation: Conversation, *, afresh: bool = False) -> Plan:
         # Extracts drop most of what was said, so Claude reads those messages for itself.
         while base and base.source == Summary.Source.EXTRACTIVE:
             base = conversation.summaries.newest_first().filter(version=base.based_on or 0).first()
-    return Plan(latest, base, versions.reach(conversation))
+    return Step(latest, base, versions.coverable_messages(conversation))
 
 
 def request(conversation: Conversation, *, afresh: bool = False) -> Job:
@@ -62,7 +62,7 @@ def request(conversation: Conversation, *, afresh: bool = False) -> Job:
 @jobs.work("summarise")
 def roll(job: Job) -> str | None:
     """Add a version, or return a sentence that says why there is none."""
-    conversation = reading.subject_of(job)
+    conversation = reading.conversation_of(job)
     step = plan(conversation, afresh=job.arguments.get("afresh", False))
     if step.is_empty:
         return "Nothing to summarise: the remaining messages are recent, and are sent word for word."
@@ -74,7 +74,7 @@ def roll(job: Job) -> str | None:
         written.author = conversation.effective_policy.summary_model
     else:
         with history_of(conversation) as history:
-            worth = max(history.totals[step.end] // LEAST_SHRINKING, SHORTEST_EXTRACTS)
+            worth = max(history.totals[step.end] // MIN_COMPRESSION, SHORTEST_EXTRACTS)
             text = summarise(history, step.start, step.end, step.previous, min(tokens, worth))
         written = Summary(summary=text, source=Summary.Source.EXTRACTIVE)
     written.covers_up_to_message_id = passages[-1].message_id
@@ -83,12 +83,12 @@ def roll(job: Job) -> str | None:
 
 
 @transaction.atomic
-def _save(job: Job, conversation: Conversation, step: Plan, written: Summary) -> str | None:
+def _save(job: Job, conversation: Conversation, step: Step, written: Summary) -> str | None:
     latest = versions.lock(conversation)
     job.report(1, 1)
     Bookmark.objects.filter(conversation=conversation).update(draft=None)
     if latest != step.latest:
-        return "The summary was edited while this ran. The edit stands, and the next roll builds on it."
+        return "The summary was edited while this ran. The edit stands, and the next summary builds on it."
     if not written.summary.strip():
         raise Refused("The older messages hold no text to summarise.")
     last = conversation.messages.current().filter(position=step.end - 1).values_list("pk", flat=True).first()

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from conversations import claude
-from conversations.context import STRATEGIES, Source, roll_due
+from conversations.context import STRATEGIES, Source, summary_due
 from conversations.models import Conversation
 from conversations.sources import source_of
 from conversations.summaries import rolling
@@ -28,7 +28,7 @@ def queue_due(conversation: Conversation, source: Source) -> None:
     strategy = STRATEGIES[settings.strategy]
     if strategy.recalls and not claude.available(conversation) and not policy.always_summarise:
         return  # Extracts and rules only quote the transcript, and would take the room of better quotes.
-    if (strategy.uses_summary or policy.always_summarise) and roll_due(
+    if (strategy.uses_summary or policy.always_summarise) and summary_due(
         source, settings, policy.summarise_after_tokens, policy.summarise_after_messages
     ):
         _start(rolling.roll, conversation)

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from conversations.context import summary_reach
+from conversations.context import summary_coverage
 from conversations.models import Conversation, Summary
 from conversations.sources import history_of
 from ctxkit.errors import Refused
@@ -30,10 +30,10 @@ def newest(conversation: Conversation) -> Summary | None:
     return conversation.summaries.newest_first().first()
 
 
-def reach(conversation: Conversation) -> int:
+def coverable_messages(conversation: Conversation) -> int:
     """How many messages a new summary covers: all but the recent turns."""
     with history_of(conversation) as history:
-        return summary_reach(history)
+        return summary_coverage(history)
 
 
 def edit(
@@ -50,7 +50,7 @@ def edit(
     An operator's version after `seen` is a `Conflict`. A roll is not: the next one reads its messages again.
     """
     if covers is None:
-        covers = base.covers if base else reach(conversation)
+        covers = base.covers if base else coverable_messages(conversation)
     with transaction.atomic():
         latest = lock(conversation)
         last_id = _last_covered(conversation, covers)

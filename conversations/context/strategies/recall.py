@@ -11,12 +11,12 @@ from conversations.context.record import RECALLED, Record, line_tokens, quote
 from conversations.context.relevance import relevance
 from conversations.context.scene import Cut, Scene
 from conversations.context.strategies import hybrid
-from conversations.context.strategies.kept import Kept
+from conversations.context.strategies.record_inputs import RecordInputs
 
 LEAST_TURNS = 2
 RECENT_SHARE = 0.05
 FACT_SHARE = 0.06
-MOST_KEPT_SHARE = 0.5
+MAX_RECORD_SHARE = 0.5
 # Scores are divided by this power of a message's size, so that one long message cannot crowd out many.
 SIZE_PENALTY = 0.15
 
@@ -31,18 +31,22 @@ class QuoteSizes:
 
 
 def plan(scene: Scene) -> Plan:
-    kept = Kept.of(scene)
-    if scene.size(Cut(scene.first)) + kept.size(scene, Cut(scene.first)) <= scene.room:
+    inputs = RecordInputs.of(scene)
+    if scene.size(Cut(scene.first)) + inputs.size(scene, Cut(scene.first)) <= scene.room:
         return hybrid.plan(scene)
 
     cut = _recent(scene)
-    left, found = scene.room - scene.size(cut), int(scene.room * FACT_SHARE)
-    reserved = min(kept.size(scene) + found, int(scene.room * MOST_KEPT_SHARE), left)
-    record = kept.record(scene, cut, reserved, found, extracts=0)
-    aside = Record(left - record.tokens)
-    aside.add_memory(kept.split_memory(scene, cut)[1])
-    _write(scene, aside, _choose(scene, min(cut.start, scene.question), aside.left(RECALLED), record.quoted))
-    return Plan(cut, record, aside)
+    left, fact_room = scene.room - scene.size(cut), int(scene.room * FACT_SHARE)
+    reserved = min(inputs.size(scene) + fact_room, int(scene.room * MAX_RECORD_SHARE), left)
+    record = inputs.record(scene, cut, reserved, fact_room, extract_room=0)
+    turn_record = Record(left - record.tokens)
+    turn_record.add_memory(inputs.split_memory(scene, cut)[1])
+    _write(
+        scene,
+        turn_record,
+        _choose(scene, min(cut.start, scene.question), turn_record.left(RECALLED), record.quoted),
+    )
+    return Plan(cut, record, turn_record)
 
 
 def _recent(scene: Scene) -> Cut:
@@ -74,14 +78,14 @@ def _choose(scene: Scene, end: int, room: int, pinned: list[int]) -> list[int]:
     return sorted(chosen)
 
 
-def _write(scene: Scene, aside: Record, positions: list[int]) -> None:
+def _write(scene: Scene, turn_record: Record, positions: list[int]) -> None:
     days = set()
     for at in positions:
         if (day := _day(scene, at)) and day not in days:
-            aside.add(RECALLED, str(day))
+            turn_record.add(RECALLED, str(day))
             days.add(day)
-        if aside.add(RECALLED, quote(scene, at)):
-            aside.quoted.append(at)
+        if turn_record.add(RECALLED, quote(scene, at)):
+            turn_record.quoted.append(at)
 
 
 def _day(scene: Scene, position: int) -> date | None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from conversations import claude
 from conversations.context import mask
 from conversations.summaries import prompts
-from conversations.summaries.memory.notebook import Notebook
+from conversations.summaries.memory.store import MemoryStore
 from conversations.summaries.reading import Passage, transcript
 from costs.models import Purpose
 from ctxkit import inputs
@@ -35,34 +35,34 @@ class Changes(BaseModel):
 
 
 @dataclass(frozen=True)
-class Findings:
+class ProposedChanges:
     """Claude's answer about some passages, not yet checked."""
 
     changes: Changes
     passages: dict[int, Passage]
 
-    def apply(self, notebook: Notebook) -> None:
-        """Whatever cites no new message is dropped, so memory never feeds on memory."""
-        current = {item.pk: item for item in notebook.current}
+    def apply(self, store: MemoryStore) -> None:
+        """Save the changes that cite a new message, so that no item is derived from other items."""
+        current = {item.pk: item for item in store.current}
         for ended in self.changes.ended:
             if ended.message in self.passages and ended.item in current:
-                notebook.end(current.pop(ended.item), self.passages[ended.message])
+                store.end(current.pop(ended.item), self.passages[ended.message])
         for new in self.changes.items:
             if new.message in self.passages:
-                notebook.add(new.kind, new.text.strip(), self.passages[new.message])
+                store.add(new.kind, new.text.strip(), self.passages[new.message])
 
 
-def ask(notebook: Notebook, passages: list[Passage]) -> Findings:
+def ask(store: MemoryStore, passages: list[Passage]) -> ProposedChanges:
     import anthropic
 
-    conversation = notebook.conversation
+    conversation = store.conversation
     reply = claude.ask(
         conversation,
         Purpose.MEMORY,
         model=conversation.effective_policy.summary_model,
         max_tokens=prompts.REPLY_TOKENS,
         system=prompts.MEMORY,
-        messages=[{"role": "user", "content": f"{_known(notebook)}\n\n{transcript(passages)}"}],
+        messages=[{"role": "user", "content": f"{_known(store)}\n\n{transcript(passages)}"}],
         output_config={"format": {"type": "json_schema", "schema": anthropic.transform_schema(Changes)}},
     )
     text = reply.whole_text()
@@ -70,15 +70,13 @@ def ask(notebook: Notebook, passages: list[Passage]) -> Findings:
         changes = Changes.model_validate(inputs.loads(text))
     except (Refused, ValidationError):
         raise Refused("Claude's answer did not follow the memory schema.") from None
-    return Findings(changes, {passage.position: passage for passage in passages})
+    return ProposedChanges(changes, {passage.position: passage for passage in passages})
 
 
-def _known(notebook: Notebook) -> str:
+def _known(store: MemoryStore) -> str:
     parts = [
         prompts.tagged("item", mask(item.text), number=item.pk, kind=item.kind)
-        for item in notebook.current[-ITEMS_SHOWN:]
+        for item in store.current[-ITEMS_SHOWN:]
     ]
-    parts += [
-        prompts.tagged("removed_by_operator", mask(item.text)) for item in notebook.deleted[-ITEMS_SHOWN:]
-    ]
+    parts += [prompts.tagged("removed_by_operator", mask(item.text)) for item in store.deleted[-ITEMS_SHOWN:]]
     return "Known items:\n" + ("\n".join(parts) or "None yet.")

@@ -12,7 +12,7 @@ from conversations.models import Bookmark, Conversation, MemoryItem
 from conversations.sources import history_of
 from conversations.summaries import prompts, reading, versions
 from conversations.summaries.memory import by_claude, rules
-from conversations.summaries.memory.notebook import Notebook
+from conversations.summaries.memory.store import MemoryStore
 from ctxkit import jobs
 from ctxkit.models import Job
 
@@ -45,9 +45,9 @@ def is_due(conversation: Conversation, history: History) -> bool:
 @jobs.work("remember")
 def extract(job: Job) -> None:
     while True:
-        _read_new(job, reading.subject_of(job))
+        _read_new(job, reading.conversation_of(job))
         # A turn that arrived meanwhile found this job active, and queued none.
-        conversation = reading.subject_of(job)
+        conversation = reading.conversation_of(job)
         with history_of(conversation) as history:
             if not is_due(conversation, history):
                 return
@@ -58,14 +58,14 @@ def _read_new(job: Job, conversation: Conversation) -> None:
     chunks = list(reading.chunks(reading.passages(conversation, waiting.start, waiting.stop)))
     source = MemoryItem.Source.MODEL if claude.available(conversation) else MemoryItem.Source.RULES
     for number, chunk in enumerate(chunks, 1):
-        apply: Callable[[Notebook], None] = partial(rules.extract, passages=chunk)
+        apply: Callable[[MemoryStore], None] = partial(rules.extract, passages=chunk)
         if source == MemoryItem.Source.MODEL:
-            apply = by_claude.ask(Notebook(conversation, source), chunk).apply
+            apply = by_claude.ask(MemoryStore(conversation, source), chunk).apply
         with transaction.atomic():
             versions.lock(conversation)
             job.report(number, len(chunks))
-            # Opened now, the notebook knows what operators did while Claude was reading.
-            apply(Notebook(conversation, source))
+            # Loaded now, the store knows what operators did while Claude was reading.
+            apply(MemoryStore(conversation, source))
             if number == len(chunks) or chunks[number][0].position != chunk[-1].position:
                 Bookmark.objects.update_or_create(
                     conversation=conversation, defaults={"memory_up_to_message_id": chunk[-1].message_id}

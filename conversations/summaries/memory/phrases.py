@@ -142,12 +142,12 @@ STATEMENTS = {
     ),
 }
 
-SLIP = _pattern(
+TYPO = _pattern(
     r"\b(?:correction|I meant|typo|my mistake|it should be)\b|^(?:sorry|actually)\W+it(?:'s| is| was)\b",
     r"\bmake that\b|更正|[说写记打]错|应该是",
 )
 CORRECTION = _pattern(
-    SLIP.pattern,
+    TYPO.pattern,
     r"\b(?:actually|instead|changed? (?:my|our) minds?|no longer|any ?more|switch(?:ed)? to)\b",
     r"\b(?:scratch that|on second thoughts?)\b|, not\b",
     r"其实|改成|改为|改用|换成|不再|不是|改主意",

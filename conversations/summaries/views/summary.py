@@ -85,8 +85,8 @@ def _editor(conversation: Conversation, with_lost_facts: bool) -> SummaryForm:
     return SummaryForm(initial={"summary": text, "based_on": base.version, "seen": base.version})
 
 
-def _saved(request: HttpRequest, saved: Summary, news: str) -> HttpResponse:
-    messages.success(request, news)
+def _saved(request: HttpRequest, saved: Summary, notice: str) -> HttpResponse:
+    messages.success(request, notice)
     if has_secret(saved.summary):
         messages.warning(request, versions.SECRET_WARNING)
     return redirect("summaries:index", saved.conversation_id)

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from conversations.assistant import answering, turns
+from conversations.assistant import answering, locking
 from conversations.context import STRATEGIES, Settings, text_of
 from conversations.formats.records import MessageIn
 from conversations.models import Conversation
@@ -162,7 +162,7 @@ def test_a_summary_is_queued_once_it_is_due(api, claude, django_capture_on_commi
 
 
 def test_the_turn_of_a_process_that_died_is_taken_over(api, claude, monkeypatch, time_machine):
-    monkeypatch.setattr(turns, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(locking, "WAIT_SECONDS", 0)
     conversation = saved_chat()
     Conversation.objects.update(answering_until=timezone.now() + timedelta(seconds=30))
 

@@ -51,8 +51,8 @@ def test_a_request_is_valid_and_within_its_budget_or_flagged(source, settings, m
 def test_only_what_may_never_be_cut_takes_a_context_over_budget(source, settings, message):
     for context in contexts(source, settings, message):
         if context.over_budget and context.settings.strategy != "full":
-            assert context.plan.cut.start == context.scene.floor
-            assert context.plan.record.text == context.plan.aside.text == ""
+            assert context.plan.cut.start == context.scene.latest_cut
+            assert context.plan.record.text == context.plan.turn_record.text == ""
 
 
 @quick
@@ -85,7 +85,7 @@ def test_thinking_goes_back_in_its_own_turn_and_never_after_a_changed_prefix(sou
         kept = [*scene.compacted, *range(plan.cut.start, scene.length)]
         own = thinking_in(scene.entry(at).content for at in kept if at >= scene.turn_start(1))
         assert sent[len(sent) - len(own) :] == own
-        if plan.record.text or plan.aside.text or plan.cut.start > scene.first:
+        if plan.record.text or plan.turn_record.text or plan.cut.start > scene.first:
             assert sent == own
         if own and plan.cut.start > scene.question and binds_thinking(source.model):
             assert "drop_block" in str(context.request["extra_body"])

@@ -48,12 +48,12 @@ def test_summary_sends_the_stored_one_and_all_that_it_does_not_cover():
     built = context(order_talk(), "summary", 800, stored={"summaries": [StoredSummary("About lamps.", 60)]})
     assert built.fates == ["summarised"] * 60 + ["sent"] * 20
     assert "About lamps." in built.request["system"]
-    assert not built.plan.record.stand_in
+    assert not built.plan.record.has_extracts
 
 
 def test_extracts_fill_in_for_a_summary_that_is_behind():
     built = context(order_talk(), "summary", 800, stored={"summaries": [StoredSummary("About lamps.", 2)]})
-    assert built.plan.record.stand_in
+    assert built.plan.record.has_extracts
     assert "About lamps.\n- User: " in built.request["system"]
 
 
@@ -103,7 +103,7 @@ def test_recall_quotes_the_old_message_that_bears_on_the_question(evidence, fill
     *_, aside, asked = built.request["messages"]
     assert (built.fates[40], asked["content"]) == ("recalled", question)
     assert f"user: {evidence}" in aside["content"]
-    assert built.plan.aside.tokens * built.scene.source.factor > 800
+    assert built.plan.turn_record.tokens * built.scene.source.factor > 800
 
 
 def test_recalled_messages_are_in_order_under_one_date_line_a_day():

@@ -29,7 +29,7 @@ def drawn(client, conversation, **query):
 def test_find_says_which_strategies_lose_a_fact(admin_client):
     found = {
         line.row.name: line.found_in
-        for line in drawn(admin_client, forgetful_chat(30), find="48213", token_budget=300).lines
+        for line in drawn(admin_client, forgetful_chat(30), find="48213", token_budget=300).drawn_rows
     }
     assert found["full"] == "messages"
     assert found["hybrid"] == "key facts"
@@ -54,7 +54,7 @@ def test_find_agrees_with_the_exact_request(admin_client, budget):
         "be brief",
         "absent",
     ):
-        for line in drawn(admin_client, conversation, find=phrase, token_budget=budget).lines:
+        for line in drawn(admin_client, conversation, find=phrase, token_budget=budget).drawn_rows:
             request = line.row.request
             text = "\n".join(
                 map(text_of, [request["system"], *(each["content"] for each in request["messages"])])
@@ -65,7 +65,7 @@ def test_find_agrees_with_the_exact_request(admin_client, budget):
 
 
 def test_the_next_message_does_not_count_as_remembering(admin_client):
-    lines = drawn(admin_client, forgetful_chat(30), message="Was it 48213?", find="48213").lines
+    lines = drawn(admin_client, forgetful_chat(30), message="Was it 48213?", find="48213").drawn_rows
     assert {line.row.name: line.found_in for line in lines}["last_turns"] == ""
 
 
@@ -108,14 +108,14 @@ def test_a_comparison_names_the_turns_that_only_one_has(admin_client):
 
 
 def test_a_long_conversation_is_drawn_in_a_bounded_number_of_cells(admin_client):
-    lines = drawn(admin_client, saved_chat(*(f"Line {n}" for n in range(601)))).lines
+    lines = drawn(admin_client, saved_chat(*(f"Line {n}" for n in range(601)))).drawn_rows
     assert MAX_CELLS / 2 < len(lines[0].cells) <= MAX_CELLS
-    assert lines[1].tally == "19 sent, 582 dropped"
+    assert lines[1].fate_counts == "19 sent, 582 dropped"
 
 
 def test_a_bad_setting_is_named_and_the_map_is_still_drawn(admin_client):
     response = page(admin_client, saved_chat("Hi"), token_budget="-4", strategy="nonsense")
-    assert "Token budget was passed over" in response.text
+    assert "Token budget was ignored" in response.text
     assert response.context["map"].opened.name == "hybrid"
 
 

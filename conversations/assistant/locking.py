@@ -1,4 +1,4 @@
-"""Taking turns in a conversation, across threads, processes and machines.
+"""One answer at a time in a conversation, across threads, processes and machines.
 
 It is a lease on the conversation's row, because a lock would keep a transaction open while the model writes.
 """
@@ -53,7 +53,7 @@ class _Lease:
 
 
 @contextmanager
-def taking_turn(conversation: Conversation) -> Iterator[None]:
+def answer_lock(conversation: Conversation) -> Iterator[None]:
     """Wait for any answer in progress. Inside the block, `conversation` is as that answer left it."""
     lease = _Lease(conversation)
     deadline = time.monotonic() + WAIT_SECONDS

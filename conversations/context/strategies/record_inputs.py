@@ -1,4 +1,4 @@
-"""What `hybrid` and `recall` both carry past a cut: pins, operators' facts, summary, memory and key facts."""
+"""What `hybrid` and `recall` put in the record: pins, operators' facts, summary, memory and key facts."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Self
 
-from conversations.context.facts import STRONG, KeyFact, ranked_facts
+from conversations.context.facts import HIGH_SCORE, KeyFact, ranked_facts
 from conversations.context.record import FACTS, Record, frame_tokens, line_tokens, memory_line, quote
 from conversations.context.scene import Cut, Scene
 from conversations.context.source import StoredMemory, StoredSummary
@@ -18,7 +18,7 @@ MOST_MEMORY_ITEMS = 100
 
 
 @dataclass(frozen=True)
-class Kept:
+class RecordInputs:
     pinned: Sequence[int]
     facts: Sequence[str]
     summary: StoredSummary | None
@@ -30,7 +30,7 @@ class Kept:
         return cls(tuple(pinned), tuple(scene.source.facts), scene.summary, scene.memory[-MOST_MEMORY_ITEMS:])
 
     def size(self, scene: Scene, cut: Cut | None = None) -> int:
-        """In steps, so that one more memory item seldom moves the cut."""
+        """The tokens to reserve, rounded up so that one more memory item seldom moves the cut."""
         pinned = self.pinned if cut is None else _left_out(scene, cut, self.pinned)
         tokens = self._unpinned_tokens + sum(line_tokens(quote(scene, at)) for at in pinned)
         step = max(scene.room // 20, 1)
@@ -42,47 +42,60 @@ class Kept:
         return sum(map(line_tokens, [*self.facts, *map(memory_line, self.memory), *summary]))
 
     def split_memory(self, scene: Scene, cut: Cut) -> tuple[list[StoredMemory], list[StoredMemory]]:
-        """For the record, and for the aside: a new item in the record would cost the whole cached prefix.
+        """The items for the record, and those for the turn record, where a new one costs no cached prefix.
 
-        An aside keeps its turn out of the cache, so it does not repeat a message that is sent whole.
+        A turn record keeps its turn out of the cache, so it does not repeat a message that is sent whole.
         """
         edge = cut.start if scene.settings.cache else scene.stored
         newer = [item for item in self.memory if item.position >= edge]
-        aside = [item for item in newer if item.edited_by or _left_out(scene, cut, [item.position])]
-        return [item for item in self.memory if item.position < edge], aside
+        turn_record = [item for item in newer if item.edited_by or _left_out(scene, cut, [item.position])]
+        return [item for item in self.memory if item.position < edge], turn_record
 
-    def record(self, scene: Scene, cut: Cut, room: int, found: int, extracts: int) -> Record:
-        """At most `room` tokens. Key facts may take `found` of them, and extracts `extracts` of those."""
+    def record(self, scene: Scene, cut: Cut, room: int, fact_room: int, extract_room: int) -> Record:
+        """Up to `room` tokens: `fact_room` for key facts, and `extract_room` of that for extracts."""
         pinned, (memory, _) = _left_out(scene, cut, self.pinned), self.split_memory(scene, cut)
         edge = min(max(cut.start, cut.whole_from), scene.stored)
 
         def fill() -> Record:
-            ranked = list(islice(_missing_facts(scene, cut, edge), max(found, 0) // LEAST_FACT_TOKENS))
+            ranked = list(islice(_missing_facts(scene, cut, edge), max(fact_room, 0) // LEAST_FACT_TOKENS))
             record = Record(room)
             record.add_pinned(scene, pinned)
             for fact in self.facts:
                 record.add(FACTS, fact)
-            spare = min(found, room // 3, sum(line_tokens(fact.text) for fact in ranked[:50]))
+            reserve = min(fact_room, room // 3, sum(line_tokens(fact.text) for fact in ranked[:50]))
             if self.summary:
-                record.add_summary(self.summary.text, self.summary.covers, spare)
-            record.add_memory(memory, spare)
-            record.room = min(room, record.tokens + found)
-            record.add_facts(fact for fact in ranked if fact.score >= STRONG)
+                record.add_summary(self.summary.text, self.summary.covers, reserve)
+            record.add_memory(memory, reserve)
+            record.room = min(room, record.tokens + fact_room)
+            record.add_facts(fact for fact in ranked if fact.score >= HIGH_SCORE)
             record.add_extracts(
-                scene, min(cut.start, scene.stored), min(extracts, record.left(FACTS) * 3 // 4)
+                scene, min(cut.start, scene.stored), min(extract_room, record.left(FACTS) * 3 // 4)
             )
-            record.add_facts(fact for fact in ranked if fact.score < STRONG)
+            record.add_facts(fact for fact in ranked if fact.score < HIGH_SCORE)
             return record
 
-        key = cut, edge, scene.first, room, found, extracts, pinned, self.facts, self.summary, tuple(memory)
-        return scene.history.remember(key, fill)
+        key = (
+            cut,
+            edge,
+            scene.first,
+            room,
+            fact_room,
+            extract_room,
+            pinned,
+            self.facts,
+            self.summary,
+            tuple(memory),
+        )
+        return scene.history.cached(key, fill)
 
 
 def _left_out(scene: Scene, cut: Cut, positions: Sequence[int]) -> tuple[int, ...]:
-    return tuple(at for at in positions if at < cut.start or (at < cut.whole_from and scene.bulk(at, at + 1)))
+    return tuple(
+        at for at in positions if at < cut.start or (at < cut.whole_from and scene.shortenable(at, at + 1))
+    )
 
 
 def _missing_facts(scene: Scene, cut: Cut, edge: int) -> Iterator[KeyFact]:
     for fact in ranked_facts(scene.history, edge):
-        if fact.position < cut.start or scene.bulk(fact.position, fact.position + 1):
+        if fact.position < cut.start or scene.shortenable(fact.position, fact.position + 1):
             yield fact

@@ -1,4 +1,4 @@
-"""Spotting identifiers, amounts, dates and addresses in text, each with the words that say what it is."""
+"""Finds identifiers, amounts, dates and addresses in text, each with the words that say what it is."""
 
 import re
 from collections.abc import Iterator
@@ -46,13 +46,13 @@ _NAMED = re.compile(
 _MEASURE = re.compile(r"(?:19|20)\d\d|\d{1,3}(?:[-./]\d{1,3})?(?:-?[a-zA-Z]{1,2}|(?:-[a-z]+)+)?|\d+\.\d+")
 
 
-class Spot(NamedTuple):
+class FoundValue(NamedTuple):
     value: str
     kind: str
     label: str
 
 
-def spot(text: str, asked: str = "") -> Iterator[Spot]:
+def find_values(text: str, asked: str = "") -> Iterator[FoundValue]:
     """`asked` is the message before. It says what a bare answer, such as "48213", is."""
     seen = set()
     for match in chain(_NAMED.finditer(text), _FACT.finditer(text)):
@@ -62,6 +62,6 @@ def spot(text: str, asked: str = "") -> Iterator[Spot]:
         if value not in seen and not is_measure:
             seen.add(value)
             kind = "address" if group == "place" else group
-            yield Spot(
+            yield FoundValue(
                 value, kind, label(text[max(0, start - 300) : start], text[end : end + 60], asked) or kind
             )

@@ -9,53 +9,53 @@ from conversations.summaries.reading import Passage
 MAX_ITEM_CHARACTERS = 500
 
 
-class Notebook:
+class MemoryStore:
     """A conversation's memory, open for extraction. What an operator edited or deleted stays so."""
 
     def __init__(self, conversation: Conversation, source: MemoryItem.Source) -> None:
         self.conversation = conversation
         self.source = source
-        self._open(list(conversation.memory.cited()))
+        self._load(list(conversation.memory.cited()))
 
-    def _open(self, items: list[MemoryItem]) -> None:
+    def _load(self, items: list[MemoryItem]) -> None:
         self.current = [item for item in items if item.is_current]
         self.deleted = [item for item in items if item.is_deleted]
-        self._overruled = {_gist(item.extracted_text) for item in items}
-        self._overruled |= {_gist(item.text) for item in self.deleted}
-        self._known = {_gist(item.text): item for item in self.current}
+        self._rejected = {_normalised(item.extracted_text) for item in items}
+        self._rejected |= {_normalised(item.text) for item in self.deleted}
+        self._known = {_normalised(item.text): item for item in self.current}
 
     def find(self, text: str) -> MemoryItem | None:
         """The current item that says this, whatever the case and punctuation."""
-        return self._known.get(_gist(text))
+        return self._known.get(_normalised(text))
 
     def accepts(self, text: str) -> bool:
-        gist = _gist(text)
-        is_new = bool(gist) and gist not in self._known and gist not in self._overruled
+        key = _normalised(text)
+        is_new = bool(key) and key not in self._known and key not in self._rejected
         return is_new and len(text) <= MAX_ITEM_CHARACTERS and MASK not in text and not has_secret(text)
 
     def add(self, kind: str, text: str, passage: Passage, topic: str = "") -> None:
         if self.accepts(text):
-            item = self._write(kind, text, passage, topic)
+            item = self._save_new(kind, text, passage, topic)
             self.current.append(item)
-            self._known[_gist(text)] = item
+            self._known[_normalised(text)] = item
 
     def end(self, item: MemoryItem, passage: Passage) -> None:
-        """Note that `passage` corrected or settled `item`."""
-        if self._strike(item, passage):
+        """Record that `passage` corrected or settled `item`."""
+        if self._save_end(item, passage):
             self.current.remove(item)
-            self._known.pop(_gist(item.text), None)
+            self._known.pop(_normalised(item.text), None)
 
-    def _write(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
+    def _save_new(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
         return self.conversation.memory.create(
             kind=kind, text=text, topic=topic, message_id=passage.message_id, source=self.source
         )
 
-    def _strike(self, item: MemoryItem, passage: Passage) -> bool:
-        # The condition also covers an edit that was saved after this notebook was opened.
+    def _save_end(self, item: MemoryItem, passage: Passage) -> bool:
+        # The condition also covers an edit that was saved after this store was loaded.
         return bool(
             MemoryItem.objects.filter(pk=item.pk, edited_by="").update(ended_by_id=passage.message_id)
         )
 
 
-def _gist(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.casefold()))

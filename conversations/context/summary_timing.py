@@ -1,4 +1,4 @@
-"""When a summary is due, how far it reaches and how long it should be."""
+"""When a summary is due, how many messages it covers and how long it should be."""
 
 from conversations.context.building import with_defaults
 from conversations.context.history import History
@@ -7,11 +7,11 @@ from conversations.context.scene import Scene
 from conversations.context.source import Settings, Source
 
 NEARLY_FULL = 0.75
-LEAST_WORTH_A_CALL = 200  # Tokens
+MIN_TOKENS_TO_SUMMARISE = 200  # Tokens
 USUAL_BUDGET = 8000
 
 
-def summary_reach(history: History, upto: int | None = None) -> int:
+def summary_coverage(history: History, upto: int | None = None) -> int:
     """How many leading messages a new summary covers: all but the recent turns."""
     return Scene(Source(history, ""), Settings(), len(history) if upto is None else upto).turn_start(
         RECENT_TURNS
@@ -22,22 +22,22 @@ def summary_tokens(settings: Settings) -> int:
     return summary_size(with_defaults(settings).token_budget or USUAL_BUDGET)
 
 
-def roll_due(
+def summary_due(
     source: Source,
     settings: Settings,
     after_tokens: int | None,
     after_messages: int | None,
     upto: int | None = None,
 ) -> bool:
-    """The thresholds count old messages that no summary covers, so a roll always clears them."""
+    """The thresholds count old messages that no summary covers, so a new summary resets them."""
     settings = with_defaults(settings)
     scene = Scene(source, settings, len(source.history) if upto is None else upto)
-    covered, reach = scene.summary.covers if scene.summary else 0, scene.turn_start(RECENT_TURNS)
-    old = scene.weight(covered, reach)
-    if after_messages and reach - covered >= after_messages:
+    covered, recent_from = scene.summary.covers if scene.summary else 0, scene.turn_start(RECENT_TURNS)
+    old = scene.weight(covered, recent_from)
+    if after_messages and recent_from - covered >= after_messages:
         return True
     if after_tokens:
         return old * source.factor >= after_tokens
     room = scene.room if settings.token_budget else USUAL_BUDGET
-    is_full = scene.everything > room and scene.weight(covered, scene.length) > room * NEARLY_FULL
-    return is_full and old >= max(LEAST_WORTH_A_CALL, room // 4)
+    is_full = scene.full_size > room and scene.weight(covered, scene.length) > room * NEARLY_FULL
+    return is_full and old >= max(MIN_TOKENS_TO_SUMMARISE, room // 4)
