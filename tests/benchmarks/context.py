@@ -1,4 +1,4 @@
-"""What the strategies keep, beside LangChain's `trim_messages`, and how far off token estimates are.
+"""What the strategies keep, beside LangChain's `trim_messages` and BM25, and how far off token estimates are.
 
 python -m tests.benchmarks.context DATA_FOLDER [--embeddings Xenova/all-MiniLM-L6-v2]
 
@@ -8,14 +8,10 @@ It needs the `benchmark` extra, and support-chats.jsonl, long-chats.jsonl and ex
 import argparse
 import json
 import math
-import re
 import statistics
 from collections import Counter, defaultdict
-from functools import cache
 from itertools import product
 from pathlib import Path
-
-from langchain_core.messages import convert_to_messages, trim_messages
 
 from conversations.context import (
     STRATEGIES,
@@ -33,11 +29,11 @@ from conversations.context.blocks import as_json, blocks_of, is_call
 from conversations.context.calibration import billed_ratio, count_request, factor_of
 from conversations.embeddings import Embedder
 from conversations.formats.openai import convert_messages
+from tests.benchmarks.rivals import IDENTIFIER, Bm25, identifier_list, langchain, texts
 from tests.support.validity import faults
 
 MODEL = "claude-sonnet-4-6"
 PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-IDENTIFIER = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{5,40}(?![\w-])")
 
 
 def chats(path):
@@ -57,23 +53,9 @@ def words_of(request):
     )
 
 
-def langchain(messages, budget):
-    def text(message):
-        return message.text + "".join(as_json(call["args"]) for call in getattr(message, "tool_calls", []))
-
-    def count(some):
-        return sum(cached_count(text(message)) + 3 for message in some)
-
-    kept = trim_messages(convert_to_messages(messages), max_tokens=budget, token_counter=count)
-    return "\n".join(map(text, kept))
-
-
-cached_count = cache(count_text)
-
-
 def identifiers(path, budget=1000):
     """The share of tool calls whose context held every identifier that they reused."""
-    kept = {"LangChain": [], "token_window": [], "hybrid": []}
+    kept = defaultdict(list)
     over = 0
     for chat in chats(path):
         source = Source(History(entries(chat["messages"])), MODEL)
@@ -87,21 +69,31 @@ def identifiers(path, budget=1000):
                 needed = set(IDENTIFIER.findall(as_json(call["input"]))) & set(IDENTIFIER.findall(earlier))
                 if not needed or count_text(earlier) <= budget:
                     continue
-                contexts = {name: build(source, Settings(name, budget), upto=at) for name in list(kept)[1:]}
+                contexts = {
+                    name: build(source, Settings(name, budget), upto=at)
+                    for name in ("token_window", "hybrid")
+                }
                 over += contexts["hybrid"].over_budget
-                texts = {name: words_of(context.request) for name, context in contexts.items()}
-                texts["LangChain"] = langchain(chat["messages"][:given_at], budget)
-                for name, text in texts.items():
+                given = chat["messages"][:given_at]
+                [newest], ranking = texts(given[-1:]), Bm25(given[:-1])
+                sent = {
+                    "LangChain": langchain(given, budget),
+                    "BM25": ranking.plain(newest, budget),
+                    "BM25 with neighbours": ranking.with_neighbours(newest, budget),
+                    "A list of identifiers": identifier_list(given, budget),
+                    **{name: words_of(context.request) for name, context in contexts.items()},
+                }
+                for name, text in sent.items():
                     kept[name].append(all(value in text for value in needed))
     report(f"Identifiers kept in {budget:,} tokens ({over} contexts flagged over budget)", kept)
 
 
 def evidence(path, embedder, budget=2000):
     """The mean share of a question's evidence messages that its context held word for word."""
-    kept = {"LangChain": [], "recall": [], **({"recall with embeddings": []} if embedder else {})}
+    kept = defaultdict(list)
     for chat in chats(path):
         history = History(entries(chat["messages"]))
-        sources = {"recall": Source(history, MODEL)}
+        sources, ranking = {"recall": Source(history, MODEL)}, Bm25(chat["messages"])
         if embedder:
             vectors = embedder.embed([entry.text for entry in history.entries])
             sources["recall with embeddings"] = Source(
@@ -110,13 +102,18 @@ def evidence(path, embedder, budget=2000):
                 similarity=lambda question, vectors=vectors: vectors @ embedder.embed([question])[0],
             )
         for asked in chat["questions"]:
-            texts = {
+            sent = {
                 name: words_of(build(source, Settings("recall", budget), message=asked["question"]).request)
                 for name, source in sources.items()
             }
             question = {"role": "user", "content": asked["question"]}
-            texts["LangChain"] = langchain([*chat["messages"][-200:], question], budget)
-            for name, text in texts.items():
+            sent["LangChain"] = langchain([*chat["messages"][-200:], question], budget)
+            sent["BM25"] = ranking.plain(asked["question"], budget)
+            sent["BM25 with neighbours"] = ranking.with_neighbours(asked["question"], budget)
+            sent["The same, in our tokens"] = ranking.with_neighbours(
+                asked["question"], budget / default_factor(MODEL)
+            )
+            for name, text in sent.items():
                 kept[name].append(
                     statistics.mean(history.entries[at].text in text for at in asked["evidence"])
                 )
