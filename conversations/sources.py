@@ -1,21 +1,21 @@
 """Reads a stored conversation into the plain values that the context engine takes."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from cachetools import TTLCache
 from django.db.models import Case, Q, When
 from django.utils import timezone
 
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
 from conversations.embeddings.vectors import similarity_in
 from conversations.models import Conversation, Message, TokenFactor
+from ctxkit import caches
+from ctxkit.sizes import deep_size
 
-CACHED_CHARACTERS = 50_000_000
-CACHED_SECONDS = 600
+CACHED_BYTES = 250_000_000
+GROWTH = 1.1  # Measuring a history reads all of it, so that waits until it has grown by this factor.
 
 
 @dataclass
@@ -26,6 +26,8 @@ class _Loaded:
     history: History = field(default_factory=lambda: History([]))
     last_id: UUID | None = None
     characters: int = 0
+    measured_bytes: int = 0
+    measured_at: tuple[int, ...] = (0, 0, 0, 0)
 
     def is_prefix_of(self, conversation: Conversation) -> bool:
         if self.last_id is None or self.revision != conversation.revision:
@@ -40,11 +42,16 @@ class _Loaded:
             self.last_id = message.pk
             self.characters += len(str(message.body))
 
+    def size(self) -> int:
+        """In bytes, with room for what it may gain before it is measured again."""
+        history = self.history
+        extent = len(history), self.characters, history.indexed_tokens, history.remembered.bit_length()
+        if any(now > then * GROWTH for now, then in zip(extent, self.measured_at, strict=True)):
+            self.measured_bytes, self.measured_at = deep_size(self), extent
+        return round(self.measured_bytes * GROWTH)
 
-_cache: TTLCache[UUID, _Loaded] = TTLCache(
-    CACHED_CHARACTERS, CACHED_SECONDS, getsizeof=lambda loaded: min(loaded.characters, CACHED_CHARACTERS)
-)
-_cache_lock = threading.Lock()
+
+histories: caches.Cache[UUID, _Loaded] = caches.Cache(CACHED_BYTES)
 
 
 @contextmanager
@@ -71,14 +78,13 @@ def learnt_factor(model: str) -> float | None:
 @contextmanager
 def history_of(conversation: Conversation) -> Iterator[History]:
     """It is not thread-safe, so it leaves the cache while in use, and a second thread loads its own."""
-    with _cache_lock:
-        loaded = _cache.pop(conversation.pk, None)
+    refreshed = caches.refresh()  # An erased conversation can come back with the same ids and other text.
+    loaded = histories.pop(conversation.pk)
     if loaded is None or not loaded.is_prefix_of(conversation):
         loaded = _Loaded(conversation.revision)
     loaded.catch_up(conversation)
     yield loaded.history
-    with _cache_lock:
-        _cache[conversation.pk] = loaded
+    histories.set(conversation.pk, loaded, size=loaded.size(), read_after=refreshed)
 
 
 def _summaries(conversation: Conversation) -> list[StoredSummary]:

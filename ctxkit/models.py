@@ -1,3 +1,5 @@
+import uuid
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -71,3 +73,12 @@ class Job(models.Model):
     def cancel(self) -> None:
         active = Job.objects.filter(pk=self.pk, state__in=self.ACTIVE)
         active.update(state=self.State.CANCELLED, finished_at=timezone.now())
+
+
+class CacheClearing(models.Model):
+    """The latest request that every process empty its caches. Its id is random, so no restore repeats it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+
+    def __str__(self) -> str:
+        return str(self.id)

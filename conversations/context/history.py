@@ -87,6 +87,16 @@ class History:
     def __len__(self) -> int:
         return len(self.entries)
 
+    @property
+    def indexed_tokens(self) -> int:
+        """How much its indexes have read, all together."""
+        return sum(self.totals[read] for _, read in self._indexes.values())
+
+    @property
+    def remembered(self) -> int:
+        """How many results `remember` holds."""
+        return len(self._remembered)
+
     def append(self, entry: Entry) -> None:
         position, content = len(self), blocks_of(entry.content)
         self.totals.append(self.totals[-1] + entry.weight_after(self.entries[-1] if position else None))

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from conversations.context.extractive import summarise
 from conversations.context.facts import KeyFact
@@ -20,6 +19,8 @@ ACKNOWLEDGEMENT = "Noted."
 PINNED, FACTS, MEMORY, SUMMARY, RECALLED = "Pinned", "Key facts", "Memory", "Summary", "Related messages"
 
 _OUR_TAG = re.compile(rf"<(?=/?{TAG})", re.IGNORECASE)
+_MAX_COUNTS = 20_000
+_counts: dict[int, int] = {}
 
 
 def frame_tokens() -> int:
@@ -28,15 +29,13 @@ def frame_tokens() -> int:
 
 
 def line_tokens(line: str) -> int:
-    return (_count_short if len(line) < 4000 else _count_long)(line)
-
-
-def _count(line: str) -> int:
-    return count_text(f"{_escaped(line)}\n")
-
-
-_count_short = lru_cache(maxsize=8192)(_count)
-_count_long = lru_cache(maxsize=16)(_count)  # A summary is counted several times for each context.
+    """Lines are counted again for each context. Their counts are kept by hash, so that no text is kept."""
+    tokens = _counts.get(hash(line))
+    if tokens is None:
+        if len(_counts) >= _MAX_COUNTS:
+            _counts.clear()
+        tokens = _counts[hash(line)] = count_text(f"{_escaped(line)}\n")
+    return tokens
 
 
 def _escaped(line: str) -> str:

@@ -22,7 +22,7 @@ _STOP_WORDS = frozenset(_FILLER.split())
 
 class _Stemmers(threading.local):
     def __init__(self) -> None:
-        self.english = Stemmer("english")  # Not thread-safe.
+        self.english = Stemmer("english", 0)  # Not thread-safe. Its cache would keep users' words.
 
 
 _stemmers = _Stemmers()

@@ -19,6 +19,7 @@ from ctxadmin.access import audit
 from ctxadmin.demo import chats
 from ctxadmin.demo.calls import calls_of
 from ctxadmin.models import AuditEntry
+from ctxkit import caches
 
 SEED = 51
 LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
@@ -74,6 +75,7 @@ def load() -> int:
 def remove() -> None:
     with ledger.locked():
         samples().delete()
+        caches.clear_everywhere()
         ledger.remove(Charge.objects.filter(is_sample=True))
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()

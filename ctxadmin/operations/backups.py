@@ -23,6 +23,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
 from ctxadmin.operations import database
+from ctxkit import caches
 from ctxkit.errors import Refused
 
 FORMAT = "ctxadmin backup 1"
@@ -74,6 +75,7 @@ def restore(path: Path, *, replace: bool = False) -> int:
         settings.SECRET_KEY_FILE.touch(mode=0o600)
         settings.SECRET_KEY_FILE.write_text(header["secret_key"])
     database.migrate()
+    caches.clear_everywhere()
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE" if connection.vendor == "postgresql" else "PRAGMA wal_checkpoint(TRUNCATE)")
     return rows

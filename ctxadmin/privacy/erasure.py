@@ -13,6 +13,7 @@ from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
 from ctxadmin.privacy import scrubbing
+from ctxkit import caches
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 
@@ -87,6 +88,7 @@ def delete_conversations(conversations: QuerySet[Conversation]) -> int:
             Job.objects.filter(subject__in=map(str, batch)).delete()
             Charge.objects.filter(conversation_id__in=batch).update(conversation_id=None)
             Conversation.objects.filter(pk__in=batch).only("pk").delete()
+            caches.clear_everywhere()
         deleted += len(batch)
 
 

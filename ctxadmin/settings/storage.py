@@ -33,6 +33,7 @@ else:
 
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CACHE_CHECK_SECONDS = 2  # How often each process looks whether it must empty its caches.
 
 _mail_url = env.url("EMAIL_URL", "smtp", "smtp+tls", "smtp+ssl", "filemail", "consolemail")
 _mail = Env.email_url_config(_mail_url or "filemail://")

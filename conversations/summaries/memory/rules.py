@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 from django.db.models import QuerySet
 
@@ -12,6 +11,7 @@ from conversations.models import MemoryItem
 from conversations.summaries.memory import phrases
 from conversations.summaries.memory.store import MAX_ITEM_CHARACTERS, MemoryStore
 from conversations.summaries.reading import Passage
+from ctxkit.caches import Cache
 
 Kind = MemoryItem.Kind
 
@@ -143,8 +143,14 @@ def _closest(store: MemoryStore, kind: str, text: str, *, share: float) -> Memor
     return best
 
 
-@lru_cache(maxsize=4 * ITEMS_SEARCHED)
+_subjects: Cache[str, frozenset[str]] = Cache(max_bytes=2_000_000)
+
+
 def _subject(text: str) -> frozenset[str]:
+    return _subjects.get_or_set(text, lambda: _read_subject(text))
+
+
+def _read_subject(text: str) -> frozenset[str]:
     """What a sentence is about, without the phrasing that all of its kind share."""
     for pattern in (*phrases.STATEMENTS.values(), phrases.CORRECTION):
         text = pattern.sub(" ", text)
