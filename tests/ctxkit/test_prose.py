@@ -1,6 +1,6 @@
 import pytest
 
-from ctxkit import prose
+from ctxkit import caches, prose
 
 
 @pytest.mark.parametrize(
@@ -17,3 +17,13 @@ from ctxkit import prose
 )
 def test_paragraphs_entities_and_links_are_rendered(text, html):
     assert prose.to_html(text) == html
+
+
+def test_text_is_rendered_once_and_is_dropped_from_the_cache_after_an_erasure(db):
+    first = prose.to_html("My order is *48213*.")
+    assert prose.to_html("My order is *48213*.") is first
+
+    caches.clear_everywhere()
+    caches.refresh()
+
+    assert prose.to_html("My order is *48213*.") is not first
