@@ -9,13 +9,13 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from costs import locks, totals
+from costs import totals
 from costs.alerts import erasure, thresholds
 from costs.models import Budget, Charge, DailySpend
 from costs.pricing import Bill, PriceList, Unpriced
 from costs.signals import charges_changed
 from costs.usage import Usage
-from ctxkit import bulk, money
+from ctxkit import bulk, locks, money
 from ctxkit.errors import Refused
 
 ANONYMOUS_PREFIX = "erased-"
@@ -34,7 +34,7 @@ def locked(*user_ids: str) -> AbstractContextManager[None]:
 
     A transaction that also locks rows of its own takes this first, or two of them could deadlock.
     """
-    return locks.holding(locks.LEDGER)
+    return locks.holding_installation()
 
 
 def record(charges: Sequence[Charge]) -> list[Recorded]:
@@ -50,14 +50,19 @@ def record(charges: Sequence[Charge]) -> list[Recorded]:
         for charge in charges:
             results.append(Recorded(known.get(charge.key, charge), duplicate=charge.key in known))
             known.setdefault(charge.key, charge)
-        if new := [result.charge for result in results if not result.duplicate]:
-            bulk.insert(new)
-            totals.add(new)
-            thresholds.check_charges(new)
+        insert([result.charge for result in results if not result.duplicate])
         for charge in charges:
             if known[charge.key].is_partial and not charge.is_partial:
                 _complete(known[charge.key], charge.usage, prices)
     return results
+
+
+def insert(charges: Sequence[Charge]) -> None:
+    """Save new, priced charges with their totals and alerts. The caller holds their users' locks."""
+    if charges:
+        bulk.insert(charges)
+        totals.add(charges)
+        thresholds.check_charges(charges)
 
 
 def stored(charges: Sequence[Charge]) -> dict[str, Charge]:

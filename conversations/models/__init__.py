@@ -16,11 +16,13 @@ from conversations.models.message import Message
 from conversations.models.policy import Policy
 from conversations.models.search import SearchEntry
 from conversations.models.summary import Bookmark, Summary
+from conversations.models.tags import ConversationTag
 
 __all__ = [
     "REPLAY_JOB",
     "Bookmark",
     "Conversation",
+    "ConversationTag",
     "Embedding",
     "Exchange",
     "Fact",

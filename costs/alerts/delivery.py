@@ -9,11 +9,10 @@ from django.conf import settings
 from django.db.models import F, Min, QuerySet
 from django.utils import timezone
 
-from costs import locks
 from costs.alerts import details, mail
 from costs.alerts.thresholds import schedule_delivery
 from costs.models import Alert
-from ctxkit import leases
+from ctxkit import leases, locks
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,9 @@ from datetime import date, timedelta
 from django.db.models import Sum
 from django.utils import timezone
 
-from costs import locks
 from costs.budgets import Budgets, installation_spend, users_spend
 from costs.models import Alert, Budget, Charge, Period
-from ctxkit import jobs
+from ctxkit import jobs, locks
 
 # A call made just before midnight may be reported just after it.
 LATE_ARRIVAL = timedelta(hours=1)
@@ -34,7 +33,7 @@ def check_charges(charges: Sequence[Charge]) -> None:
 
 def check_budgets(user_ids: Collection[str] | None = None) -> None:
     """Look at today and this month after a change to the budgets of these users, or of everyone."""
-    with locks.holding(locks.LEDGER):
+    with locks.holding_installation():
         budgets = Budgets.load(user_ids)
         for period in Period:
             first, _ = period.around(timezone.localdate())

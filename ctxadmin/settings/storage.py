@@ -5,7 +5,7 @@ from typing import Any
 from environ import Env
 
 from ctxadmin.settings import environment as env
-from ctxadmin.settings.product import DATA_DIR, WEB_THREADS, WORKER_THREADS
+from ctxadmin.settings.product import DATA_DIR, LOCK_TIMEOUT_SECONDS, WEB_THREADS, WORKER_THREADS
 
 _database: dict[str, Any]
 if _url := env.url("DATABASE_URL", "postgres", "postgresql", "sqlite"):
@@ -18,7 +18,7 @@ if _database["ENGINE"].endswith("sqlite3"):
     _database["OPTIONS"] = {
         # Writers queue for the lock at BEGIN, where they can wait, not halfway through, where they fail.
         "transaction_mode": "IMMEDIATE",
-        "timeout": 30,
+        "timeout": LOCK_TIMEOUT_SECONDS,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
 else:
