@@ -1,5 +1,6 @@
 """The `ctxadmin` command: `manage.py` under another name."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,7 @@ class Utility(ManagementUtility):
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At Python's few hundred allocations, collecting takes a fifth of a start.
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxadmin.settings")
     try:
         django.setup()

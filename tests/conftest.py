@@ -1,3 +1,5 @@
+import gc
+
 import hypothesis
 import pytest
 from django.test import Client
@@ -12,6 +14,23 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50
 )
 hypothesis.settings.load_profile("seeded")
+
+gc.set_threshold(50_000)  # At Python's few hundred allocations, collecting takes a tenth of the run.
+
+DATABASE_FIXTURES = {"db", "transactional_db", "live_server"}
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames):
+        item.add_marker("database")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that start services go first, so that none is left to run alone at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("services")}
+    items.sort(key=lambda item: item.path not in slow)
+    gc.freeze()
 
 
 class ApiClient(Client):

@@ -3,12 +3,18 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
+
+# Compiling the project again in each process would take longer than most tests do.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 for name in list(os.environ):
     if name.startswith(("CTXADMIN_", "ANTHROPIC_")) or name in ("CELERY_BROKER_URL", "EMAIL_URL"):
         del os.environ[name]
 os.environ["CTXADMIN_DATA_DIR"] = _scratch = tempfile.mkdtemp(prefix="ctxadmin-test-")
+os.environ.setdefault("TEST_TEMPLATES_DIR", _scratch)
 atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
 
 from ctxadmin.settings import *  # noqa: E402, F403

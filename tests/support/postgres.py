@@ -38,6 +38,9 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += (
+            " -c fsync=off -c jit=off"  # Without fsync, only a crash of the whole machine loses a commit.
+        )
         self._control("start", "--log", f"{self._folder}/log", "-o", options)
 
     def stop(self):

@@ -3,13 +3,17 @@
 with Installation(tmp_path, DATABASE_URL=…) as site:  # `ctxadmin serve` is now running.
     site.api.post("/api/v1/calls", json=…)
     site.run("import_conversations", path)
+
+Under pytest, leases and sweeps are short, and `serve` on a new SQLite database starts from a copy of one that
+is already migrated. A benchmark gets neither.
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,11 +21,13 @@ import httpx2
 import psutil
 
 from tests.support.ports import free_port
+from tests.support.templates import template
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 PASSWORD = "a password for tests"
 _SETTINGS = ("CTXADMIN_", "ANTHROPIC_", "DJANGO_", "DATABASE_URL", "CELERY_", "EMAIL_URL")
+_SHORT_TIMES = {"CTXADMIN_LEASE_SECONDS": "4", "CTXADMIN_SWEEP_SECONDS": "1", "CTXADMIN_RETRY_SECONDS": "1"}
 
 
 class Server:
@@ -69,9 +75,14 @@ class Server:
 
 
 class Installation:
-    """A data folder and its settings. None are inherited: without DATABASE_URL it uses SQLite."""
+    """A data folder and its settings. None are inherited: without DATABASE_URL it uses SQLite.
 
-    def __init__(self, folder, command=(sys.executable, ROOT / "manage.py"), **settings):
+    With `from_scratch`, the first `serve` makes the tables and the first operator itself.
+    """
+
+    def __init__(self, folder, command=(sys.executable, ROOT / "manage.py"), from_scratch=False, **settings):
+        is_test = "PYTEST_VERSION" in os.environ
+        self._copies_template = is_test and not from_scratch and not settings.get("DATABASE_URL")
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
@@ -85,6 +96,7 @@ class Installation:
             "CTXADMIN_DATA_DIR": str(self.data_dir),
             "CTXADMIN_BASE_URL": self.url,
             "CTXADMIN_ADMIN_PASSWORD": PASSWORD,
+            **(_SHORT_TIMES if is_test else {}),
             **settings,
         }
 
@@ -101,11 +113,23 @@ class Installation:
 
     def serve(self, *arguments, port=None, wait=True):
         """Start `ctxadmin serve`. Use `with closing(Installation(…))` to choose the first one's arguments."""
+        if self._copies_template and not (self.data_dir / "ctxadmin.sqlite3").exists():
+            self._copy_template(demo="--demo" in arguments)
         server = Server(self, arguments, port or self.port)
         self.servers.append(server)
         if wait:
             server.wait_until_ready()
         return server
+
+    def _copy_template(self, demo):
+        def build(folder):
+            with closing(Installation(folder, from_scratch=True)) as first:
+                first.serve("--role", "web", *(["--demo"] if demo else [])).stop()
+                (folder / "key").write_text(first.key)
+
+        folder = template("demo" if demo else "empty", build)
+        shutil.copytree(folder / "data", self.data_dir, dirs_exist_ok=True)
+        self.key = (folder / "key").read_text()
 
     @property
     def server(self):

@@ -14,10 +14,17 @@ from tests.support.server import ROOT, Installation
 
 pytestmark = pytest.mark.services
 
+PACKAGES = ["ctxadmin", "conversations", "costs", "ctxkit"]
+
 
 def pip(*arguments):
     command = [sys.executable, "-m", "pip", *arguments, "--no-deps", "--no-build-isolation", "--no-index"]
     subprocess.run([*command, "--no-cache-dir", "--quiet"], check=True)
+
+
+def source_files(root):
+    found = (path for package in PACKAGES for path in (root / package).rglob("[!.]*"))
+    return {path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc"}
 
 
 @pytest.fixture
@@ -38,7 +45,9 @@ def test_a_wheel_built_from_a_git_url_serves_its_pages_and_their_files(repositor
     [wheel], installed = tmp_path.glob("*.whl"), tmp_path / "installed"
     pip("install", wheel, "--target", installed)
     packages = {each.name for each in installed.iterdir() if each.suffix != ".dist-info"}
-    assert packages == {"bin", "ctxadmin", "conversations", "costs", "ctxkit"}
+    assert packages == {"bin", *PACKAGES}
+
+    assert source_files(ROOT) <= source_files(installed)  # The demo's scripts among them.
 
     command = [installed / "bin/ctxadmin"]
     with closing(Installation(tmp_path / "elsewhere", command, PYTHONPATH=os.fspath(installed))) as site:

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.services
 @pytest.fixture
 def site(tmp_path):
     """With nothing set but its data folder."""
-    with closing(Installation(tmp_path, CTXADMIN_BASE_URL="", CTXADMIN_ADMIN_PASSWORD="")) as site:
+    unset = {"CTXADMIN_BASE_URL": "", "CTXADMIN_ADMIN_PASSWORD": ""}
+    with closing(Installation(tmp_path, from_scratch=True, **unset)) as site:
         yield site
 
 
