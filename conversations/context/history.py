@@ -94,8 +94,8 @@ class History:
 
     @property
     def remembered(self) -> int:
-        """How many results `remember` holds."""
-        return len(self._remembered)
+        """How many results `cached` holds."""
+        return len(self._cache)
 
     def append(self, entry: Entry) -> None:
         position, content = len(self), blocks_of(entry.content)
