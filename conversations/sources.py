@@ -45,7 +45,7 @@ class _Loaded:
     def size(self) -> int:
         """In bytes, with room for what it may gain before it is measured again."""
         history = self.history
-        extent = len(history), self.characters, history.indexed_tokens, history.remembered.bit_length()
+        extent = len(history), self.characters, history.indexed_tokens, history.cached_count.bit_length()
         if any(now > then * GROWTH for now, then in zip(extent, self.measured_at, strict=True)):
             self.measured_bytes, self.measured_at = deep_size(self), extent
         return round(self.measured_bytes * GROWTH)

@@ -93,7 +93,7 @@ class History:
         return sum(self.totals[read] for _, read in self._indexes.values())
 
     @property
-    def remembered(self) -> int:
+    def cached_count(self) -> int:
         """How many results `cached` holds."""
         return len(self._cache)
 

@@ -14,7 +14,7 @@ from conversations.models.learnt import Embedding, TokenFactor
 from conversations.models.memory import Fact, MemoryItem
 from conversations.models.message import Message
 from conversations.models.policy import Policy
-from conversations.models.search import SearchEntry
+from conversations.models.search import SearchEntry, UnindexedMessage
 from conversations.models.summary import Bookmark, Summary
 from conversations.models.tags import ConversationTag
 
@@ -40,6 +40,7 @@ __all__ = [
     "Summary",
     "SyncSource",
     "TokenFactor",
+    "UnindexedMessage",
     "Upload",
     "UploadChunk",
 ]

@@ -12,17 +12,16 @@ from uuid import UUID
 
 from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import BooleanField, Exists, F, Func, Min, OuterRef, QuerySet, Subquery, Value
+from django.db.models import BooleanField, Exists, F, Func, OuterRef, Q, QuerySet, Subquery, Value
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import StrIndex
 from django.db.models.lookups import GreaterThan
 from django.db.models.sql.compiler import SQLCompiler
 
-from conversations.models import Conversation, Message, SearchEntry
+from conversations.models import Conversation, Message, SearchEntry, UnindexedMessage
 from conversations.search.folding import searchable
 from ctxkit.paging import Page, page_of, rows_after
 
-MAX_QUERY_LENGTH = 500
 STEP = 100
 SCARCE = 0.04
 
@@ -40,13 +39,14 @@ class Among(Func):
 
 def matching(conversations: QuerySet[Conversation], query: str) -> QuerySet[Conversation]:
     """All of `conversations` that hold `query` in a message, the title, the user id or the session id."""
-    return conversations.filter(Among(F("pk"), Subquery(_indexed(query).values("conversation"))))
+    indexed = Among(F("pk"), Subquery(_indexed(query).values("conversation")))
+    return conversations.filter(Q(indexed) | _in_backlog(query, "conversation"))
 
 
 def some_messages(query: str, most: int) -> QuerySet[Message]:
     """Messages of any conversation that hold `query`."""
     entries = _indexed(query).exclude(message=None).values_list("message", flat=True)
-    return Message.objects.filter(pk__in=list(entries[:most]))
+    return Message.objects.filter(Q(pk__in=list(entries[:most])) | _in_backlog(query, "message", most))
 
 
 def page(
@@ -62,14 +62,15 @@ def page(
 
 def messages_with(conversation: Conversation, query: str) -> QuerySet[Message]:
     entries = _holding(query).filter(conversation=conversation)
-    return conversation.messages.filter(pk__in=entries.values("message"))
+    return conversation.messages.filter(Q(pk__in=entries.values("message")) | _in_backlog(query, "message"))
 
 
 def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUID, Message]:
-    """For each conversation, the earliest stored message that holds `query`."""
-    entries = _holding(query).filter(conversation__in=conversations, message__isnull=False)
-    earliest = entries.values("conversation").annotate(first=Min("pk")).values("first")
-    messages = Message.objects.filter(pk__in=SearchEntry.objects.filter(pk__in=earliest).values("message"))
+    """For each conversation, the earliest message that holds `query`. A superseded one comes last."""
+    entries = _holding(query).filter(conversation=OuterRef("pk"), message__role__isnull=False)
+    first = entries.order_by("message__superseded", "message__position").values("message")[:1]
+    chosen = Conversation.objects.filter(pk__in=[conversation.pk for conversation in conversations])
+    messages = Message.objects.filter(pk__in=list(chosen.values_list(Subquery(first), flat=True)))
     return {
         found.conversation_id: found for found in messages.only("conversation", "position", "role", "content")
     }
@@ -77,7 +78,9 @@ def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUI
 
 def _read_down(conversations: QuerySet[Conversation], query: str, wanted: int) -> list[UUID] | None:
     """At least the first `wanted` matches, or all that there are. None when they are too scarce."""
-    holds = Exists(_holding(query).filter(conversation=OuterRef("pk")))
+    holds = Q(Exists(_holding(query).filter(conversation=OuterRef("pk")))) | _in_backlog(
+        query, "conversation"
+    )
     found: list[UUID] = []
     for read in count(STEP, STEP):
         step = Conversation.objects.filter(pk__in=conversations.values("pk")[read - STEP : read])
@@ -88,6 +91,13 @@ def _read_down(conversations: QuerySet[Conversation], query: str, wanted: int) -
         if len(found) < read * SCARCE:
             break
     return None
+
+
+def _in_backlog(query: str, key: str, most: int | None = None) -> Q:
+    """Matches among messages that still wait for their entries, with the database's own case folding."""
+    if not UnindexedMessage.objects.exists():
+        return Q()
+    return Q(pk__in=UnindexedMessage.objects.filter(message__content__icontains=query).values(key)[:most])
 
 
 def _indexed(query: str) -> QuerySet[SearchEntry]:

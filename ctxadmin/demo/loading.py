@@ -6,6 +6,7 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from conversations.context import STRATEGIES
+from conversations.deletion import delete_conversations
 from conversations.lab import candidates, runs
 from conversations.models import Conversation, LabRun
 from conversations.recording import editing
@@ -19,7 +20,6 @@ from ctxadmin.access import audit
 from ctxadmin.demo import chats
 from ctxadmin.demo.calls import calls_of
 from ctxadmin.models import AuditEntry
-from ctxkit import caches
 
 SEED = 51
 LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
@@ -73,10 +73,9 @@ def load() -> int:
 
 
 def remove() -> None:
+    delete_conversations(samples())
+    ledger.remove(Charge.objects.filter(is_sample=True))
     with ledger.locked():
-        samples().delete()
-        caches.clear_everywhere()
-        ledger.remove(Charge.objects.filter(is_sample=True))
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()
 

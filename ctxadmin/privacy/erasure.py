@@ -4,20 +4,18 @@ from dataclasses import dataclass
 
 from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
-from django.db.models import QuerySet, Sum
+from django.db.models import Sum
 
+from conversations.deletion import delete_conversations
 from conversations.models import Conversation, LabResult, MemoryItem, Message, Summary, Upload
 from costs import ledger
-from costs.models import Alert, Budget, Charge, DailySpend
+from costs.models import Alert, Budget, DailySpend
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
 from ctxadmin.privacy import scrubbing
-from ctxkit import caches
 from ctxkit.errors import Refused
 from ctxkit.models import Job
-
-BATCH = 20  # Conversations in one transaction, during which the bots' writes wait.
 
 
 @dataclass(frozen=True)
@@ -75,21 +73,6 @@ def erase(user_id: str, *, actor: str, how: str) -> Holdings:
         audit.record(actor, audit.Action.ERASED, how, [audit.Subject(pseudonym(user_id))])
         remove_traces()
     return held
-
-
-def delete_conversations(conversations: QuerySet[Conversation]) -> int:
-    """With all that hangs from them. Their charges stay, and no longer name them."""
-    deleted = 0
-    while True:
-        with ledger.locked():
-            batch = list(conversations.values_list("pk", flat=True)[:BATCH])
-            if not batch:
-                return deleted
-            Job.objects.filter(subject__in=map(str, batch)).delete()
-            Charge.objects.filter(conversation_id__in=batch).update(conversation_id=None)
-            Conversation.objects.filter(pk__in=batch).only("pk").delete()
-            caches.clear_everywhere()
-        deleted += len(batch)
 
 
 def remove_traces() -> None:

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db.models import Min
 from django.utils import timezone
 
+from conversations.deletion import delete_conversations
 from conversations.models import Conversation
 from costs import ledger
 from costs.models import Alert, DailySpend
@@ -28,7 +29,7 @@ def apply(days: int) -> int:
     """Forget what ended more than `days` calendar days ago, and return how many conversations that was."""
     first_kept = timezone.localdate() - timedelta(days=days)
     cutoff = timezone.make_aware(datetime.combine(first_kept, time.min))
-    deleted = erasure.delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
+    deleted = delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
     others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _disguise_audit_log(cutoff)]
     if deleted or any(others):
         how = f"Retention of {days:,} days: {deleted:,} conversations"

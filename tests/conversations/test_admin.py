@@ -4,8 +4,9 @@ from django.contrib import admin
 from django.urls import reverse
 
 from conversations import search
-from conversations.models import Conversation, Message, SearchEntry, UploadChunk
+from conversations.models import Conversation, Message, SearchEntry, UnindexedMessage, UploadChunk
 from costs.models import Charge
+from ctxkit.models import CacheClearing
 from tests.support.chats import forgetful_chat, saved_chat
 
 pytestmark = pytest.mark.django_db
@@ -26,7 +27,12 @@ def found(query):
 
 
 def test_every_model_but_the_raw_stores_is_registered_with_a_search():
-    assert {model for model in OURS if not admin.site.is_registered(model)} == {SearchEntry, UploadChunk}
+    assert {model for model in OURS if not admin.site.is_registered(model)} == {
+        CacheClearing,
+        SearchEntry,
+        UnindexedMessage,
+        UploadChunk,
+    }
     assert all(
         admin.site.get_model_admin(model).search_fields for model in OURS if admin.site.is_registered(model)
     )

@@ -1,10 +1,15 @@
+import sys
+import unicodedata
+from unittest.mock import patch
+
 import pytest
 from django.utils.safestring import SafeString
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conversations.context import unicode
 from conversations.search.excerpts import excerpt, marked, marked_html
-from conversations.search.folding import fold, searchable
+from conversations.search.folding import MAX_GROWTH, fold, searchable, spans
 
 texts = st.text("aAxX ß订单🙂é%", max_size=8)
 
@@ -40,3 +45,22 @@ def test_marking_html_leaves_its_tags_and_entities_whole():
 def test_an_excerpt_is_one_line_around_the_first_match():
     line = excerpt("é" * 5000 + " needle " + "b" * 5000, "NEEDLE")
     assert line == "…" + "é" * 29 + " <mark>needle</mark> " + "b" * 159 + "…"
+
+
+@given(
+    st.text("aI e\u0301\u0323\u0307ßｶﾞ订，😀\u1100\u1161\u11a8\u0b47\u0b3e\u0f73", max_size=25),
+    st.integers(3, 6),
+)
+def test_where_a_text_is_cut_into_pieces_changes_nothing(text, piece):
+    def results():
+        return searchable(text), list(spans(text, "ss")), list(spans(text, "订,"))
+
+    whole = results()
+    with patch.object(unicode, "PIECE", piece):
+        assert unicode.normalized(text) == unicodedata.normalize("NFKC", text)
+        assert results() == whole
+
+
+def test_no_character_grows_by_more_than_the_overlap_of_pieces_allows():
+    changed = (each for each in map(chr, range(sys.maxunicode)) if unicodedata.decomposition(each))
+    assert max(map(len, map(searchable, changed))) == MAX_GROWTH

@@ -6,10 +6,11 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
+from conversations import deletion
 from conversations.models import Conversation, Message
 from costs.models import Charge, DailySpend
 from ctxadmin.models import AuditEntry
-from ctxadmin.privacy import erasure, scrubbing
+from ctxadmin.privacy import scrubbing
 from tests.support.chats import saved_chat
 from tests.support.people import signed_in_as
 from tests.support.stored import tables_holding
@@ -117,7 +118,7 @@ def test_a_mistyped_id_erases_nothing_and_the_page_offers_the_likely_ones(api, a
 
 
 def test_the_command_only_previews_until_it_is_told_yes(transactional_db, monkeypatch):
-    monkeypatch.setattr(erasure, "BATCH", 2)
+    monkeypatch.setattr(deletion, "WEIGHED_AT_ONCE", 2)
     for _ in range(5):
         saved_chat("Hello", user_id=USER)
     call_command("erase_user", USER, stdout=(preview := StringIO()))
