@@ -19,7 +19,7 @@ GROWTH = 1.1  # Measuring a history reads all of it, so that waits until it has 
 
 
 @dataclass
-class _Loaded:
+class _CachedHistory:
     """A history with its indexes, kept so that the next context reads only the messages that are new."""
 
     revision: int
@@ -51,7 +51,7 @@ class _Loaded:
         return round(self.measured_bytes * GROWTH)
 
 
-histories: caches.Cache[UUID, _Loaded] = caches.Cache(CACHED_BYTES)
+histories: caches.Cache[UUID, _CachedHistory] = caches.Cache(CACHED_BYTES)
 
 
 @contextmanager
@@ -79,12 +79,12 @@ def learnt_factor(model: str) -> float | None:
 def history_of(conversation: Conversation) -> Iterator[History]:
     """It is not thread-safe, so it leaves the cache while in use, and a second thread loads its own."""
     refreshed = caches.refresh()  # An erased conversation can come back with the same ids and other text.
-    loaded = histories.pop(conversation.pk)
-    if loaded is None or not loaded.is_prefix_of(conversation):
-        loaded = _Loaded(conversation.revision)
-    loaded.catch_up(conversation)
-    yield loaded.history
-    histories.set(conversation.pk, loaded, size=loaded.size(), read_after=refreshed)
+    cached = histories.pop(conversation.pk)
+    if cached is None or not cached.is_prefix_of(conversation):
+        cached = _CachedHistory(conversation.revision)
+    cached.catch_up(conversation)
+    yield cached.history
+    histories.set(conversation.pk, cached, size=cached.size(), read_after=refreshed)
 
 
 def _summaries(conversation: Conversation) -> list[StoredSummary]:

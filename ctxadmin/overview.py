@@ -8,11 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from conversations.filters import FLAGS
 from conversations.lab.advice import advise
 from conversations.lab.report import Report
 from conversations.models import Conversation, Exchange, LabRun
 from conversations.models.conversation import NEWEST_FIRST
-from conversations.views.filters import FLAGS
 from costs.models import Alert, DailyTotal, Period
 from costs.reports import charts, spend, users
 from costs.reports.selection import Selection

@@ -11,11 +11,11 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from conversations import search
+from conversations.filters import FLAGS, values_in_use
 from conversations.formats.records import MessageIn
 from conversations.models import Conversation, Exchange, Fragment, Message
 from conversations.models.conversation import NEWEST_FIRST
 from conversations.recording import editing, writer
-from conversations.views.filters import FLAGS, values_in_use
 from costs import ledger
 from ctxkit import inputs
 from ctxkit.admin import LargeAdmin, ReadOnlyAdmin

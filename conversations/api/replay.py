@@ -46,13 +46,13 @@ def replay(request: HttpRequest, id: UUID, body: ReplayIn) -> ReplayOut:
     """Price the conversation under each candidate, and count the facts kept. No model is called."""
     conversation = get_object_or_404(Conversation, pk=id)
     policy = conversation.effective_policy
-    reality, outcomes = runs.try_now(conversation, [each.applied_to(policy) for each in body.candidates])
+    actuals, outcomes = runs.replay_now(conversation, [each.applied_to(policy) for each in body.candidates])
     return ReplayOut(
-        items=[_described(outcome, reality.needed) for outcome in outcomes],
-        calls=reality.calls,
-        facts_needed=reality.needed,
-        billed_calls=reality.billed_calls,
-        billed_usd=money.exact(reality.billed_nanos) if reality.billed_calls else None,
+        items=[_described(outcome, actuals.needed) for outcome in outcomes],
+        calls=actuals.calls,
+        facts_needed=actuals.needed,
+        billed_calls=actuals.billed_calls,
+        billed_usd=money.exact(actuals.billed_nanos) if actuals.billed_calls else None,
     )
 
 

@@ -2,9 +2,10 @@
 
 import re
 import threading
-import unicodedata
 
 from Stemmer import Stemmer
+
+from conversations.context.unicode import normalized
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 
@@ -35,7 +36,7 @@ def sentences(text: str) -> list[str]:
 def terms(text: str) -> list[str]:
     """Stems. Chinese has no spaces, so its terms are its characters and their pairs."""
     words = []
-    for match in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
+    for match in _WORD.finditer(normalized(text).casefold()):
         if run := match[1]:
             words += [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
         else:

@@ -77,6 +77,6 @@ def _embed_new_messages(conversation: Conversation, **kwargs: Any) -> None:
 
 
 @receiver(post_save, sender=Message)
-def _forget_edited_message(instance: Message, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
+def _delete_stale_embedding(instance: Message, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
     if update_fields is None or "content" in update_fields:
         Embedding.objects.filter(message=instance).delete()

@@ -1,4 +1,4 @@
-"""The one sentence that a run comes to."""
+"""A run's recommendation, in one sentence."""
 
 import math
 from dataclasses import dataclass

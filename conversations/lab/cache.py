@@ -9,7 +9,7 @@ from conversations.context import family
 LIFETIME = timedelta(minutes=5)
 LOOKBACK_BLOCKS = 20
 
-_LEAST_CACHEABLE = {
+_MIN_CACHEABLE_TOKENS = {
     "fable-5-0": 512,
     "fable-5-1": 512,
     "fable-5-2": 512,
@@ -29,9 +29,9 @@ _LEAST_CACHEABLE = {
 }
 
 
-def least_cacheable(model: str) -> int:
+def min_cacheable_tokens(model: str) -> int:
     """The API ignores a marker on a shorter prefix than this."""
-    return _LEAST_CACHEABLE.get(family(model), 1024)
+    return _MIN_CACHEABLE_TOKENS.get(family(model), 1024)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Marker:
 
 
 @dataclass(frozen=True)
-class Split:
+class PromptTokens:
     """A prompt's tokens, by how they are billed."""
 
     uncached: int
@@ -70,18 +70,18 @@ class PromptCache:
     """One model's cache, empty at first. Send it prompts in the order of their times."""
 
     def __init__(self, model: str) -> None:
-        self._least = least_cacheable(model)
+        self._min_tokens = min_cacheable_tokens(model)
         self._entries: dict[Hashable, tuple[int, datetime]] = {}  # A prefix's tokens, and its last use.
 
-    def send(self, tokens: int, markers: Sequence[Marker], at: datetime) -> Split:
-        markers = [marker for marker in markers if marker.tokens >= self._least]
+    def send(self, tokens: int, markers: Sequence[Marker], at: datetime) -> PromptTokens:
+        markers = [marker for marker in markers if marker.tokens >= self._min_tokens]
         if not markers:
-            return Split(tokens)
+            return PromptTokens(tokens)
         cached = markers[-1].tokens
         read = min(cached, max(self._read(marker, at) for marker in markers))
         for marker in markers:
             self._entries[marker.prefixes[0]] = marker.tokens, at
-        return Split(tokens - cached, read, cached - read)
+        return PromptTokens(tokens - cached, read, cached - read)
 
     def _read(self, marker: Marker, at: datetime) -> int:
         """The tokens of the longest live prefix that this marker finds. Reading it renews it."""

@@ -13,7 +13,7 @@ from conversations.context.scene import Scene
 class Call:
     reply: range  # Assistant messages in a row are one reply.
     turn: int
-    certain_from: int  # Every strategy sends the messages from this position on.
+    always_sent_from: int  # Every strategy sends the messages from this position on.
     at: datetime
     output_tokens: int
 

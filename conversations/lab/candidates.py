@@ -62,7 +62,7 @@ def sweep(
     ]
 
 
-def line_up(policies: Iterable[Policy]) -> list[LabCandidate]:
+def for_run(policies: Iterable[Policy]) -> list[LabCandidate]:
     """Full history, the default policy and then `policies`, each once."""
     default = Policy.objects.default()
     candidates: list[LabCandidate] = []

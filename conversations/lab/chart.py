@@ -33,7 +33,7 @@ def _cost_axis(report: Report) -> dict[str, Any]:
 
 
 def _facts_axis(report: Report) -> dict[str, Any]:
-    """It spans at least five points, so that a trifle does not look large, and has no tick above 100%."""
+    """At least five points high, so that a small difference does not look large. No tick is above 100%."""
     span = max(100 - min(_points(report.priced)["y"]), 5)
     step = next(step for step in (1, 2, 5, 10, 20) if span <= 6 * step)
     return {

@@ -1,4 +1,4 @@
-"""What stands behind a run's advice: what it would save, why, and how far to trust it."""
+"""The details of a run's advice: what it would save, why, and how far to trust it."""
 
 from collections.abc import Iterator
 
@@ -24,14 +24,14 @@ def savings(report: Report, advised: Row) -> Iterator[str]:
     if advised.missed:
         conversations = counted(traffic.conversations, "conversation")
         yield f"It misses a fact in {advised.with_misses:,} of {conversations}."
-    yield from _false_economy(report)
+    yield from _fewer_tokens_higher_cost(report)
 
 
-def _false_economy(report: Report) -> Iterator[str]:
+def _fewer_tokens_higher_cost(report: Report) -> Iterator[str]:
     """The candidate that cuts the most tokens and still costs more than full history."""
     full = report.full
-    dearer = [row for row in report.priced if row.policy.cache and (row.cost_change or 0) >= NOTABLE]
-    row = min(dearer, key=lambda row: row.input_tokens, default=full)
+    costlier = [row for row in report.priced if row.policy.cache and (row.cost_change or 0) >= NOTABLE]
+    row = min(costlier, key=lambda row: row.input_tokens, default=full)
     fewer = 1 - row.input_tokens / full.input_tokens
     if fewer >= NOTABLE and (row.cached_share or 0) < (full.cached_share or 0):
         yield (
@@ -56,5 +56,5 @@ def caveats(report: Report) -> Iterator[str]:
     if traffic.untimed:
         yield (
             f"{counted(traffic.untimed, 'conversation')} came without message times, so the cache never "
-            "expires there. Pauses of over five minutes would make long contexts dearer than they look."
+            "expires there. Pauses of over five minutes would make long contexts cost more than they look."
         )

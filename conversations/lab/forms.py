@@ -20,9 +20,9 @@ _SIZE = re.compile(r"(\d{1,3}(?:,\d{3})+(?!\d)|\d{1,9}(?:\.\d{1,3}(?=k))?)(k?)(?
 class SizesField(forms.CharField):
     """Numbers as people type them: "2000 4000", "2,000, 4,000" or "2k, 4k"."""
 
-    def __init__(self, least: int, most: int, **options: Any) -> None:
+    def __init__(self, min_value: int, max_value: int, **options: Any) -> None:
         super().__init__(required=False, max_length=200, **options)
-        self.least, self.most = least, most
+        self.min_value, self.max_value = min_value, max_value
 
     def clean(self, value: Any) -> list[int]:
         text = unicodedata.normalize("NFKC", super().clean(value)).lower()
@@ -31,11 +31,11 @@ class SizesField(forms.CharField):
         return sorted({self._size(digits, thousands) for digits, thousands in _SIZE.findall(text)})
 
     def _size(self, digits: str, thousands: str) -> int:
-        if "," in digits and all(int(group) >= self.least for group in digits.split(",")):
+        if "," in digits and all(int(group) >= self.min_value for group in digits.split(",")):
             raise forms.ValidationError(f"Is {digits} one number or several? Put spaces between numbers.")
         size = round(float(digits.replace(",", "")) * (1000 if thousands else 1))
-        if not self.least <= size <= self.most:
-            raise forms.ValidationError(f"{size:,} is outside {self.least:,} to {self.most:,}.")
+        if not self.min_value <= size <= self.max_value:
+            raise forms.ValidationError(f"{size:,} is outside {self.min_value:,} to {self.max_value:,}.")
         return size
 
 
@@ -48,7 +48,7 @@ def _strategies_field(**options: Any) -> forms.MultipleChoiceField:
 
 class RunForm(forms.Form):
     limit = forms.IntegerField(
-        label="At most, newest first", min_value=1, max_value=MAX_CONVERSATIONS, initial=runs.USUAL_LIMIT
+        label="At most, newest first", min_value=1, max_value=MAX_CONVERSATIONS, initial=runs.DEFAULT_LIMIT
     )
     policies = forms.ModelMultipleChoiceField(
         Policy.objects.filter(is_default=False).order_by("name"),

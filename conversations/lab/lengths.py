@@ -11,19 +11,19 @@ _STARTS = [1, 10, 30, 100, 300, None]
 
 
 @dataclass(frozen=True)
-class Band:
+class LengthGroup:
     label: str
     report: Report
     advised: Row | None
 
 
-def by_length(run: LabRun, keep_percent: int) -> list[Band]:
+def by_length(run: LabRun, keep_percent: int) -> list[LengthGroup]:
     lengths = set(run.replays.filter(is_done=True).values_list("calls", flat=True))
-    bands = []
+    groups = []
     for start, stop in pairwise(_STARTS):
         calls = range(start or 0, stop or max(lengths, default=0) + 1)
         if any(length in calls for length in lengths):
             report = Report.of(run, calls)
             label = f"{start} to {stop - 1} calls" if stop else f"{start} calls or more"
-            bands.append(Band(label, report, advise(report, keep_percent).row))
-    return bands
+            groups.append(LengthGroup(label, report, advise(report, keep_percent).row))
+    return groups

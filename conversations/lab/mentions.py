@@ -4,9 +4,10 @@ This shares no code with the key facts that `hybrid` carries: a measure built on
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from conversations.context.unicode import normalized
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
@@ -46,7 +47,7 @@ class Mention(NamedTuple):
     kind: str  # Empty for a small bare number: it may be the source of an amount, but is no fact itself.
 
 
-class Reader:
+class MentionFinder:
     """Reads the texts of one conversation. Its names are those that the user or a tool gave."""
 
     def __init__(self, given: Iterable[str], everything: Iterable[str]) -> None:
@@ -76,7 +77,7 @@ class Reader:
 def _plain(text: str) -> str:
     """Undo full-width forms, and the escapes in the JSON that tools return."""
     unescaped = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "\n", text)
-    return unicodedata.normalize("NFKC", unescaped)
+    return normalized(unescaped)
 
 
 def _is_identifier(word: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from conversations.lab.mentions import Mention, Reader
+from conversations.lab.mentions import Mention, MentionFinder
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,13 @@ class Need:
 
 
 class Needs:
-    """The facts of one conversation. `standing` is what every request has: the system prompt and tools."""
+    """The facts of one conversation. `fixed` is what every request has: the system prompt and tools."""
 
-    def __init__(self, roles: Sequence[str], texts: Sequence[str], standing: str) -> None:
+    def __init__(self, roles: Sequence[str], texts: Sequence[str], fixed: str) -> None:
         given = (text for role, text in zip(roles, texts, strict=True) if role != "assistant")
-        self._reader = Reader(given, [standing, *texts])
+        self._finder = MentionFinder(given, [fixed, *texts])
         self._facts_in = lru_cache(maxsize=4096)(self._read_facts)
-        self._standing = self._facts_in(standing)
+        self._fixed_facts = self._facts_in(fixed)
         self._mentions = [self._read_mentions(text) for text in texts]
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, mentions in enumerate(self._mentions):
@@ -40,7 +40,7 @@ class Needs:
         needs = []
         for fact, mention in used.items():
             said_at = self._last_said(fact, reply.start)
-            if 0 <= said_at < answered and fact not in self._standing:
+            if 0 <= said_at < answered and fact not in self._fixed_facts:
                 needs.append(Need(fact, mention.kind, self._mentions[said_at][fact].text, said_at))
         return needs
 
@@ -58,10 +58,10 @@ class Needs:
 
     def _read_mentions(self, text: str) -> dict[str, Mention]:
         mentions: dict[str, Mention] = {}
-        for mention in self._reader.mentions(text):
+        for mention in self._finder.mentions(text):
             if mention.kind or mention.fact not in mentions:
                 mentions[mention.fact] = mention
         return mentions
 
     def _read_facts(self, text: str) -> frozenset[str]:
-        return frozenset(mention.fact for mention in self._reader.mentions(text))
+        return frozenset(mention.fact for mention in self._finder.mentions(text))

@@ -9,8 +9,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from conversations import claude
-from conversations.context import STRATEGIES, Context, build, text_of
-from conversations.lab import candidates, keywords
+from conversations.context import STRATEGIES, Context, build, keywords, text_of
+from conversations.lab import candidates
 from conversations.models import Conversation, Policy, Probe, ProbeAnswer
 from conversations.sources import source_of
 from costs.models import Purpose
@@ -19,7 +19,7 @@ from ctxkit import jobs
 from ctxkit.models import Job
 
 ANSWER_TOKENS = 1024
-USUAL_ANSWER_TOKENS = 150
+TYPICAL_ANSWER_TOKENS = 150
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def estimate(model: str, cells: Sequence[Cell]) -> Estimate:
         each = [prices.cost_of(model, usage, now) for usage in usages]
         return None if None in each else sum(filter(None, each))
 
-    return Estimate(len(cells), cost(USUAL_ANSWER_TOKENS), cost(ANSWER_TOKENS))
+    return Estimate(len(cells), cost(TYPICAL_ANSWER_TOKENS), cost(ANSWER_TOKENS))
 
 
 def queue(conversation: Conversation, setup: dict[str, Any]) -> Job:
@@ -116,11 +116,11 @@ def ask_claude(job: Job) -> None:
     for done, cell in enumerate(cells):
         job.report(done, len(cells))
         if (cell.probe.pk, cell.policy.strategy) not in answered:
-            _keep(cell, claude.ask(conversation, Purpose.PROBE, **cell.request))
+            _save_answer(cell, claude.ask(conversation, Purpose.PROBE, **cell.request))
 
 
 @transaction.atomic
-def _keep(cell: Cell, reply: claude.Reply) -> None:
+def _save_answer(cell: Cell, reply: claude.Reply) -> None:
     if not Probe.objects.select_for_update().filter(pk=cell.probe.pk, question=cell.probe.question).exists():
         return  # It was deleted or reworded while Claude answered.
     charge = reply.charge

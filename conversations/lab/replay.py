@@ -20,8 +20,8 @@ from conversations.context import (
     text_of,
 )
 from conversations.context.blocks import as_json
-from conversations.lab import upkeep
-from conversations.lab.cache import PromptCache, Split
+from conversations.lab import background
+from conversations.lab.cache import PromptCache, PromptTokens
 from conversations.lab.calls import Call, calls_in, starts_reply
 from conversations.lab.markers import markers_of
 from conversations.lab.needs import Need, Needs
@@ -59,7 +59,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Reality:
+class Actuals:
     """What really happened, as `LabReplay` keeps it."""
 
     calls: int
@@ -76,7 +76,7 @@ class _Step:
     """One call under one candidate."""
 
     call: Call
-    prompt: Split
+    prompt: PromptTokens
     nanos: int | None
     overhead_nanos: int | None
     missed: list[Need]
@@ -89,9 +89,9 @@ class Replay:
         self._source, self._recorded = source, recorded or Recorded()
         self._prices = PriceList.load()
         entries = source.history.entries
-        standing = "\n".join([source.system_prompt, *map(as_json, source.tools)])
-        self._facts = Needs([entry.role for entry in entries], [entry.text for entry in entries], standing)
-        self._needs = {call: self._facts.of(call.reply, call.certain_from) for call in calls_in(source)}
+        fixed = "\n".join([source.system_prompt, *map(as_json, source.tools)])
+        self._facts = Needs([entry.role for entry in entries], [entry.text for entry in entries], fixed)
+        self._needs = {call: self._facts.of(call.reply, call.always_sent_from) for call in calls_in(source)}
         self.needed = sum(map(len, self._needs.values()))
 
     def under(self, policy: Policy, settings: Settings | None = None) -> Outcome:
@@ -115,7 +115,7 @@ class Replay:
             misses=[_miss(need, step.call) for step in steps for need in step.missed],
         )
 
-    def reality(self) -> Reality:
+    def actuals(self) -> Actuals:
         costs, requests = self._recorded.cost_nanos, self._recorded.sent
         billed = [costs[call.reply.start] for call in self._needs if call.reply.start in costs]
         held = [
@@ -124,7 +124,7 @@ class Replay:
             if (sent := requests.get(call.reply.start))
             for need in needs
         ]
-        return Reality(
+        return Actuals(
             calls=len(self._needs),
             needed=self.needed,
             is_untimed=len(self._needs) > 1 and len({call.at for call in self._needs}) == 1,
@@ -136,16 +136,18 @@ class Replay:
 
     def _steps(self, policy: Policy, settings: Settings) -> Iterator[_Step]:
         extractions = self._extractions if STRATEGIES[settings.strategy].uses_memory else {}
-        background = upkeep.Upkeep(self._source, policy, settings, extractions)
+        work = background.BackgroundWork(self._source, policy, settings, extractions)
         cache = PromptCache(self._source.model)
         for call, needs in self._needs.items():
-            context = build(background.source, settings, upto=call.reply.start)
+            context = build(work.source, settings, upto=call.reply.start)
             prompt = cache.send(context.tokens, markers_of(context), call.at)
             usage = prompt.usage(self._output_tokens(call))
             missed = [
-                need for need in needs if not self._facts.is_held(need, _spans(context), _texts(context))
+                need
+                for need in needs
+                if not self._facts.is_held(need, _spans(context), _written_texts(context))
             ]
-            overhead = [self._cost_of_errand(policy, errand, call.at) for errand in background.after(call)]
+            overhead = [self._cost_of_overhead(policy, each, call.at) for each in work.after(call)]
             yield _Step(
                 call,
                 prompt,
@@ -155,8 +157,8 @@ class Replay:
             )
 
     @cached_property
-    def _extractions(self) -> dict[Call, upkeep.Extraction]:
-        return upkeep.extractions(self._source.history, list(self._needs))
+    def _extractions(self) -> dict[Call, background.Extraction]:
+        return background.extractions(self._source.history, list(self._needs))
 
     @cached_property
     def _baseline(self) -> list[int]:
@@ -174,9 +176,9 @@ class Replay:
         """The billed count if there is one, since it has the thinking that a transcript may lack."""
         return self._recorded.output_tokens.get(call.reply.start, call.output_tokens)
 
-    def _cost_of_errand(self, policy: Policy, errand: upkeep.Errand, at: datetime) -> int | None:
+    def _cost_of_overhead(self, policy: Policy, model_call: background.ModelCall, at: datetime) -> int | None:
         factor = default_factor(policy.summary_model)
-        usage = {kind: math.ceil(tokens * factor) for kind, tokens in errand._asdict().items()}
+        usage = {kind: math.ceil(tokens * factor) for kind, tokens in model_call._asdict().items()}
         return self._prices.cost_of(policy.summary_model, usage, at)
 
 
@@ -213,7 +215,7 @@ def _spans(context: Context) -> Iterator[range]:
         yield from (range(at, at + 1) for at in positions)
 
 
-def _texts(context: Context) -> Iterator[str]:
+def _written_texts(context: Context) -> Iterator[str]:
     """What a strategy wrote itself: its records, and what it left of shortened tool results."""
     scene, plan = context.scene, context.plan
     yield plan.record.text

@@ -75,7 +75,7 @@ class Row:
         return median_low(self.break_evens) if self.break_evens else None
 
     @property
-    def standing(self) -> tuple[int, float]:
+    def sort_key(self) -> tuple[int, float]:
         """Lower is better in both: cost, and the share of facts lost."""
         return self.cost_nanos or 0, 1 - (1 if self.facts_kept is None else self.facts_kept)
 
@@ -86,7 +86,7 @@ class Report:
         self.full = rows[0]
         for row in rows:
             self._compare(row)
-        self.rows = sorted(rows, key=lambda row: (row.cost_nanos is None, row.standing))
+        self.rows = sorted(rows, key=lambda row: (row.cost_nanos is None, row.sort_key))
         self.priced = [row for row in self.rows if row.cost_nanos is not None]
         # The API refuses a prompt that overflows, so such a candidate is no choice, whatever its figures.
         self.usable = [row for row in self.priced if not row.overflows]

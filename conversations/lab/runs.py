@@ -1,4 +1,4 @@
-"""Starting, doing and cancelling a run. Its conversations are replayed in batches, a job for each."""
+"""Starting, replaying and cancelling a run. Its conversations are replayed in batches, a job for each."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -8,14 +8,14 @@ from django.db.models import QuerySet
 
 from conversations.context import Settings
 from conversations.lab import candidates, recorded
-from conversations.lab.replay import Outcome, Reality, Replay
+from conversations.lab.replay import Actuals, Outcome, Replay
 from conversations.models import REPLAY_JOB, Conversation, LabCandidate, LabReplay, LabResult, LabRun, Policy
 from conversations.sources import source_of
 from ctxkit import jobs
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 
-USUAL_LIMIT = 200
+DEFAULT_LIMIT = 200
 MAX_CANDIDATES = 40
 MAX_WORK_NOW = 200_000  # Messages times candidates, while a caller waits.
 BATCH_SIZE = 10
@@ -32,7 +32,7 @@ def create(
     conversations: QuerySet[Conversation],
     policies: Iterable[Policy],
     *,
-    limit: int = USUAL_LIMIT,
+    limit: int = DEFAULT_LIMIT,
     selection: str = "All conversations",
     author: str = "",
 ) -> LabRun:
@@ -41,13 +41,13 @@ def create(
     chosen = list(newest.values_list("pk", "is_sample")[:limit])
     if not chosen:
         raise Refused("No conversation with a reply matches these filters.")
-    lined_up = candidates.line_up(policies)
-    if len(lined_up) > MAX_CANDIDATES:
-        raise Refused(f"That makes {len(lined_up)} candidates; the limit is {MAX_CANDIDATES}.")
+    compared = candidates.for_run(policies)
+    if len(compared) > MAX_CANDIDATES:
+        raise Refused(f"That makes {len(compared)} candidates; the limit is {MAX_CANDIDATES}.")
     run = LabRun.objects.create(selection=selection, author=author, is_sample=all(flag for _, flag in chosen))
-    for candidate in lined_up:
+    for candidate in compared:
         candidate.run = run
-    LabCandidate.objects.bulk_create(lined_up)
+    LabCandidate.objects.bulk_create(compared)
     LabReplay.objects.bulk_create(
         LabReplay(run=run, conversation_id=pk, batch=index // BATCH_SIZE)
         for index, (pk, _) in enumerate(chosen)
@@ -99,20 +99,20 @@ def _queue_next(run_pk: int, lane: int) -> None:
 
 def complete(row: LabReplay) -> None:
     """Replay one conversation under each of its run's candidates, and keep the results."""
-    lined_up = list(LabCandidate.objects.filter(run=row.run_id))
+    compared = list(LabCandidate.objects.filter(run=row.run_id))
     calls = recorded.calls_of(row.conversation)
     with source_of(row.conversation) as source:
         replay = Replay(source, calls)
-        outcomes = [replay.under(candidate.policy) for candidate in lined_up]
+        outcomes = [replay.under(candidate.policy) for candidate in compared]
     with transaction.atomic():
         # No row changes if another worker got here first, or if the conversation has been erased meanwhile.
         if LabReplay.objects.filter(pk=row.pk, is_done=False).update(
-            is_done=True, **asdict(replay.reality())
+            is_done=True, **asdict(replay.actuals())
         ):
-            LabResult.objects.bulk_create(_results(row, lined_up, outcomes))
+            LabResult.objects.bulk_create(_results(row, compared, outcomes))
 
 
-def try_now(conversation: Conversation, tried: Sequence[Settings]) -> tuple[Reality, list[Outcome]]:
+def replay_now(conversation: Conversation, tried: Sequence[Settings]) -> tuple[Actuals, list[Outcome]]:
     """Replay one conversation outside any run, summarising as its policy does."""
     if (work := conversation.message_count * len(tried)) > MAX_WORK_NOW:
         raise Refused(
@@ -122,13 +122,13 @@ def try_now(conversation: Conversation, tried: Sequence[Settings]) -> tuple[Real
     policy, calls = conversation.effective_policy, recorded.calls_of(conversation)
     with source_of(conversation) as source:
         replay = Replay(source, calls)
-        return replay.reality(), [replay.under(policy, settings) for settings in tried]
+        return replay.actuals(), [replay.under(policy, settings) for settings in tried]
 
 
 def _results(
-    row: LabReplay, lined_up: Sequence[LabCandidate], outcomes: Sequence[Outcome]
+    row: LabReplay, compared: Sequence[LabCandidate], outcomes: Sequence[Outcome]
 ) -> list[LabResult]:
     return [
         LabResult(replay=row, candidate=candidate, missed=len(outcome.misses), **asdict(outcome))
-        for candidate, outcome in zip(lined_up, outcomes, strict=True)
+        for candidate, outcome in zip(compared, outcomes, strict=True)
     ]

@@ -1,6 +1,6 @@
 """A run's filters, in words."""
 
-from conversations.views.filters import ConversationFilter
+from conversations.filters import ConversationFilter
 
 # A run outlives the erasure of a user, so it keeps neither an id nor the words that were searched for.
 _PRIVATE = {"user": "One user", "q": "A search"}

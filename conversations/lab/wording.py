@@ -1,4 +1,4 @@
-"""Figures in a sentence."""
+"""Formats counts and changes for use in a sentence."""
 
 from django.template.defaultfilters import pluralize
 

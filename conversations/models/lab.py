@@ -9,7 +9,7 @@ from django.db.models import Count, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from conversations.lab import keywords
+from conversations.context import keywords
 from conversations.models.policy import Policy
 from ctxkit.models import Job
 

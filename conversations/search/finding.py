@@ -1,8 +1,8 @@
 """Finds the conversations and messages that hold a piece of text.
 
 The trigram index costs time in step with the number of matches, which suits a rare term. A common one is
-found sooner by reading down the list until the page is full. `page` tries that first, and gives up on it
-as soon as matches prove scarce.
+found sooner by scanning the list until the page is full. `page` tries that first, and gives up on it
+as soon as matches prove rare.
 """
 
 from collections.abc import Iterable
@@ -22,12 +22,12 @@ from conversations.models import Conversation, Message, SearchEntry, UnindexedMe
 from conversations.search.folding import searchable
 from ctxkit.paging import Page, page_of, rows_after
 
-STEP = 100
-SCARCE = 0.04
+SCAN_BATCH = 100
+MIN_MATCH_RATE = 0.04
 
 
-class Among(Func):
-    """`IN (subquery)`, with the subquery run first. PostgreSQL may else bet on early matches, and lose."""
+class InSubquery(Func):
+    """`IN (subquery)`, with the subquery run first. PostgreSQL may otherwise scan for early matches."""
 
     template = "%(expressions)s"
     arg_joiner = " IN "
@@ -39,7 +39,7 @@ class Among(Func):
 
 def matching(conversations: QuerySet[Conversation], query: str) -> QuerySet[Conversation]:
     """All of `conversations` that hold `query` in a message, the title, the user id or the session id."""
-    indexed = Among(F("pk"), Subquery(_indexed(query).values("conversation")))
+    indexed = InSubquery(F("pk"), Subquery(_indexed(query).values("conversation")))
     return conversations.filter(Q(indexed) | _in_backlog(query, "conversation"))
 
 
@@ -55,19 +55,19 @@ def page(
     """One page of `matching`, in the order of `conversations`. An empty query matches them all."""
     if not query:
         return page_of(conversations, cursor, limit)
-    found = _read_down(rows_after(conversations, cursor), query, wanted=limit + 1)
+    found = _scan(rows_after(conversations, cursor), query, wanted=limit + 1)
     matches = matching(conversations, query) if found is None else conversations.filter(pk__in=found)
     return page_of(matches, cursor, limit)
 
 
 def messages_with(conversation: Conversation, query: str) -> QuerySet[Message]:
-    entries = _holding(query).filter(conversation=conversation)
+    entries = _containing(query).filter(conversation=conversation)
     return conversation.messages.filter(Q(pk__in=entries.values("message")) | _in_backlog(query, "message"))
 
 
 def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUID, Message]:
     """For each conversation, the earliest message that holds `query`. A superseded one comes last."""
-    entries = _holding(query).filter(conversation=OuterRef("pk"), message__role__isnull=False)
+    entries = _containing(query).filter(conversation=OuterRef("pk"), message__role__isnull=False)
     first = entries.order_by("message__superseded", "message__position").values("message")[:1]
     chosen = Conversation.objects.filter(pk__in=[conversation.pk for conversation in conversations])
     messages = Message.objects.filter(pk__in=list(chosen.values_list(Subquery(first), flat=True)))
@@ -76,19 +76,19 @@ def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUI
     }
 
 
-def _read_down(conversations: QuerySet[Conversation], query: str, wanted: int) -> list[UUID] | None:
-    """At least the first `wanted` matches, or all that there are. None when they are too scarce."""
-    holds = Q(Exists(_holding(query).filter(conversation=OuterRef("pk")))) | _in_backlog(
+def _scan(conversations: QuerySet[Conversation], query: str, wanted: int) -> list[UUID] | None:
+    """At least the first `wanted` matches, or all that there are. None when they are too rare."""
+    holds = Q(Exists(_containing(query).filter(conversation=OuterRef("pk")))) | _in_backlog(
         query, "conversation"
     )
     found: list[UUID] = []
-    for read in count(STEP, STEP):
-        step = Conversation.objects.filter(pk__in=conversations.values("pk")[read - STEP : read])
+    for read in count(SCAN_BATCH, SCAN_BATCH):
+        step = Conversation.objects.filter(pk__in=conversations.values("pk")[read - SCAN_BATCH : read])
         rows = list(step.annotate(holds=holds).values_list("pk", "holds"))
         found += [pk for pk, is_match in rows if is_match]
-        if len(found) >= wanted or len(rows) < STEP:
+        if len(found) >= wanted or len(rows) < SCAN_BATCH:
             return found
-        if len(found) < read * SCARCE:
+        if len(found) < read * MIN_MATCH_RATE:
             break
     return None
 
@@ -102,20 +102,20 @@ def _in_backlog(query: str, key: str, most: int | None = None) -> Q:
 
 def _indexed(query: str) -> QuerySet[SearchEntry]:
     if connection.vendor == "sqlite":
-        return _proposed_by_fts(query)
+        return _fts_matches(query)
     return SearchEntry.objects.filter(text__contains=searchable(query))
 
 
-def _holding(query: str) -> QuerySet[SearchEntry]:
+def _containing(query: str) -> QuerySet[SearchEntry]:
     """Entries that hold `query`, found by reading them: no index serves this test."""
     return SearchEntry.objects.filter(GreaterThan(StrIndex("text", Value(searchable(query))), 0))
 
 
-def _proposed_by_fts(query: str) -> QuerySet[SearchEntry]:
+def _fts_matches(query: str) -> QuerySet[SearchEntry]:
     text = searchable(query)
     trigrams = sorted({text[start : start + 3].replace('"', '""') for start in range(len(text) - 2)})
     if not trigrams:
-        return _holding(query)
+        return _containing(query)
     all_of_them = " AND ".join(f'"{trigram}"' for trigram in trigrams)
     proposed = RawSQL("SELECT rowid FROM search_trigrams WHERE search_trigrams MATCH %s", [all_of_them])
-    return _holding(query).filter(pk__in=proposed)
+    return _containing(query).filter(pk__in=proposed)

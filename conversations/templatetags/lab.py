@@ -8,8 +8,8 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
+from conversations.context.keywords import Score
 from conversations.lab import candidates
-from conversations.lab.keywords import Score
 from conversations.lab.probes import Cell
 from conversations.models import LabResult, Policy, Probe
 from ctxkit.templatetags.kit import UNKNOWN

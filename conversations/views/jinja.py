@@ -11,9 +11,9 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 from jinja2 import Environment, StrictUndefined
 
+from conversations.filters import USUAL_STOPS
 from conversations.search import excerpts
 from conversations.search.folding import holds
-from conversations.views.filters import USUAL_STOPS
 from ctxkit.templatetags.kit import icon, latency, markdown, moment, number, usd
 
 

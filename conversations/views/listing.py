@@ -12,10 +12,10 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
 from conversations import search
+from conversations.filters import ConversationFilter, Conversations
 from conversations.models import Conversation, Message
 from conversations.models.conversation import COST_RANK
 from conversations.search.excerpts import excerpt, marked
-from conversations.views.filters import ConversationFilter, Conversations
 from conversations.views.forms import ArchiveForm
 from ctxkit.errors import Refused
 from ctxkit.paging import Page

@@ -1,1 +1,1 @@
-"""Forgetting people, on request or by age, and showing who has seen their data."""
+"""Erasure on request, retention by age, and the audit log's pages."""

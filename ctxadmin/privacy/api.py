@@ -25,5 +25,5 @@ class ErasedOut(Schema):
 @router.post("/users/{path:user_id}/erase", response=ErasedOut)
 def erase_user(request: HttpRequest, user_id: str) -> ErasedOut:
     """Delete all that a user said, for good. 404 when nothing is stored under the id."""
-    held = erasure.erase(user_id, actor=audit.actor_of(request), how="POST /api/v1/users/*/erase")
-    return ErasedOut(**asdict(held), cost_usd=money.exact(held.cost_nanos))
+    stored = erasure.erase(user_id, actor=audit.actor_of(request), how="POST /api/v1/users/*/erase")
+    return ErasedOut(**asdict(stored), cost_usd=money.exact(stored.cost_nanos))

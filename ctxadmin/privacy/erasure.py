@@ -19,7 +19,7 @@ from ctxkit.models import Job
 
 
 @dataclass(frozen=True)
-class Holdings:
+class StoredData:
     """What is stored under one user id."""
 
     conversations: int
@@ -42,9 +42,9 @@ class Holdings:
         return ", ".join(counts)
 
 
-def holdings(user_id: str) -> Holdings:
+def stored_data(user_id: str) -> StoredData:
     spend = DailySpend.objects.filter(user_id=user_id)
-    return Holdings(
+    return StoredData(
         conversations=Conversation.objects.filter(user_id=user_id).count(),
         messages=Message.objects.filter(conversation__user_id=user_id).count(),
         summaries=Summary.objects.filter(conversation__user_id=user_id).count(),
@@ -56,11 +56,11 @@ def holdings(user_id: str) -> Holdings:
     )
 
 
-def erase(user_id: str, *, actor: str, how: str) -> Holdings:
+def erase(user_id: str, *, actor: str, how: str) -> StoredData:
     """Delete what they said, and keep their spend under an anonymous id. It is safe to run again."""
-    held = holdings(user_id)
+    stored = stored_data(user_id)
     in_the_log = AuditEntry.objects.filter(user_id=user_id)
-    if not (user_id and (held or in_the_log.exists())):
+    if not (user_id and (stored or in_the_log.exists())):
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
     theirs = Conversation.objects.filter(user_id=user_id)
     delete_conversations(theirs)
@@ -72,7 +72,7 @@ def erase(user_id: str, *, actor: str, how: str) -> Holdings:
         in_the_log.update(user_id=pseudonym(user_id))
         audit.record(actor, audit.Action.ERASED, how, [audit.Subject(pseudonym(user_id))])
         remove_traces()
-    return held
+    return stored
 
 
 def remove_traces() -> None:

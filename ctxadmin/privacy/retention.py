@@ -26,11 +26,11 @@ def apply_later(job: Job) -> None:
 
 
 def apply(days: int) -> int:
-    """Forget what ended more than `days` calendar days ago, and return how many conversations that was."""
+    """Delete what ended more than `days` calendar days ago, and return how many conversations that was."""
     first_kept = timezone.localdate() - timedelta(days=days)
     cutoff = timezone.make_aware(datetime.combine(first_kept, time.min))
     deleted = delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
-    others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _disguise_audit_log(cutoff)]
+    others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _pseudonymise_audit_log(cutoff)]
     if deleted or any(others):
         how = f"Retention of {days:,} days: {deleted:,} conversations"
         audit.record("schedule", audit.Action.ERASED, how)
@@ -62,7 +62,7 @@ def _delete_alerts(cutoff: datetime) -> int:
     return old.delete()[0]
 
 
-def _disguise_audit_log(cutoff: datetime) -> int:
+def _pseudonymise_audit_log(cutoff: datetime) -> int:
     """The log is kept, but its old entries no longer name users who have no conversation left."""
     old = AuditEntry.objects.filter(created_at__lt=cutoff, user_id__gt="")
     gone = old.exclude(user_id__startswith=ERASED_PREFIX).exclude(

@@ -37,11 +37,11 @@ def index(request: HttpRequest) -> HttpResponse:
         "form": form,
         "page": page,
         "problem": problem,
-        "stored": set(named.values_list("pk", flat=True)),
+        "existing": set(named.values_list("pk", flat=True)),
         "retention_days": settings.RETENTION_DAYS,
     }
     user_id = form.cleaned_data.get("user")
-    return render(request, "privacy/index.html", context | (_about(user_id) if user_id else {}))
+    return render(request, "privacy/index.html", context | (_user_context(user_id) if user_id else {}))
 
 
 @permission_required("ctxadmin.view_auditentry", raise_exception=True)
@@ -66,16 +66,18 @@ def erase(request: HttpRequest) -> HttpResponse:
     return redirect(reverse("privacy", query={"user": user_id}))
 
 
-def _about(user_id: str) -> dict[str, Any]:
+def _user_context(user_id: str) -> dict[str, Any]:
     log = AuditEntry.objects.about(user_id)
-    held = erasure.holdings(user_id)
+    stored = erasure.stored_data(user_id)
     erased = log.filter(action=AuditEntry.Action.ERASED).order_by("id").last()
-    alike = Conversation.objects.filter(user_id__icontains=user_id.strip()).exclude(user_id=user_id)
+    similar_ids = Conversation.objects.filter(user_id__icontains=user_id.strip()).exclude(user_id=user_id)
     return {
         "user_id": user_id,
-        "held": held,
+        "stored": stored,
         "erased": erased,
-        "alike": [] if held or erased else alike.values_list("user_id", flat=True).distinct()[:SUGGESTIONS],
+        "similar_ids": []
+        if stored or erased
+        else similar_ids.values_list("user_id", flat=True).distinct()[:SUGGESTIONS],
         "readers": log.readers(),
         "erasure_form": ErasureForm(initial={"user": user_id}),
     }

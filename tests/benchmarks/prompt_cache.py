@@ -11,7 +11,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from conversations.lab.cache import PromptCache, Split
+from conversations.lab.cache import PromptCache, PromptTokens
 from tests.support.markers import measure
 
 NOW = datetime.now(UTC)
@@ -22,7 +22,7 @@ SERVER_SIDE = "The API ran tools or compacted inside the call"
 
 
 def billed(usage):
-    return Split(
+    return PromptTokens(
         usage["input_tokens"],
         usage.get("cache_read_input_tokens") or 0,
         usage.get("cache_creation_input_tokens") or 0,

@@ -50,7 +50,7 @@ def _show(request: HttpRequest, run: LabRun) -> HttpResponse:
         "advice": advice,
         "savings": list(findings.savings(report, advice.row)) if advice.row else [],
         "caveats": list(findings.caveats(report)),
-        "bands": lengths.by_length(run, form.keep_percent),
+        "groups": lengths.by_length(run, form.keep_percent),
         "form": form,
         "figure": chart.trade_offs(report, advice.row),
     }

@@ -1,4 +1,4 @@
-"""Starting and steering a run, and acting on its result."""
+"""Starting, cancelling and resuming a run, and acting on its result."""
 
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
@@ -8,10 +8,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
+from conversations.filters import ConversationFilter
 from conversations.lab import candidates, runs, selection
 from conversations.lab.forms import RunForm
 from conversations.models import LabCandidate, LabRun
-from conversations.views.filters import ConversationFilter
 from ctxkit.errors import Refused
 
 may_run = permission_required(

@@ -11,13 +11,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from conversations.context import STRATEGIES
+from conversations.filters import ConversationFilter
 from conversations.lab import findings, runs, selection
 from conversations.lab.advice import KEEP_PERCENT, advise
 from conversations.lab.forms import AdviceForm, RunForm
 from conversations.lab.report import Report
 from conversations.models import Policy
 from conversations.templatetags.lab import share
-from conversations.views.filters import ConversationFilter
 from ctxkit.errors import Refused
 from ctxkit.spreadsheet import csv_lines
 from ctxkit.templatetags.kit import number, usd
@@ -30,7 +30,7 @@ class Command(BaseCommand):
         chosen = parser.add_argument_group("conversations, by the list page's filters")
         for name, each in ConversationFilter.base_filters.items():
             chosen.add_argument("--search" if name == "q" else f"--{name}", dest=name, help=each.label)
-        chosen.add_argument("--limit", default=runs.USUAL_LIMIT, help="At most this many, newest first")
+        chosen.add_argument("--limit", default=runs.DEFAULT_LIMIT, help="At most this many, newest first")
         swept = parser.add_argument_group("candidates, besides full history and the default policy")
         swept.add_argument("--policy", action="append", default=[], help="A policy's name")
         swept.add_argument(

@@ -16,8 +16,8 @@ class Command(BaseCommand):
 
     def handle(self, *, user_id: str, yes: bool, **options: Any) -> None:
         if not yes:
-            self.stdout.write(f"Stored: {erasure.holdings(user_id)}.\nAdd --yes to erase them for good.")
+            self.stdout.write(f"Stored: {erasure.stored_data(user_id)}.\nAdd --yes to erase them for good.")
             return
-        held = erasure.erase(user_id, actor=audit.COMMAND_LINE, how="ctxadmin erase_user")
+        stored = erasure.erase(user_id, actor=audit.COMMAND_LINE, how="ctxadmin erase_user")
         scrubbing.scrub()  # There may be no worker.
-        self.stdout.write(f"Erased: {held}.\nThe calls are kept under an anonymous id.")
+        self.stdout.write(f"Erased: {stored}.\nThe calls are kept under an anonymous id.")

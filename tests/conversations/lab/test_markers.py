@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from conversations.context import STRATEGIES, Settings, build, text_of
-from conversations.lab import upkeep
+from conversations.lab import background
 from conversations.lab.cache import PromptCache
 from conversations.lab.calls import calls_in
 from conversations.lab.markers import markers_of
@@ -18,12 +18,12 @@ from tests.support.markers import measure
 def contexts(source, settings):
     calls = list(calls_in(source))
     extractions = (
-        upkeep.extractions(source.history, calls) if STRATEGIES[settings.strategy].uses_memory else {}
+        background.extractions(source.history, calls) if STRATEGIES[settings.strategy].uses_memory else {}
     )
-    background = upkeep.Upkeep(source, Policy(), settings, extractions)
+    work = background.BackgroundWork(source, Policy(), settings, extractions)
     for call in calls:
-        yield call, build(background.source, settings, upto=call.reply.start)
-        list(background.after(call))
+        yield call, build(work.source, settings, upto=call.reply.start)
+        list(work.after(call))
 
 
 @pytest.mark.parametrize(("placement", "thinks"), [("system", False), ("messages", True)])

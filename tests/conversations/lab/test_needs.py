@@ -7,9 +7,9 @@ from conversations.lab import mentions, needs
 from conversations.lab.needs import Needs
 
 
-def needed(said, reply, standing=""):
+def needed(said, reply, fixed=""):
     """What `reply` needs from a user's message two turns before it."""
-    found = Needs(["user", "assistant"] * 2, [said, "Noted.", "And then?", reply], standing)
+    found = Needs(["user", "assistant"] * 2, [said, "Noted.", "And then?", reply], fixed)
     return [(need.kind, need.text) for need in found.of(range(3, 4), answered=2)]
 
 
@@ -52,7 +52,7 @@ def test_what_recurs_by_chance_is_not_a_need(said, reply):
 
 
 def test_a_fact_in_the_system_prompt_is_not_needed_from_the_history():
-    assert needed("Is it $30?", "It is $30.", standing="Insurance costs 30 dollars.") == []
+    assert needed("Is it $30?", "It is $30.", fixed="Insurance costs 30 dollars.") == []
 
 
 def test_a_fact_in_the_question_being_answered_is_not_counted():

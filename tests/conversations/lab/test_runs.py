@@ -113,7 +113,7 @@ class TestChoosing:
 
     def test_full_history_and_the_default_lead_and_nothing_comes_twice(self):
         swept = candidates.sweep(["full", "hybrid", "last_turns"], [4000, 12_000], [1])
-        assert [each.name for each in candidates.line_up(swept)] == [
+        assert [each.name for each in candidates.for_run(swept)] == [
             "full history",
             "Standard (hybrid at 12,000 tokens)",
             "hybrid at 4,000 tokens",
@@ -147,7 +147,7 @@ class TestReport:
         run = new_run("last_turns")
         runs.finish(run)
         [row] = [row for row in Report.of(run).rows if row.policy.strategy == "last_turns"]
-        alone = [runs.try_now(chat, [row.policy.settings()])[1][0] for chat in chats]
+        alone = [runs.replay_now(chat, [row.policy.settings()])[1][0] for chat in chats]
         assert row.cost_nanos == sum(each.cost_nanos for each in alone)
         assert row.input_tokens == sum(each.input_tokens for each in alone)
         assert row.peak_tokens == max(each.peak_tokens for each in alone)
@@ -161,7 +161,7 @@ class TestReport:
         traffic = report.traffic
         assert (traffic.calls, traffic.billed_calls, traffic.forgot) == (17, 12, 1)
         assert traffic.billed_nanos == 12 * (1000 * 3000 + 200 * 15_000)
-        [alone] = runs.try_now(recorded, [report.full.policy.settings()])[1]
+        [alone] = runs.replay_now(recorded, [report.full.policy.settings()])[1]
         assert report.full.billed_calls_nanos == alone.cost_nanos < report.full.cost_nanos
         assert alone.output_tokens == 12 * 200
 
@@ -170,11 +170,11 @@ class TestReport:
             order_chat(turns)
         run = runs.create(Conversation.objects.all(), candidates.sweep(["hybrid"], [3000]))
         runs.finish(run)
-        bands = lengths.by_length(run, 98)
+        groups = lengths.by_length(run, 98)
         assert [
-            (each.label, each.report.traffic.conversations, each.advised.candidate.name) for each in bands
+            (each.label, each.report.traffic.conversations, each.advised.candidate.name) for each in groups
         ] == [
             ("1 to 9 calls", 2, "full history"),
             ("300 calls or more", 1, "hybrid at 3,000 tokens"),
         ]
-        assert sum(each.report.full.cost_nanos for each in bands) == Report.of(run).full.cost_nanos
+        assert sum(each.report.full.cost_nanos for each in groups) == Report.of(run).full.cost_nanos

@@ -103,8 +103,8 @@ def test_each_conversation_shows_its_first_match():
     "holders", [range(40), range(0, 40, 3), range(35, 40), range(5), [0, 39], []], ids=str
 )
 def test_paging_gives_every_match_once_however_they_are_spread(monkeypatch, holders):
-    monkeypatch.setattr(finding, "STEP", 4)
-    monkeypatch.setattr(finding, "SCARCE", 0.3)
+    monkeypatch.setattr(finding, "SCAN_BATCH", 4)
+    monkeypatch.setattr(finding, "MIN_MATCH_RATE", 0.3)
     start = datetime(2026, 1, 1, tzinfo=UTC)
     chats = Conversation.objects.bulk_create(
         Conversation(title="needle" if age in holders else "hay", last_updated=start - timedelta(days=age))

@@ -82,7 +82,7 @@ def test_the_sqlite_file_and_its_search_index_keep_nothing(transactional_db, api
 def test_the_page_previews_an_erasure_and_wants_it_confirmed(customer, admin_client):
     customer(USER, SECRET)
     page = admin_client.get("/privacy/", {"user": USER})
-    assert page.context["held"].messages == 16
+    assert page.context["stored"].messages == 16
     assert "$0.048" in page.text
     assert "Nothing was erased" in erase(admin_client, understood="").text
     assert Message.objects.count() == 16
@@ -113,7 +113,7 @@ def test_any_id_can_be_erased_and_only_that_id(db, admin_client, user_id):
 def test_a_mistyped_id_erases_nothing_and_the_page_offers_the_likely_ones(api, admin_client):
     saved_chat("Hello", user_id=USER)
     assert api.post(f"/users/{USER.upper()}/erase").status_code == 404
-    assert list(admin_client.get("/privacy/", {"user": "ZQ-cust"}).context["alike"]) == [USER]
+    assert list(admin_client.get("/privacy/", {"user": "ZQ-cust"}).context["similar_ids"]) == [USER]
     assert not AuditEntry.objects.filter(action="erased").exists()
 
 

@@ -1,8 +1,9 @@
 """A probe's expected keywords, and whether a text has them."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
+
+from conversations.context.unicode import normalized
 
 _SEPARATOR = re.compile(r"[;、\n]|(?<!\d),|,(?!\d{3}(?!\d))")  # Not the comma in 1,200.
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -19,7 +20,7 @@ class Score:
 
 
 def parse(keywords: str) -> list[str]:
-    parts = (part.strip(' \t\r|"“”') for part in _SEPARATOR.split(unicodedata.normalize("NFKC", keywords)))
+    parts = (part.strip(' \t\r|"“”') for part in _SEPARATOR.split(normalized(keywords)))
     return list(dict.fromkeys(part for part in parts if _wordings(part)))
 
 
@@ -41,5 +42,5 @@ def _has(text: str, wording: str) -> bool:
 
 
 def _fold(text: str) -> str:
-    plain = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    plain = normalized(text).casefold().replace("’", "'")
     return " ".join(_THOUSANDS.sub("", plain).split())

@@ -1,6 +1,6 @@
 import pytest
 
-from conversations.lab import keywords
+from conversations.context import keywords
 
 
 def test_keywords_are_split_as_people_type_them():

@@ -35,10 +35,10 @@ from conversations.summaries.memory.store import MemoryStore
 from conversations.summaries.reading import TAG_TOKENS, Passage
 
 ITEM_MARKUP_TOKENS = 15  # Around an item, in a prompt or in the JSON answer. An empty answer is as long.
-MOST_ITEMS = 500  # More than any strategy has room for.
+MAX_ITEMS = 500  # More than any strategy has room for.
 
 
-class Errand(NamedTuple):
+class ModelCall(NamedTuple):
     """One call to the summary model, in tokens before its factor."""
 
     input_tokens: int
@@ -47,11 +47,11 @@ class Errand(NamedTuple):
 
 @dataclass(frozen=True)
 class Extraction:
-    errands: list[Errand]
+    model_calls: list[ModelCall]
     memory: list[StoredMemory]
 
 
-class Upkeep:
+class BackgroundWork:
     """One candidate's background work. `source` has what that work has made so far, and nothing stored."""
 
     def __init__(
@@ -63,27 +63,27 @@ class Upkeep:
         self._policy, self._settings, self._extractions = policy, settings, extractions
         self._summarises = STRATEGIES[settings.strategy].uses_summary or policy.always_summarise
 
-    def after(self, call: Call) -> Iterator[Errand]:
+    def after(self, call: Call) -> Iterator[ModelCall]:
         """Do what is due once the reply is stored. The next call is the first to gain by it."""
         thresholds = self._policy.summarise_after_tokens, self._policy.summarise_after_messages
         if self._summarises and summary_due(self.source, self._settings, *thresholds, upto=call.reply.stop):
-            yield from self._roll(summary_coverage(self.source.history, call.reply.stop))
+            yield from self._update_summary(summary_coverage(self.source.history, call.reply.stop))
         if extracted := self._extractions.get(call):
             self._memory[:] = extracted.memory
-            yield from extracted.errands
+            yield from extracted.model_calls
 
-    def _roll(self, end: int) -> list[Errand]:
+    def _update_summary(self, end: int) -> list[ModelCall]:
         history, tokens = self.source.history, summary_tokens(self._settings)
         previous, start = self._summaries[0] if self._summaries else ("", 0)
         text = summarise(history, start, end, previous, tokens)
         self._summaries[:] = [StoredSummary(text, end)]
-        standing = count_text(instructions(self._policy, tokens)) + count_text(previous)
-        return _errands(history, range(start, end), standing, count_text(text))
+        fixed = count_text(instructions(self._policy, tokens)) + count_text(previous)
+        return _model_calls(history, range(start, end), fixed, count_text(text))
 
 
 def extractions(history: History, calls: Sequence[Call]) -> dict[Call, Extraction]:
     """The memory after each call that would have set off an extraction. No setting changes this."""
-    notebook, found = _Scratchpad(), {}
+    store, found = _UnsavedStore(), {}
     read = seen = turns = 0
     for call in calls:
         passages = [
@@ -91,22 +91,22 @@ def extractions(history: History, calls: Sequence[Call]) -> dict[Call, Extractio
             for at in range(seen, call.reply.stop)
         ]
         seen, turns = call.reply.stop, turns + sum(passage.speaker == "user" for passage in passages)
-        rules.extract(notebook, passages)
-        if notebook.answer_tokens or turns >= prompts.MEMORY_TURNS or seen - read >= extraction.BACKLOG:
-            known = sum(notebook.tokens[item.pk] for item in notebook.current[-by_claude.ITEMS_SHOWN :])
-            answer = ITEM_MARKUP_TOKENS + notebook.answer_tokens
-            errands = _errands(history, range(read, seen), _memory_prompt_tokens() + known, answer)
-            memory = [notebook.stored[item.pk] for item in notebook.current[-MOST_ITEMS:]]
-            found[call] = Extraction(errands, memory)
-            read, turns, notebook.answer_tokens = seen, 0, 0
+        rules.extract(store, passages)
+        if store.answer_tokens or turns >= prompts.MEMORY_TURNS or seen - read >= extraction.BACKLOG:
+            known = sum(store.tokens[item.pk] for item in store.current[-by_claude.ITEMS_SHOWN :])
+            answer = ITEM_MARKUP_TOKENS + store.answer_tokens
+            model_calls = _model_calls(history, range(read, seen), _memory_prompt_tokens() + known, answer)
+            memory = [store.stored[item.pk] for item in store.current[-MAX_ITEMS:]]
+            found[call] = Extraction(model_calls, memory)
+            read, turns, store.answer_tokens = seen, 0, 0
     return found
 
 
-def _errands(history: History, messages: range, standing: int, answer: int) -> list[Errand]:
-    """A call for each chunk of the messages, each with the same `standing` tokens ahead of its chunk."""
+def _model_calls(history: History, messages: range, fixed: int, answer: int) -> list[ModelCall]:
+    """A call for each chunk of the messages, each with the same `fixed` tokens ahead of its chunk."""
     transcript = sum(history.entries[at].tokens + TAG_TOKENS for at in messages)
     chunks = math.ceil(transcript / prompts.CHUNK_TOKENS)
-    return [Errand(standing + transcript // chunks, answer) for _ in range(chunks)]
+    return [ModelCall(fixed + transcript // chunks, answer) for _ in range(chunks)]
 
 
 @cache
@@ -114,8 +114,8 @@ def _memory_prompt_tokens() -> int:
     return count_text(prompts.MEMORY) + count_text(json.dumps(by_claude.Changes.model_json_schema()))
 
 
-class _Scratchpad(MemoryStore):
-    """A notebook that starts empty and saves nothing."""
+class _UnsavedStore(MemoryStore):
+    """A memory store that starts empty and saves nothing."""
 
     def __init__(self) -> None:
         self._load([])
