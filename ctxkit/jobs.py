@@ -10,27 +10,29 @@ To fail with a reason, it raises `Refused`; to be tried later, `Retry`.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from celery import current_app
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import QuerySet
+from django.db import IntegrityError, InterfaceError, OperationalError, transaction
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
-from kombu.exceptions import OperationalError as BrokerError
 
-from ctxkit import leases
+from ctxkit import broker, leases
 from ctxkit.errors import Refused
-from ctxkit.models import Cancelled, Job
+from ctxkit.models import Cancelled, Job, Trigger
 
 logger = logging.getLogger(__name__)
 
 QUICK = "quick"  # Alerts and sweeps. Nothing here may wait for a model.
 SLOW = "slow"
 MAX_ATTEMPTS = 6
+MAX_RACES = 20
+TRIGGERS_AT_ONCE = 100
 
 
 class Retry(Exception):
@@ -49,15 +51,19 @@ class Work:
 
     def enqueue(self, subject: object, **arguments: Any) -> Job:
         """Queue this work, or return the job that is already queued or running for `subject`."""
-        job, created = Job.objects.get_or_create(
-            kind=self.kind,
-            subject=str(subject),
-            state__in=Job.ACTIVE,
-            defaults={"queue": self.queue, "arguments": arguments},
-        )
+        job, created = _active_job(self.kind, str(subject), self.queue, arguments)
         if created:
             notify_worker(self.queue)
         return job
+
+    def trigger(self, subject: object) -> None:
+        """Have this work start for `subject` after the current transaction commits, even if it is running.
+
+        Use it when the work must see what the transaction wrote. It is one INSERT that takes no lock.
+        Triggers that arrive before the job starts make one job.
+        """
+        Trigger.objects.create(kind=self.kind, subject=str(subject), queue=self.queue)
+        notify_worker(self.queue)
 
     def latest(self, subject: object) -> Job | None:
         return Job.objects.filter(kind=self.kind, subject=str(subject)).order_by("pk").last()
@@ -75,15 +81,9 @@ def work(kind: str, *, queue: str = SLOW) -> Callable[[Callable[[Job], Any]], Wo
 
 
 def send_after_commit(task: str, *arguments: str, queue: str = QUICK) -> None:
-    """Wake a worker. A broker that is down is only logged, since a periodic sweep follows."""
-
-    def send() -> None:
-        try:
-            current_app.send_task(task, arguments, queue=queue, retry=False)
-        except BrokerError as error:
-            logger.warning("The queue cannot be reached, so %s waits: %s", task, error)
-
-    transaction.on_commit(send, robust=True)
+    """Send a Celery task after the commit, without waiting for the broker. A sweep must back it up."""
+    message = broker.Message(task, arguments, queue)
+    transaction.on_commit(lambda: broker.publisher.publish(message), robust=True)
 
 
 def notify_worker(queue: str) -> None:
@@ -91,32 +91,58 @@ def notify_worker(queue: str) -> None:
 
 
 def due(queue: str) -> QuerySet[Job]:
-    """Jobs that wait for a worker, those whose worker has died included."""
-    return Job.objects.filter(state__in=Job.ACTIVE, queue=queue, due_at__lte=timezone.now())
+    return Job.due().filter(queue=queue)
+
+
+def has_work(queue: str) -> bool:
+    return due(queue).exists() or _ready_triggers(queue).exists()
 
 
 def run_next(queue: str) -> Job | None:
     """Take the job that has waited longest, and run it here."""
-    job = _claim(queue)
-    if job is None:
+    _queue_triggered(queue)
+    taken = leases.take(due(queue).order_by("due_at")[:1]) if due(queue).exists() else []
+    if not taken:
         return None
-    if due(queue).exists():
+    job = taken[0]
+    if has_work(queue):
         notify_worker(queue)
-    with leases.renewing(lambda: job.held().update(due_at=leases.expiry())):
+    with leases.keeping(taken):
         outcome = _attempt(job)
     job.held().update(**outcome)
+    if Trigger.objects.filter(kind=job.kind, subject=job.subject).exists():
+        notify_worker(queue)
     return job
 
 
-def _claim(queue: str) -> Job | None:
-    with transaction.atomic():
-        job = due(queue).select_for_update(skip_locked=True).order_by("due_at").first()
-        if job:
-            job.state = Job.State.RUNNING
-            job.attempts += 1
-            job.due_at = leases.expiry()
-            job.save(update_fields=["state", "attempts", "due_at"])
-    return job
+def _active_job(kind: str, subject: str, queue: str, arguments: dict[str, Any]) -> tuple[Job, bool]:
+    """The queued or running job, and whether it had to be created."""
+    active = Job.objects.filter(kind=kind, subject=subject, state__in=Job.ACTIVE)
+    # Unlike `get_or_create`, this goes on if a job that another transaction made first has already ended.
+    for _ in range(MAX_RACES):
+        if job := active.first():
+            return job, False
+        with suppress(IntegrityError), transaction.atomic():
+            return Job.objects.create(kind=kind, subject=subject, queue=queue, arguments=arguments), True
+    raise OperationalError(f"The job {kind} could not be queued in {MAX_RACES} tries.")
+
+
+def _ready_triggers(queue: str) -> QuerySet[Trigger]:
+    """The triggers whose job is not running. A running job may have read its input already."""
+    running = Job.objects.filter(kind=OuterRef("kind"), subject=OuterRef("subject"), state=Job.State.RUNNING)
+    return Trigger.objects.filter(~Exists(running), queue=queue)
+
+
+def _queue_triggered(queue: str) -> None:
+    ids = defaultdict(list)
+    for trigger in _ready_triggers(queue).order_by("pk")[:TRIGGERS_AT_ONCE]:
+        ids[trigger.kind, trigger.subject].append(trigger.pk)
+    for (kind, subject), pks in ids.items():
+        with transaction.atomic():
+            if not Trigger.objects.filter(pk__in=pks).delete()[0]:
+                continue  # Another worker was first.
+            job, _ = _active_job(kind, subject, queue, {})
+            transaction.set_rollback(job.state == Job.State.RUNNING)
 
 
 def _attempt(job: Job) -> dict[str, Any]:

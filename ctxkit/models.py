@@ -11,7 +11,7 @@ class Cancelled(Exception):
     """The job is no longer this worker's: it was cancelled, or its lease ran out."""
 
 
-class Job(models.Model):
+class Job(leases.Leased):
     """A piece of background work. This row is the record of it; the broker only wakes a worker."""
 
     class State(models.TextChoices):
@@ -21,17 +21,14 @@ class Job(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
-    ACTIVE = (State.QUEUED, State.RUNNING)
+    WAITING, WORKING = State.QUEUED, State.RUNNING
+    ACTIVE = (WAITING, WORKING)
 
     kind = models.CharField(max_length=50)
     subject = models.CharField(max_length=255, help_text="What it works on, such as a conversation's id.")
     arguments = models.JSONField(default=dict, blank=True)
     queue = models.CharField(max_length=10)
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
-    attempts = models.PositiveIntegerField(default=0)
-    due_at = models.DateTimeField(
-        default=timezone.now, help_text="When a worker may take it. For a running job, when its lease ends."
-    )
     done = models.PositiveBigIntegerField(default=0)
     total = models.PositiveBigIntegerField(default=0)
     result = models.JSONField(null=True, blank=True)
@@ -41,7 +38,7 @@ class Job(models.Model):
 
     class Meta:
         constraints = [
-            # Two triggers make one job.
+            # Two requests make one job.
             models.UniqueConstraint(
                 fields=["kind", "subject"],
                 condition=Q(state__in=["queued", "running"]),
@@ -62,7 +59,7 @@ class Job(models.Model):
 
     def held(self) -> "models.QuerySet[Job]":
         """This row, for as long as this attempt has it."""
-        return Job.objects.filter(pk=self.pk, state=self.State.RUNNING, attempts=self.attempts)
+        return leases.held([self])
 
     def report(self, done: int, total: int) -> None:
         """Show progress, or raise `Cancelled`. Inside a transaction, that guards the work's own writes."""
@@ -73,6 +70,17 @@ class Job(models.Model):
     def cancel(self) -> None:
         active = Job.objects.filter(pk=self.pk, state__in=self.ACTIVE)
         active.update(state=self.State.CANCELLED, finished_at=timezone.now())
+
+
+class Trigger(models.Model):
+    """A note that a job must start after now. Writers only insert these, so none waits for another."""
+
+    kind = models.CharField(max_length=50)
+    subject = models.CharField(max_length=255)
+    queue = models.CharField(max_length=10)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.subject}"
 
 
 class CacheClearing(models.Model):

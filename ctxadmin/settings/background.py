@@ -16,7 +16,7 @@ if CELERY_BROKER_URL == _FILES:
         "polling_interval": 0.25,
     }
 else:
-    # A write notifies a worker before it answers, so a broker that is down must fail at once.
+    # A message is not retried, since a sweep follows, and no wait on Redis is without a deadline.
     CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5}
 
 CELERY_TASK_DEFAULT_QUEUE = "quick"
