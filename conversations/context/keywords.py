@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from conversations.context.unicode import normalized
+from conversations.unicode import normalized
 
 _SEPARATOR = re.compile(r"[;、\n]|(?<!\d),|,(?!\d{3}(?!\d))")  # Not the comma in 1,200.
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")

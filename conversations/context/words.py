@@ -5,7 +5,7 @@ import threading
 
 from Stemmer import Stemmer
 
-from conversations.context.unicode import normalized
+from conversations.unicode import normalized
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 

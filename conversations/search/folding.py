@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from conversations.context.unicode import independent_pieces, normalized
+from conversations.unicode import independent_pieces, normalized
 
 MAX_QUERY_LENGTH = 500
 MAX_GROWTH = 18  # The most characters that `searchable` makes of one: ﷺ stands for four words.

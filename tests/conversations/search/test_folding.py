@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conversations.context import unicode
+from conversations import unicode
 from conversations.search.excerpts import excerpt, marked, marked_html
 from conversations.search.folding import MAX_GROWTH, fold, searchable, spans
 
