@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils.text import Truncator
 
 from conversations.context import has_secret, mask
-from conversations.models import Bookmark, Fact, MemoryItem, Summary
+from conversations.models import Bookmark, Fact, FactCorrection, MemoryItem, Summary
 from conversations.summaries import versions
 from ctxkit.admin import ReadOnlyAdmin
 
@@ -84,6 +84,14 @@ class FactAdmin(admin.ModelAdmin[Fact]):
     def save_model(self, request: HttpRequest, obj: Fact, form: ModelForm[Fact], change: bool) -> None:
         obj.text, obj.author = mask(obj.text), request.user.get_username()
         obj.save()
+
+
+@admin.register(FactCorrection)
+class FactCorrectionAdmin(ReadOnlyAdmin):
+    list_display = ["value", "corrected_value", "conversation", "author", "edited_at"]
+    list_filter = ["edited_at"]
+    list_select_related = ["conversation"]
+    search_fields = ["value", "corrected_value", *OF_CONVERSATION]
 
 
 @admin.register(Bookmark)

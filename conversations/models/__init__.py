@@ -11,7 +11,7 @@ from conversations.models.lab import (
     ProbeAnswer,
 )
 from conversations.models.learnt import Embedding, TokenFactor
-from conversations.models.memory import Fact, MemoryItem
+from conversations.models.memory import Fact, FactCorrection, MemoryItem
 from conversations.models.message import Message
 from conversations.models.policy import Policy
 from conversations.models.search import SearchEntry, UnindexedMessage
@@ -26,6 +26,7 @@ __all__ = [
     "Embedding",
     "Exchange",
     "Fact",
+    "FactCorrection",
     "Fragment",
     "LabCandidate",
     "LabReplay",

@@ -15,7 +15,7 @@ class SummaryQuerySet(models.QuerySet["Summary"]):
 
 
 class Summary(models.Model):
-    """One version of a conversation's summary. Rows are only ever added."""
+    """One version of a conversation's summary. It changes only when a message that it covers does."""
 
     class Source(models.TextChoices):
         MODEL = "model", "Written by Claude"
@@ -35,6 +35,13 @@ class Summary(models.Model):
         null=True, blank=True, help_text="The version that it edits, restores or extends."
     )
     charge_keys = models.JSONField(default=list, blank=True, help_text="The model calls that wrote it.")
+    operator_sentences = models.JSONField(
+        default=list, blank=True, help_text="What operators wrote of it, the newest edit's first."
+    )
+    is_redacted = models.BooleanField(
+        default=False,
+        help_text="A message that it covered was edited or deleted, so the model's text was removed.",
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = SummaryQuerySet.as_manager()

@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db import transaction
 
 from conversations.context import summary_coverage
+from conversations.context.edits import operator_sentences
 from conversations.models import Conversation, Summary
 from conversations.sources import history_of
 from ctxkit.errors import Refused
@@ -62,6 +63,7 @@ def edit(
         written = Summary(summary=text, source=Summary.Source.OPERATOR, author=author)
         written.covers_up_to_message_id = last_id
         written.based_on = base.version if base else None
+        written.operator_sentences = _operator_sentences(conversation, text, base)
         add(conversation, written, after=latest)
         return written
 
@@ -82,6 +84,12 @@ def add(conversation: Conversation, written: Summary, *, after: Summary | None) 
     written.conversation = conversation
     written.version = after.version + 1 if after else 1
     written.save()
+
+
+def _operator_sentences(conversation: Conversation, text: str, base: Summary | None) -> list[str]:
+    if base is None:
+        return operator_sentences(text)
+    return operator_sentences(text, base.summary, base.operator_sentences)
 
 
 def _last_covered(conversation: Conversation, covers: int) -> UUID | None:

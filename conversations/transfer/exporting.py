@@ -11,17 +11,15 @@ from django.db.models import Model, QuerySet
 
 from conversations.formats.records import ConversationIn, Record
 from conversations.models import (
-    Bookmark,
     Conversation,
+    ConversationTag,
     Exchange,
-    Fact,
     Fragment,
-    MemoryItem,
     Message,
-    Probe,
-    Summary,
+    Policy,
 )
-from conversations.transfer import portable
+from conversations.transfer import context_data, portable
+from conversations.transfer.columns import columns_of
 from costs.models import Charge
 
 Json = dict[str, Any]
@@ -30,17 +28,18 @@ Parts = dict[type[Model], list[Any]]
 CONVERSATIONS_AT_ONCE = 100
 MESSAGES_AT_ONCE = 2000
 
-_COLUMNS = [name for name in ConversationIn.model_fields if name != "messages"]
+_COLUMNS = [name for name in ConversationIn.model_fields if name not in ("messages", "tags", "warnings")]
 # Each is read before those that it points at, so a call that arrives meanwhile leaves no loose end.
 _PARTS: list[QuerySet[Any]] = [
-    Summary.objects.order_by("version"),
-    *(model.objects.order_by("pk") for model in (MemoryItem, Fact, Probe, Bookmark, Exchange, Fragment)),
+    *context_data.PARTS,
+    *(model.objects.order_by("pk") for model in (ConversationTag, Exchange, Fragment)),
     Message.objects.select_related("charge").order_by("superseded", "position", "serial"),
     Charge.objects.defer("lines").order_by("created_at", "key"),
 ]
 
 
 def lines(conversations: QuerySet[Conversation]) -> Iterator[str]:
+    default_policy = Policy.objects.filter(is_default=True).first()
     oldest_first = conversations.select_related("policy").order_by("last_updated", "id")
     for batch in _batches(oldest_first.iterator(CONVERSATIONS_AT_ONCE)):
         parts: dict[UUID, Parts] = {conversation.pk: defaultdict(list) for conversation in batch}
@@ -48,7 +47,7 @@ def lines(conversations: QuerySet[Conversation]) -> Iterator[str]:
             for row in rows.filter(conversation_id__in=parts):
                 parts[row.conversation_id][rows.model].append(row)
         for conversation in batch:
-            record = _record(conversation, parts.pop(conversation.pk))
+            record = _record(conversation, parts.pop(conversation.pk), default_policy)
             yield json.dumps(record, ensure_ascii=False, default=_plain) + "\n"
 
 
@@ -63,26 +62,22 @@ def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversatio
     yield batch
 
 
-def _record(conversation: Conversation, parts: Parts) -> Json:
+def _record(conversation: Conversation, parts: Parts, default_policy: Policy | None) -> Json:
     messages: list[Message] = parts[Message]
     indexes = {message.pk: index for index, message in enumerate(messages)}
     by_serial = {message.serial: index for index, message in enumerate(messages)}
     keys = {charge.pk: charge.key for charge in parts[Charge]}
 
     def rows(model: type[Model], shape: type[Record]) -> list[Json]:
-        return [_row(row, shape, indexes) for row in parts[model]]
+        return [columns_of(row, shape, indexes) for row in parts[model]]
 
     extras = {
         "format": portable.FORMAT,
-        "policy": conversation.policy and conversation.policy.name,
+        "tags": sorted((tag.key, tag.value) for tag in parts[ConversationTag]),
         "near_window": conversation.near_window,
         "replaced": [_message(each) | {"position": each.position} for each in messages if each.superseded],
         "after_gap": [indexes[each.pk] for each in messages if each.after_gap],
-        "summaries": rows(Summary, portable.SummaryIn),
-        "memory": rows(MemoryItem, portable.MemoryIn),
-        "memory_up_to": next((indexes.get(mark.memory_up_to_message_id) for mark in parts[Bookmark]), None),
-        "facts": rows(Fact, portable.FactIn),
-        "probes": rows(Probe, portable.ProbeIn),
+        **context_data.export(conversation, parts, indexes, default_policy),
         "charges": rows(Charge, portable.ChargeIn),
         "exchanges": [
             _exchange(each, indexes, by_serial) | {"charge_key": keys.get(each.charge_id)}
@@ -118,13 +113,6 @@ def _message(message: Message) -> Json:
     }
 
 
-def _row(row: Model, shape: type[Record], indexes: dict[UUID, int]) -> Json:
-    """The row's columns that `shape` reads back, with each message as its index."""
-    fields = [field for field in row._meta.fields if field.name in shape.model_fields]
-    values = {field: getattr(row, field.attname) for field in fields}
-    return {field.name: indexes.get(value) if field.is_relation else value for field, value in values.items()}
-
-
 def _exchange(exchange: Exchange, indexes: dict[UUID, int], by_serial: dict[int, int]) -> Json:
     exchange.hold([by_serial[serial] for serial in exchange.serials if serial in by_serial])
     altered = [
@@ -132,7 +120,7 @@ def _exchange(exchange: Exchange, indexes: dict[UUID, int], by_serial: dict[int,
         for serial, digest in exchange.extra.get("altered", [])
         if serial in by_serial
     ]
-    return _row(exchange, portable.ExchangeIn, indexes) | _given(exchange.extra | {"altered": altered})
+    return columns_of(exchange, portable.ExchangeIn, indexes) | _given(exchange.extra | {"altered": altered})
 
 
 def _given(values: Json) -> Json:

@@ -18,64 +18,24 @@ from conversations.formats.records import (
     as_uuid,
 )
 from conversations.models import (
-    Bookmark,
     Conversation,
+    ConversationTag,
     Exchange,
-    Fact,
     Fragment,
-    MemoryItem,
     Message,
-    Policy,
-    Probe,
-    Summary,
 )
 from conversations.recording import billing, digests, editing, transcript, writer
 from conversations.recording.transcript import Transcript
+from conversations.transfer import context_data
 from costs import ledger
 from costs.models import Charge, Purpose
+from costs.models.charge import MAIN_AGENT
 from ctxkit.errors import Refused
 from ctxkit.inputs import Identifier, Label
 
 FORMAT = 1
 
-Short = Annotated[str, Field(max_length=500)]
 Digest = Annotated[int, Field(ge=-(2**63), lt=2**63)]
-
-
-class SummaryIn(Record):
-    version: Count
-    summary: str
-    source: Summary.Source
-    author: Label = ""
-    based_on: Count | None = None
-    covers_up_to_message: Count | None = None
-    charge_keys: list[Label] = Field(default_factory=list)
-    created_at: Time
-
-
-class MemoryIn(Record):
-    kind: MemoryItem.Kind
-    text: str
-    topic: Annotated[str, Field(max_length=100)] = ""
-    message: Count
-    ended_by: Count | None = None
-    source: MemoryItem.Source
-    edited_by: Label = ""
-    extracted_text: str = ""
-    is_deleted: bool = False
-    created_at: Time
-
-
-class FactIn(Record):
-    text: Short
-    author: Label = ""
-    created_at: Time
-
-
-class ProbeIn(Record):
-    question: Short
-    keywords: Short
-    created_at: Time
 
 
 class ReplacedIn(MessageIn):
@@ -88,6 +48,8 @@ class ChargeIn(Record):
     app: Label = ""
     model: Label
     purpose: Purpose = Purpose.CHAT
+    agent: Label = MAIN_AGENT
+    tags: dict[Label, Label] = Field(default_factory=dict)
     usage: RawUsage
     is_partial: bool = False
     created_at: Time
@@ -110,17 +72,12 @@ class ExchangeIn(Record):
     created_at: Time
 
 
-class Extras(Record):
+class Extras(context_data.ContextData):
     format: Literal[1]
-    policy: str = ""
     near_window: bool = False
+    tags: list[tuple[Label, Label]] = Field(default_factory=list)  # A key can have several values.
     replaced: list[ReplacedIn] = Field(default_factory=list)
     after_gap: list[Count] = Field(default_factory=list)
-    summaries: list[SummaryIn] = Field(default_factory=list)
-    memory_up_to: Count | None = None
-    memory: list[MemoryIn] = Field(default_factory=list)
-    facts: list[FactIn] = Field(default_factory=list)
-    probes: list[ProbeIn] = Field(default_factory=list)
     charges: list[ChargeIn] = Field(default_factory=list)
     exchanges: list[ExchangeIn] = Field(default_factory=list)
     fragments: list[tuple[Digest, dict[str, Any]]] = Field(default_factory=list)
@@ -133,7 +90,7 @@ class _Export(Record):
 
 
 def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
-    """Save a record. A conversation that is here already keeps its own summaries, memory and calls."""
+    """Save a record. A conversation that is here already keeps its own calls."""
     if "ctxadmin" not in fields:
         return writer.save_conversation(record)
     extras = _Export.model_validate({"ctxadmin": fields["ctxadmin"]}).ctxadmin
@@ -149,13 +106,15 @@ def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
         Charge.objects.filter(pk__in=[charge.pk for charge, known in charges if not known]).update(
             conversation_id=saved.conversation.pk
         )
+        ConversationTag.objects.add((saved.conversation.pk, {key: value}) for key, value in extras.tags)
+        messages = saved.messages
         if saved.created:
-            messages = saved.messages + _restore_replaced(saved.conversation, extras.replaced)
+            messages = messages + _restore_replaced(saved.conversation, extras.replaced)
             try:
-                _restore_notes(saved.conversation, extras, messages)
                 _restore_calls(saved.conversation, extras, messages)
             except (IndexError, KeyError):
                 raise Refused('"ctxadmin" refers to a message or fragment that the record lacks.') from None
+        record.warnings += context_data.restore(saved.conversation, extras, messages, is_new=saved.created)
         editing.recount_costs([saved.conversation.pk])
     return saved
 
@@ -179,22 +138,8 @@ def _restore_replaced(conversation: Conversation, replaced: list[ReplacedIn]) ->
     return opened.added
 
 
-def _restore_notes(conversation: Conversation, extras: Extras, messages: list[Message]) -> None:
-    def columns(row: Record, *links: str) -> dict[str, Any]:
-        found = {name: messages[index] for name in links if (index := getattr(row, name)) is not None}
-        return {**dict(row), **found, "conversation": conversation}
-
-    versions = {row.version: row for row in extras.summaries}.values()
-    Summary.objects.bulk_create(Summary(**columns(row, "covers_up_to_message")) for row in versions)
-    MemoryItem.objects.bulk_create(MemoryItem(**columns(row, "message", "ended_by")) for row in extras.memory)
-    Fact.objects.bulk_create(Fact(**columns(row)) for row in extras.facts)
-    Probe.objects.bulk_create(Probe(**columns(row)) for row in extras.probes)
-    if extras.memory_up_to is not None:
-        Bookmark.objects.create(conversation=conversation, memory_up_to_message=messages[extras.memory_up_to])
-    Message.objects.filter(pk__in=[messages[index].pk for index in extras.after_gap]).update(after_gap=True)
-
-
 def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Message]) -> None:
+    Message.objects.filter(pk__in=[messages[index].pk for index in extras.after_gap]).update(after_gap=True)
     fragments = dict(extras.fragments)
     Fragment.objects.bulk_create(
         Fragment(conversation=conversation, digest=d, value=v) for d, v in fragments.items()
@@ -212,7 +157,6 @@ def _restore_calls(conversation: Conversation, extras: Extras, messages: list[Me
             failures.remove(row.failure_key)
     Exchange.objects.bulk_create(exchanges)
     Conversation.objects.filter(pk=conversation.pk).update(
-        policy=Policy.objects.filter(name=extras.policy).first() if extras.policy else None,
         near_window=extras.near_window,
         forgot=any(row.forgot for row in extras.exchanges),
         failed_calls=sum(row.error is not None for row in extras.exchanges),

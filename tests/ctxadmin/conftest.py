@@ -25,6 +25,7 @@ def customer(api, admin_user, run_jobs):
         assert api.post(f"/conversations/{pk}/summaries", {"summary": f"About {secret}."}).status_code < 300
         MemoryItem.objects.create(conversation=chat, kind="context", text=secret, message=first)
         Fact.objects.create(conversation=chat, text=secret)
+        chat.fact_corrections.create(value=f"{secret}-4822", corrected_value=f"{secret}-4899")
         Probe.objects.create(conversation=chat, question="Which order?", keywords=secret)
         Embedding.objects.create(message=first, model="test", vector=secret.encode())
         forgetful = Policy(name="short", strategy="last_turns", max_turns=1)

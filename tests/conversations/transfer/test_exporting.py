@@ -8,12 +8,15 @@ from django.urls import reverse
 from conversations.models import (
     Bookmark,
     Conversation,
+    ConversationTag,
     Exchange,
     Fact,
+    FactCorrection,
     MemoryItem,
     Message,
     Policy,
     Probe,
+    ProbeAnswer,
     Summary,
 )
 from conversations.transfer import exporting
@@ -57,18 +60,28 @@ def everything(api):
         user_id="u",
         model="claude-haiku-4-5",
         purpose=Purpose.SUMMARY,
+        agent="summariser",
+        tags={"tenant": "acme"},
         conversation_id=conversation.pk,
         created_at=datetime(2026, 6, 1, tzinfo=UTC),
         usage={"input_tokens": 500, "output_tokens": 50},
     )
-    ledger.record([summary_call])
+    [(summary_call, _)] = ledger.record([summary_call])
     first, _, third = conversation.messages.current()[:3]
     first.set_pinned(True)
     for text in ("Order 48213.", "Order 48213, a tent."):
         api.post(f"/conversations/{conversation.pk}/summaries", {"summary": text})
     conversation.memory.create(kind="context", text="Order 48213", message=first, ended_by=third)
     conversation.facts.create(text="A good customer", author="admin")
-    conversation.probes.create(question="Which order?", keywords="48213")
+    correction = conversation.fact_corrections.create(value="48213", corrected_value="48231")
+    correction.edit("48299", author="admin")
+    item = conversation.memory.create(kind="preferences", text="Likes oak", message=first)
+    for text in ("Likes ash", "Likes elm"):
+        item.edit(kind=item.kind, text=text, author="admin")
+    probe = conversation.probes.create(question="Which order?", keywords="48213")
+    figures = {"input_tokens": 500, "output_tokens": 50, "latency_ms": 900}
+    probe.answers.create(strategy="full", setup="full", text="48213", charge=summary_call, **figures)
+    ConversationTag.objects.add((conversation.pk, {"tenant": name}) for name in ("acme", "apex"))
     Bookmark.objects.update_or_create(conversation=conversation, defaults={"memory_up_to_message": third})
     policy = Policy.objects.create(name="Short", strategy="last_turns")
     Conversation.objects.update(policy=policy, is_archived=True, metadata={"plan": "pro"})
@@ -78,7 +91,7 @@ def everything(api):
 
 def stored():
     """Every column but the keys that an installation makes up for itself."""
-    own = {"id", "serial", "next_serial", "revision", "charge", "held", "extra"}
+    own = {"id", "serial", "next_serial", "revision", "charge", "held", "extra", "probe"}
     tables = {
         model.__name__: sorted(
             map(
@@ -92,7 +105,10 @@ def stored():
             Summary,
             MemoryItem,
             Fact,
+            FactCorrection,
             Probe,
+            ProbeAnswer,
+            ConversationTag,
             Bookmark,
             Exchange,
             Charge,
@@ -100,7 +116,7 @@ def stored():
         )
     }
     calls = [(each.request(), each.charge and each.charge.key) for each in Exchange.objects.in_order()]
-    return {**tables, "calls": calls}
+    return {**tables, "calls": calls, "answers": list(ProbeAnswer.objects.values_list("charge__key"))}
 
 
 def test_an_export_imports_again_without_loss(everything, export):
@@ -139,7 +155,7 @@ def test_conversations_are_read_in_batches_of_bounded_size(monkeypatch, django_a
     monkeypatch.setattr(exporting, "MESSAGES_AT_ONCE", 10)
     sessions = [saved_chat("a", "b").session_id for _ in range(10)]
 
-    with django_assert_num_queries(1 + 2 * 9):
+    with django_assert_num_queries(2 + 2 * 11):
         records = [json.loads(line) for line in exporting.lines(Conversation.objects.all())]
 
     assert [record["session_id"] for record in records] == sessions
