@@ -18,6 +18,7 @@ urlpatterns = [
     path("budgets/users/<linked_text:user_id>/", budgets.edit, {"scope": "user"}, name="user_budget"),
     path("budgets/apps/", budgets.exclude_apps, name="exclude_apps"),
     path("alerts/", alerts.index, name="alerts"),
+    path("alerts/resend-failed/", alerts.resend_failed, name="resend_failed"),
     path("alerts/<int:pk>/", alerts.detail, name="alert"),
     path("alerts/<int:pk>/acknowledge/", alerts.acknowledge, name="acknowledge"),
     path("alerts/<int:pk>/acknowledge-all/", alerts.acknowledge_through, name="acknowledge_through"),

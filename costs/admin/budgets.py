@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from costs import limits
 from costs.alerts import content, delivery, thresholds
 from costs.forms.budgets import BudgetForm
-from costs.models import Alert, Budget, ExcludedApp
+from costs.models import Alert, Budget, Delivery, ExcludedApp
 from costs.templatetags.spending import exact_usd
 from ctxkit.admin import ReadOnlyAdmin
 
@@ -65,7 +65,7 @@ class ExcludedAppAdmin(admin.ModelAdmin[ExcludedApp]):
 
 @admin.register(Alert)
 class AlertAdmin(ReadOnlyAdmin):
-    list_display = ["subject", "created_at", "state", "attempts", "error", "acknowledged_by"]
+    list_display = ["subject", "created_at", "state", "error", "acknowledged_by"]
     list_filter = ["kind", "state", ("acknowledged_at", admin.EmptyFieldListFilter), "created_at"]
     search_fields = ["user_id", "app", "recipients", "error"]
     actions = ["acknowledge", "resend"]
@@ -87,3 +87,14 @@ class AlertAdmin(ReadOnlyAdmin):
     @admin.action(description="Mail selected alerts again", permissions=["handle"])
     def resend(self, request: HttpRequest, queryset: QuerySet[Alert]) -> None:
         self.message_user(request, f"Queued {delivery.resend(queryset):,}.")
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(ReadOnlyAdmin):
+    list_display = ["address", "alert", "state", "attempts", "tried_at", "error"]
+    list_filter = ["state", "channel"]
+    list_select_related = ["alert"]
+    search_fields = ["address", "error"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # Its alert's state sums it up.

@@ -6,11 +6,13 @@ from pathlib import Path
 from django.conf import settings
 
 from costs.alerts.content import one_line
+from costs.alerts.outcomes import lock_alerts
 from costs.models import Alert
 
 
 def forget(user_id: str, anonymous: str) -> None:
-    Alert.objects.filter(kind=Alert.Kind.USER, user_id=user_id).delete()
+    own = Alert.objects.filter(kind=Alert.Kind.USER, user_id=user_id).values_list("pk", flat=True)
+    Alert.objects.filter(pk__in=lock_alerts(list(own))).delete()
     for alert in Alert.objects.filter(kind__in=[Alert.Kind.INSTALLATION, Alert.Kind.DAILY]):
         lists = (alert.details or {}).values()
         mentions = [row for rows in lists for row in rows if row.get("user_id") == user_id]

@@ -1,15 +1,22 @@
-"""Turns alerts into one e-mail, and says who gets it."""
+"""Turns alerts into one e-mail, says who gets it, and sends it."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from email.utils import parseaddr
 
 from django.conf import settings
-from django.core.mail import EmailMultiAlternatives
+from django.core.exceptions import ImproperlyConfigured
+from django.core.mail import EmailMultiAlternatives, get_connection
+from django.core.mail.backends.smtp import EmailBackend as SmtpBackend
+from django.db import InterfaceError, OperationalError
 from django.utils.encoding import punycode
 
-from costs.alerts import content
-from costs.models import Alert
+from costs.alerts import content, details, smtp
+from costs.models import Alert, Delivery
+from costs.models.delivery import Outcome
+
+logger = logging.getLogger(__name__)
 
 
 def is_saved_to_files() -> bool:
@@ -25,13 +32,46 @@ def recipients(alert: Alert) -> list[str]:
     return sorted(set(alert.recipients or default_recipients()))
 
 
-def message(alerts: Sequence[Alert]) -> EmailMultiAlternatives:
-    """Several alerts, which share their recipients, make a digest."""
+def send(deliveries: Sequence[Delivery]) -> dict[str, Outcome]:
+    """Send these as one e-mail, and return the outcome for each address."""
+    addresses = sorted({delivery.address for delivery in deliveries})
+    alerts = list(Alert.objects.filter(pk__in={each.alert_id for each in deliveries}).order_by("pk"))
+    results = smtp.malformed(addresses)
+    to = [address for address in addresses if address not in results]
+    try:
+        if to and alerts:
+            results |= _hand_over(_message(alerts, to))
+    except (OperationalError, InterfaceError):
+        raise  # It is taken again when its lease ends.
+    except Exception as error:
+        logger.exception("An alert's mail could not be written")
+        return (
+            dict.fromkeys(to, Outcome(Delivery.State.FAILED, f"It could not be written: {error}")) | results
+        )
+    return dict.fromkeys(to, Outcome(Delivery.State.FAILED, "Its alert was deleted.")) | results
+
+
+def _hand_over(message: EmailMultiAlternatives) -> dict[str, Outcome]:
+    try:
+        if isinstance(get_connection(), SmtpBackend):
+            return smtp.send(message)
+        message.send()
+    except (OSError, ImproperlyConfigured) as error:  # The folder for saved mail is full, or not writable.
+        unsaved = Outcome(Delivery.State.PENDING, f"It could not be saved: {error}", is_channel_down=True)
+        return dict.fromkeys(message.to, unsaved)
+    return dict.fromkeys(message.to, Outcome(Delivery.State.SENT))
+
+
+def _message(alerts: Sequence[Alert], to: list[str]) -> EmailMultiAlternatives:
+    """Several alerts make a digest. A single one keeps its lists, so that every attempt says the same."""
+    if len(alerts) == 1 and alerts[0].details is None:
+        alerts[0].details = details.gather(alerts[0])
+        Alert.objects.filter(pk=alerts[0].pk).update(details=alerts[0].details)
     parts = content.of_alert(alerts[0]) if len(alerts) == 1 else content.of_digest(alerts)
     mail = EmailMultiAlternatives(
         f"[ctxadmin] {parts.subject}",
         parts.text,
-        to=recipients(alerts[0]),
+        to=to,
         headers={"Message-ID": _message_id(alerts), "Auto-Submitted": "auto-generated"},
     )
     mail.attach_alternative(parts.html, "text/html")

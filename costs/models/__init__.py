@@ -1,6 +1,7 @@
 from costs.models.alert import Alert
 from costs.models.budget import Budget, ExcludedApp, Period
 from costs.models.charge import Charge, Purpose
+from costs.models.delivery import Delivery
 from costs.models.price import Price
 from costs.models.spend import DailySpend, DailyTotal, WeeklySpend
 
@@ -10,6 +11,7 @@ __all__ = [
     "Charge",
     "DailySpend",
     "DailyTotal",
+    "Delivery",
     "ExcludedApp",
     "Period",
     "Price",

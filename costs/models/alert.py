@@ -10,11 +10,11 @@ from costs.models.budget import Period
 
 class AlertQuerySet(models.QuerySet["Alert"]):
     def waiting(self) -> Self:
-        return self.filter(state__in=[Alert.State.PENDING, Alert.State.SENDING])
+        return self.filter(state=Alert.State.PENDING)
 
-    def due(self) -> Self:
-        """Those that wait for a worker, those whose worker has died included."""
-        return self.waiting().filter(due_at__lte=timezone.now())
+    def failed(self) -> Self:
+        """Those that were refused for at least one recipient, and are no longer tried."""
+        return self.filter(state__in=[Alert.State.FAILED, Alert.State.PARTIAL])
 
     def undelivered(self) -> Self:
         return self.filter(is_sample=False).exclude(state=Alert.State.SENT)
@@ -30,7 +30,7 @@ class AlertQuerySet(models.QuerySet["Alert"]):
 
 
 class Alert(models.Model):
-    """Something that an operator must hear of. Raising it is a row; mailing it is a separate step."""
+    """Something that an operator must hear of. Sending it is a separate step: see `Delivery`."""
 
     class Kind(models.TextChoices):
         USER = "user", "User's budget"
@@ -41,8 +41,9 @@ class Alert(models.Model):
 
     class State(models.TextChoices):
         PENDING = "pending", "Waiting"
-        SENDING = "sending"
         SENT = "sent"
+        PARTIAL = "partial", "Partly sent"
+        UNCONFIRMED = "unconfirmed"
         FAILED = "failed", "Refused"
         UNSENT = "unsent", "Not mailed"
 
@@ -62,15 +63,10 @@ class Alert(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     recipients = models.JSONField(default=list, blank=True)
-    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
-    due_at = models.DateTimeField(
-        default=timezone.now, help_text="When a worker may take it. While sending, when its lease ends."
+    state = models.CharField(
+        max_length=12, choices=State, default=State.PENDING, help_text="Sums up its deliveries."
     )
-    attempts = models.PositiveIntegerField(default=0)
-    tried_at = models.DateTimeField(null=True, blank=True, db_index=True)
-    sent_at = models.DateTimeField(null=True, blank=True)
     resends = models.PositiveIntegerField(default=0)
-    in_digest = models.BooleanField(default=False)
     error = models.TextField(blank=True)
     acknowledged_at = models.DateTimeField(null=True, blank=True)
     acknowledged_by = models.CharField(max_length=150, blank=True)
@@ -88,7 +84,7 @@ class Alert(models.Model):
             ),
             models.UniqueConstraint(fields=["starts_on"], condition=Q(kind="daily"), name="one_digest_a_day"),
         ]
-        indexes = [models.Index(fields=["state", "due_at"], name="alert_next")]
+        indexes = [models.Index(fields=["state"], name="alert_state")]
 
     def __str__(self) -> str:
         return f"{self.get_kind_display()}, {self.starts_on}"
@@ -98,4 +94,4 @@ class Alert(models.Model):
 
     @property
     def is_waiting(self) -> bool:
-        return self.state in (self.State.PENDING, self.State.SENDING)
+        return self.state == self.State.PENDING

@@ -38,6 +38,7 @@ def index(request: HttpRequest) -> HttpResponse:
         "show": show if show in views else "",
         "open_count": views["open"].count(),
         "undelivered_count": views["undelivered"].count(),
+        "failed_count": Alert.objects.failed().count(),
         "form": form,
         "recipients": mail.default_recipients(),
         "folder": settings.EMAIL_FILE_PATH if mail.is_saved_to_files() else None,
@@ -53,6 +54,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "alert": alert,
         "content": content.of_alert(alert),
+        "deliveries": alert.deliveries.order_by("channel", "address"),
         "recipients": mail.recipients(alert),
         "selection": details.selection_of(alert),
         "is_saved_to_files": mail.is_saved_to_files(),
@@ -79,5 +81,13 @@ def acknowledge_through(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 @permission_required("costs.change_alert", raise_exception=True)
 def resend(request: HttpRequest, pk: int) -> HttpResponse:
-    delivery.resend(Alert.objects.filter(pk=pk))
+    if not delivery.resend(Alert.objects.filter(pk=get_object_or_404(Alert, pk=pk).pk)):
+        messages.warning(request, "It is being sent right now, so it was not queued again.")
     return redirect("costs:alert", pk)
+
+
+@require_POST
+@permission_required("costs.change_alert", raise_exception=True)
+def resend_failed(request: HttpRequest) -> HttpResponse:
+    messages.success(request, f"Queued {delivery.resend(Alert.objects.failed()):,}.")
+    return redirect("costs:alerts")

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.db import connection
 
-from costs.models import Alert
+from costs.models import Alert, Delivery
 from ctxadmin import __version__
 from ctxadmin.models import Heartbeat
 from ctxadmin.models.heartbeat import SCHEDULE
@@ -41,7 +41,7 @@ class Mail:
     destination: str
     waiting: int
     refused: int
-    last_tried: Alert | None
+    last_tried: Delivery | None
 
     @property
     def is_failing(self) -> bool:
@@ -65,8 +65,8 @@ def mail() -> Mail:
     return Mail(
         destination=destinations.get(backend, backend),
         waiting=Alert.objects.waiting().count(),
-        refused=Alert.objects.filter(state=Alert.State.FAILED).count(),
-        last_tried=Alert.objects.filter(tried_at__isnull=False).order_by("tried_at").last(),
+        refused=Alert.objects.failed().count(),
+        last_tried=Delivery.objects.filter(tried_at__isnull=False).order_by("tried_at", "error").last(),
     )
 
 

@@ -45,4 +45,6 @@ EMAIL_HOST_USER = _mail["EMAIL_HOST_USER"]
 EMAIL_HOST_PASSWORD = _mail["EMAIL_HOST_PASSWORD"]
 EMAIL_USE_TLS = _mail.get("EMAIL_USE_TLS", False)
 EMAIL_USE_SSL = _mail.get("EMAIL_USE_SSL", False)
-EMAIL_TIMEOUT = 10
+EMAIL_TIMEOUT = 45
+# The server has the whole message by then, so giving up sooner sends it twice. See RFC 5321, 4.5.3.2.6.
+EMAIL_CONFIRMATION_TIMEOUT = 600

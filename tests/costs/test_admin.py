@@ -42,6 +42,7 @@ def test_every_model_is_listed_searched_and_opened(admin_client, model):
     set_budget("1", user_id="ada")
     spend("2", app="ada")
     limits.exclude_apps(["ada"])
+    Alert.objects.earliest("pk").deliveries.create(address="ada@example.com")
     Price.objects.create(model="ada", input_nanos=1, output_nanos=1)
     found = [admin_client.get(url(model, "changelist"), {"q": q}).context["cl"] for q in ("ada", "nobody")]
     assert [each.result_count for each in found] == [1, 0]
@@ -134,7 +135,7 @@ def test_a_price_is_confirmed_then_saved_and_leads_to_repricing(admin_client):
 
 
 def test_alerts_are_acknowledged_and_mailed_again(admin_client):
-    set_budget("1")
+    set_budget("1", emails=["ops@example.com"])
     spend()
     Alert.objects.update(state="sent")
     act(admin_client, Alert, "acknowledge")

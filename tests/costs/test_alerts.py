@@ -4,14 +4,15 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from django.core.management import call_command
 from django.urls import reverse
 
 from costs import ledger, limits, tasks
-from costs.alerts import delivery, mail
-from costs.models import Alert, Charge
+from costs.alerts import delivery, outcomes
+from costs.models import Alert, Charge, Delivery
 from tests.costs.books import MODEL, at_once, charge, set_budget, spend
 from tests.support.chats import saved_chat
 from tests.support.waiting import wait_until
@@ -101,7 +102,8 @@ def test_only_a_temporary_refusal_is_tried_again(smtp, clock, answer, state, mai
 
 def test_a_worker_that_dies_after_sending_leaves_a_copy_with_the_same_message_id(smtp, clock):
     spend("2")
-    mail.message(delivery._claim()).send()
+    with mock.patch.object(outcomes, "record", side_effect=SystemExit), pytest.raises(SystemExit):
+        delivery.deliver()
     delivery.deliver()
     assert len(smtp.messages) == 1
     clock.shift(30)
@@ -126,10 +128,40 @@ def test_a_slow_server_does_not_cost_a_worker_its_lease(smtp, clock, settings):
         pool.submit(at_once, 1, lambda _: delivery.deliver())
         wait_until(lambda: smtp.offers)
         clock.shift(timedelta(minutes=5))
-        wait_until(lambda: not Alert.objects.due().exists())
-        assert Alert.objects.get().state == "sending"
+        wait_until(lambda: not Delivery.due().exists())
+        assert Delivery.objects.get().state == "sending"
         smtp.is_stalling = False
     assert (Alert.objects.get().state, len(smtp.messages)) == ("sent", 1)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_stalled_server_ties_up_only_half_of_a_workers_threads(smtp, settings):
+    settings.WORKER_THREADS, smtp.is_stalling = 2, True
+    overspend(range(3))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(at_once, 1, lambda _: delivery.deliver())
+        wait_until(lambda: smtp.offers)
+        delivery.deliver()
+        offers, smtp.is_stalling = smtp.offers, False
+    assert (offers, len(smtp.messages)) == (1, 3)
+
+
+def test_erasing_a_user_takes_the_deliveries_of_their_alerts_too(smtp):
+    smtp.answer = "451 Not now"
+    spend("2"), spend("2", "bob"), delivery.deliver()
+    ledger.anonymise("ada")
+    assert [each.alert.user_id for each in Delivery.objects.all()] == ["bob"]
+
+
+def test_mail_waits_while_its_folder_cannot_be_written(settings, tmp_path, clock):
+    settings.EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
+    settings.EMAIL_FILE_PATH = tmp_path / "mail"
+    settings.EMAIL_FILE_PATH.touch()
+    spend("2"), delivery.deliver()
+    assert Alert.objects.get().error.startswith("It could not be saved")
+    settings.EMAIL_FILE_PATH.unlink()
+    clock.shift(10), delivery.deliver()
+    assert Alert.objects.get().state == "sent"
 
 
 def test_past_twenty_a_minute_alerts_make_a_digest_for_each_set_of_recipients(smtp, clock):

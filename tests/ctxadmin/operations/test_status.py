@@ -31,7 +31,7 @@ def test_pending_and_failed_jobs_and_failing_mail_are_shown_with_their_reasons(a
     Job.objects.create(kind="summarise", subject="1", queue="slow")
     Job.objects.create(kind="import", subject="2", queue="slow", state="failed", error="<b>No room</b>")
     Job.objects.create(kind="import", subject="3", queue="slow", state="done")
-    Alert.objects.create(kind="test", tried_at=timezone.now(), error="Connection refused")
+    Alert.objects.create(kind="test").deliveries.create(tried_at=timezone.now(), error="Connection refused")
     page = admin_client.get("/status/")
     assert [page.context[name] for name in ("pending_count", "failed_count")] == [1, 1]
     assert page.context["mail"].waiting == 1

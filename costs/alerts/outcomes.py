@@ -1,0 +1,77 @@
+"""Stores what came of an attempt, on its deliveries and, summed up, on their alerts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from costs.models import Alert, Delivery
+from costs.models.delivery import Outcome
+from ctxkit import leases
+
+State = Delivery.State
+
+MAX_UNCONFIRMED_COPIES = 2
+# A mailbox that stays full is not asked every few seconds for days.
+QUICK_RETRIES = 60
+SLOW_RETRY_FACTOR = 30
+
+
+def record(deliveries: Sequence[Delivery], outcomes: Mapping[str, Outcome]) -> None:
+    """`outcomes` is by address. A success counts even if the lease was lost; a failure does not."""
+    groups = defaultdict(list)
+    for delivery in deliveries:
+        groups[_settled(delivery, outcomes[delivery.address])].append(delivery)
+    now = timezone.now()
+    with transaction.atomic():
+        alerts = lock_alerts({delivery.alert_id for delivery in deliveries})
+        for (outcome, state, wait), group in groups.items():
+            changes: dict[str, Any] = {"state": state, "error": outcome.error, "due_at": now + wait}
+            if outcome.state == State.UNCONFIRMED:
+                changes["unconfirmed_copies"] = F("unconfirmed_copies") + 1
+            if state == State.SENT:
+                Delivery.objects.filter(pk__in=[each.pk for each in group]).update(sent_at=now, **changes)
+            else:
+                leases.held(group).update(**changes)
+        sum_up(alerts)
+
+
+def lock_alerts(ids: Collection[int]) -> list[int]:
+    """An alert is locked before its deliveries change, so that its state always sums up all of them."""
+    alerts = Alert.objects.filter(pk__in=ids).order_by("pk").select_for_update()
+    return list(alerts.values_list("pk", flat=True))
+
+
+def sum_up(alert_ids: Collection[int]) -> None:
+    deliveries = defaultdict(list)
+    for delivery in Delivery.objects.filter(alert__in=alert_ids).order_by("pk"):
+        deliveries[delivery.alert_id].append(delivery)
+    groups = defaultdict(list)
+    for alert_id, own in deliveries.items():
+        groups[_state_of(own), next((each.error for each in own if each.error), "")].append(alert_id)
+    for (state, error), ids in groups.items():
+        Alert.objects.filter(pk__in=ids).update(state=state, error=error)
+
+
+def _settled(delivery: Delivery, outcome: Outcome) -> tuple[Outcome, State, timedelta]:
+    """The outcome, the delivery's next state, and the wait before any further attempt."""
+    state, wait = outcome.state, timedelta(seconds=settings.RETRY_SECONDS)
+    if state == State.UNCONFIRMED and delivery.unconfirmed_copies + 1 < MAX_UNCONFIRMED_COPIES:
+        state = State.PENDING
+    if delivery.attempts > QUICK_RETRIES and not outcome.is_channel_down:
+        wait *= SLOW_RETRY_FACTOR
+    return outcome, state, wait
+
+
+def _state_of(deliveries: Sequence[Delivery]) -> Alert.State:
+    states = {delivery.state for delivery in deliveries}
+    if any(delivery.is_waiting for delivery in deliveries):
+        return Alert.State.PENDING
+    if State.SENT in states:
+        return Alert.State.SENT if len(states) == 1 else Alert.State.PARTIAL
+    return Alert.State.UNCONFIRMED if State.UNCONFIRMED in states else Alert.State.FAILED

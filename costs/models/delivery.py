@@ -1,0 +1,56 @@
+from typing import NamedTuple
+
+from django.db import models
+
+from ctxkit.leases import Leased
+
+
+class Delivery(Leased):
+    """One alert on its way to one address. Each is leased, retried and settled on its own."""
+
+    class Channel(models.TextChoices):
+        EMAIL = "email", "E-mail"
+
+    class State(models.TextChoices):
+        PENDING = "pending", "Waiting"
+        SENDING = "sending"
+        SENT = "sent"
+        FAILED = "failed", "Refused"
+        UNCONFIRMED = "unconfirmed"
+
+    WAITING, WORKING = State.PENDING, State.SENDING
+
+    alert = models.ForeignKey("costs.Alert", models.CASCADE, related_name="deliveries", db_index=False)
+    channel = models.CharField(max_length=10, choices=Channel, default=Channel.EMAIL)
+    address = models.TextField()
+    state = models.CharField(max_length=12, choices=State, default=State.PENDING)
+    in_digest = models.BooleanField(default=False)
+    tried_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    sent_at = models.DateTimeField(null=True, blank=True)
+    unconfirmed_copies = models.PositiveSmallIntegerField(
+        default=0, help_text="Sent in full, with no answer from the server."
+    )
+    error = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [
+            models.UniqueConstraint(fields=["alert", "channel", "address"], name="one_delivery_an_address")
+        ]
+        indexes = [models.Index(fields=["state", "due_at"], name="delivery_next")]
+
+    def __str__(self) -> str:
+        return self.address
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (self.WAITING, self.WORKING)
+
+
+class Outcome(NamedTuple):
+    """What one attempt came to. `PENDING` means that another may succeed."""
+
+    state: Delivery.State
+    error: str = ""
+    is_channel_down: bool = False
+    """The cause has nothing to do with this message, so the others that are due would fare the same."""
