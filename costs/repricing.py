@@ -1,76 +1,27 @@
 """Prices stored calls again, at the rates that now hold for their dates."""
 
 import copy
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from datetime import date
 from typing import Any, Self
 
-from django.db.models import Q, QuerySet, Sum
-from django.urls import reverse
-from django.utils import timezone
+from django.db.models import QuerySet
 
 from costs import ledger
-from costs.models import Charge, DailyTotal, Price
+from costs.models import Charge
 from costs.models.charge import AMOUNTS
-from costs.pricing import PriceList, names
-from ctxkit import jobs
+from costs.pricing import PriceList
+from costs.repricing_scope import Scope
+from ctxkit import jobs, locks
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 from ctxkit.paging import page_of
 
 PREVIEW_AT_ONCE = 3000
+BATCH = 200  # Calls to a transaction, during which their users' new calls wait.
 
 Progress = Callable[[int, int], None]
-
-
-@dataclass(frozen=True)
-class Scope:
-    first: date
-    last: date
-    model: str = ""
-    """A plain name covers all its spellings, as it does in a price."""
-    only_unpriced: bool = False
-
-    @classmethod
-    def of(cls, job: Job) -> Self:
-        days = {name: date.fromisoformat(job.arguments[name]) for name in ("first", "last")}
-        return cls(**job.arguments | days)
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return asdict(self) | {"first": str(self.first), "last": str(self.last)}
-
-    @classmethod
-    def touched_by(cls, price: Price) -> Self:
-        """An advisor's model names no call of its own, so then it is every call that lacks a price."""
-        last = max(price.starts_on, price.ends_on or timezone.localdate())
-        own = cls(price.starts_on, last, price.model)
-        return own if own.count() else cls(price.starts_on, last, only_unpriced=True)
-
-    @property
-    def url(self) -> str:
-        query = {"from": self.first, "to": self.last, "model": self.model, "unpriced": self.only_unpriced}
-        return reverse("costs:reprice", query={name: value for name, value in query.items() if value})
-
-    def count(self) -> int:
-        column = "unpriced_calls" if self.only_unpriced else "calls"
-        count: int = DailyTotal.objects.filter(self._condition()).aggregate(n=Sum(column, default=0))["n"]
-        return count
-
-    def charges(self) -> QuerySet[Charge]:
-        charges = Charge.objects.filter(self._condition())
-        return charges.filter(cost_nanos=None) if self.only_unpriced else charges
-
-    def _condition(self) -> Q:
-        days = Q(day__range=(self.first, self.last))
-        if not self.model:
-            return days
-        used = DailyTotal.objects.filter(days).values_list("model", flat=True).distinct()
-        wanted = self.model.lower()
-        return days & Q(
-            model__in=[name for name in used if wanted in (name.lower(), names.parse(name).plain)]
-        )
 
 
 @dataclass
@@ -122,21 +73,22 @@ def compare(scope: Scope, *, save: bool = False, progress: Progress = lambda don
         progress(total.calls, max(count, total.calls))
         if save:
             _save([old.pk for old, new in pairs if _differ(old, new)], prices)
+            locks.pause()
     return Comparison(total, [models[name] for name in sorted(models)], prices.fingerprint)
 
 
 def start(scope: Scope, previewed_prices: str) -> Job:
     if previewed_prices != PriceList.load().fingerprint:
         raise Refused("The prices have changed since that preview. Look at the new totals first.")
-    job = reprice.enqueue("charges", **scope.arguments)
-    if Scope.of(job) != scope:
+    job = reprice.enqueue("charges", **scope.arguments, prices=previewed_prices)
+    if Scope.of(job) != scope or job.arguments.get("prices") != previewed_prices:
         raise Refused("Another repricing is running. Start this one when it has finished.")
     return job
 
 
 def start_preview(scope: Scope) -> Job:
-    subject = f"{scope.first} {scope.last} {scope.only_unpriced} {scope.model}"
-    return preview.enqueue(subject[:255], **scope.arguments)
+    subject = hashlib.sha256(f"{scope.url} {PriceList.load().fingerprint}".encode()).hexdigest()[:16]
+    return preview.enqueue(subject, **scope.arguments)
 
 
 @jobs.work("reprice-preview")
@@ -152,7 +104,7 @@ def reprice(job: Job) -> dict[str, Any]:
 def _batches(charges: QuerySet[Charge]) -> Iterator[list[Charge]]:
     rows, cursor = charges.defer("lines").order_by("day", "created_at", "id"), None
     while True:
-        page = page_of(rows, cursor, ledger.BATCH)
+        page = page_of(rows, cursor, BATCH)
         yield page.items
         if not (cursor := page.next):
             return

@@ -117,7 +117,7 @@ def _transfer(connection: _Connection, message: EmailMessage) -> dict[str, Outco
 
 def _send_commands(connection: _Connection, message: EmailMessage, refused: dict[str, Outcome]) -> Outcome:
     """Add each refused recipient to `refused`, and return the outcome for all the others."""
-    text = message.message().as_bytes(linesep="\r\n")
+    text = message.message().as_bytes(linesep="\r\n")  # type: ignore[call-arg]
     code, answer = connection.mail(_encoded(message.from_email))
     if not _is_positive(code):
         return _refusal(f"refused the sender, {message.from_email} (CTXADMIN_FROM_EMAIL)", code, answer)

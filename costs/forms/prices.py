@@ -1,10 +1,16 @@
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
 from django import forms
+from django.template.defaultfilters import date
 
 from costs.forms.filters import DatesForm
 from costs.models import Price
-from costs.repricing import Scope
+from costs.repricing_scope import Range, Scope
 from ctxkit import money
 
+MAX_RANGES = 200
 USUAL_RATES = range(money.to_nanos("0.005"), money.to_nanos(1000) + 1)
 RATES = ["input_nanos", "output_nanos", "cache_read_nanos", "cache_write_5m_nanos", "cache_write_1h_nanos"]
 
@@ -55,7 +61,27 @@ class PriceForm(forms.ModelForm[Price]):
 class RepriceForm(DatesForm):
     model = forms.CharField(required=False, max_length=255, widget=forms.TextInput({"placeholder": "Any"}))
     unpriced = forms.BooleanField(label="Only calls with no price", required=False)
+    also = forms.TypedMultipleChoiceField(
+        required=False,
+        coerce=Range.parse,
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"invalid_choice": "A further range in this link is not valid."},
+    )
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.fields["also"].choices = list(_range_choices(data.getlist("also")))  # type: ignore[attr-defined]
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.first, self.last, self.cleaned_data["model"], self.cleaned_data["unpriced"])
+        data = self.cleaned_data
+        return Scope(self.first, self.last, data["model"], data["unpriced"], tuple(data["also"]))
+
+
+def _range_choices(texts: list[str]) -> Iterator[tuple[str, str]]:
+    """Further ranges come only from a link. Each can be unticked."""
+    for text in texts[:MAX_RANGES]:
+        with suppress(ValueError):
+            each = Range.parse(text)
+            days = f"{date(each.first, 'M j, Y')} to {date(each.last, 'M j, Y')}"
+            yield text, f"Also {days}, {each.model or 'every model'}"

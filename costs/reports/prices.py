@@ -10,7 +10,7 @@ from costs.models import Charge, DailyTotal
 from costs.pricing import PriceList, Unpriced
 from costs.pricing.rates import Rates
 from costs.reports.selection import MAX_DAYS, Selection
-from costs.repricing import Scope
+from costs.repricing_scope import Scope
 from costs.usage import Usage
 
 

@@ -10,7 +10,7 @@ from costs.pricing import LineItem, PriceList
 from costs.reports import exports
 from costs.reports.prices import missing_price
 from costs.reports.selection import Selection
-from costs.repricing import Scope
+from costs.repricing_scope import Scope
 from costs.views.shared import filtered, titles
 from ctxkit.paging import page_of
 from ctxkit.spreadsheet import csv_response

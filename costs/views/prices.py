@@ -1,3 +1,5 @@
+from copy import copy
+
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse
@@ -7,7 +9,7 @@ from costs.forms.prices import PriceForm
 from costs.models import Price
 from costs.pricing import PriceList
 from costs.reports import prices
-from costs.repricing import Scope
+from costs.repricing_scope import Scope
 from costs.views.shared import require
 
 
@@ -29,15 +31,16 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     if price and "delete" in request.POST:
         require(request, "costs.delete_price")
         price.delete()
-        return _offer_repricing(request, price, "Deleted")
+        return _offer_repricing(request, "Deleted", price)
+    before = [copy(price)] if price else []
     initial = {name: request.GET[name] for name in ("model", "starts_on") if name in request.GET}
     form = PriceForm(request.POST or None, instance=price, initial=initial)
     if form.is_valid():
-        return _offer_repricing(request, form.save(), "Saved")
+        return _offer_repricing(request, "Saved", form.save(), *before)
     return render(request, "costs/price.html", {"form": form, "price": price})
 
 
-def _offer_repricing(request: HttpRequest, price: Price, verb: str) -> HttpResponse:
+def _offer_repricing(request: HttpRequest, verb: str, price: Price, *before: Price) -> HttpResponse:
     messages.success(request, f"{verb} the price of {price}. Stored calls keep their cost until repriced.")
-    scope = Scope.touched_by(price)
-    return redirect(scope.url if scope.count() else "costs:prices")
+    scope = Scope.touched_by(price, *before)
+    return redirect(scope.url if scope else "costs:prices")

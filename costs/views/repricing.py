@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from costs import repricing
 from costs.forms.prices import RepriceForm
+from costs.repricing_scope import Scope
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 
@@ -35,7 +36,7 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk, kind__in=[repricing.preview.kind, repricing.reprice.kind])
     context = {
         "job": job,
-        "scope": repricing.Scope.of(job),
+        "scope": Scope.of(job),
         "is_saved": job.kind == repricing.reprice.kind,
         "comparison": job.result and repricing.Comparison.load(job.result),
     }
