@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
 from typing import Self
 
+from django.db import connection
 from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
@@ -19,9 +21,7 @@ class Budgets:
     @classmethod
     def load(cls, user_ids: Collection[str] | None = None) -> Self:
         """The budgets that apply to these users, or for everyone."""
-        rows = (
-            Budget.objects.all() if user_ids is None else Budget.objects.filter(user_id__in=["", *user_ids])
-        )
+        rows = list(Budget.objects.all()) if user_ids is None else _budgets_of(["", *user_ids])
         shared = {budget.scope: budget for budget in rows if not budget.user_id}
         own = {budget.user_id: budget for budget in rows if budget.user_id}
         return cls(shared.get(Budget.Scope.INSTALLATION), shared.get(Budget.Scope.DEFAULT), own)
@@ -140,3 +140,39 @@ def own_spend_today() -> int:
     rows = DailyTotal.objects.filter(day=timezone.localdate(), is_sample=False).exclude(purpose=Purpose.CHAT)
     total: int = rows.aggregate(total=Sum("cost_nanos", default=0))["total"]
     return total
+
+
+# Every recorded call runs the queries below, and the ORM takes longer to build one than to run it.
+_NOT_EXCLUDED = "app NOT IN (SELECT name FROM costs_excludedapp)"
+
+
+def spent_by_users(first: date, last: date, user_ids: Collection[str]) -> list[tuple[str, bool, int]]:
+    """The sums of `users_spend` for these users: their id, whether it is sample data, and the cost."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT user_id, is_sample, SUM(cost_nanos) FROM costs_dailyspend "
+            f"WHERE user_id IN ({_placeholders(user_ids)}) AND day BETWEEN %s AND %s "
+            f"AND purpose = 'chat' AND {_NOT_EXCLUDED} GROUP BY user_id, is_sample",
+            [*user_ids, str(first), str(last)],
+        )
+        return [(user_id, bool(is_sample), int(spent)) for user_id, is_sample, spent in cursor.fetchall()]
+
+
+def spent_by_installation(first: date, last: date) -> int:
+    """The sum of `installation_spend`."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT SUM(cost_nanos) FROM costs_dailytotal "
+            f"WHERE day BETWEEN %s AND %s AND NOT is_sample AND {_NOT_EXCLUDED}",
+            [str(first), str(last)],
+        )
+        return int(cursor.fetchone()[0] or 0)
+
+
+def _budgets_of(user_ids: list[str]) -> list[Budget]:
+    query = f"SELECT * FROM costs_budget WHERE user_id IN ({_placeholders(user_ids)})"
+    return list(Budget.objects.raw(query, user_ids))
+
+
+def _placeholders(values: Collection[str]) -> str:
+    return ", ".join(["%s"] * len(values))

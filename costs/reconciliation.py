@@ -1,9 +1,10 @@
 """Checks the totals against the charges, and rebuilds them.
 
-Each day is one transaction, so calls are still recorded meanwhile, and stopping halfway does no harm.
+A check holds up no writer. A wrong day is rebuilt in one transaction, so stopping halfway does no harm.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -13,11 +14,12 @@ from django.utils import timezone
 
 from costs import ledger, totals
 from costs.alerts import thresholds
-from costs.models import Charge, DailySpend, DailyTotal, WeeklySpend
+from costs.models import Charge, Tag, TaggedSpend, WeeklySpend
 from costs.models.charge import AMOUNTS
-from costs.models.spend import SUMS, Spend
+from costs.models.spend import LABELS, SUMS, Spend
+from ctxkit import locks
 
-Rows = dict[tuple[Any, ...], tuple[int, ...]]
+DAILY_TABLES = [table for table in totals.TABLES if table is not WeeklySpend]
 
 
 @dataclass(frozen=True)
@@ -34,34 +36,38 @@ class Discrepancy:
 
 def days() -> list[date]:
     """The days with a charge or a total. A week that has no such day is listed as its Monday."""
-    daily = _days_of(Charge) | _days_of(DailySpend) | _days_of(DailyTotal)
+    daily = _days_of(Charge).union(*map(_days_of, DAILY_TABLES))
     return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.start(day) for day in daily}))
 
 
 def check(day: date) -> Discrepancy | None:
-    with ledger.locked():
-        wrong = 0
-        for table in _complete_on(day):
-            right, stored = _summed(table, day), _stored(table, day)
-            wrong += sum(right.get(key) != stored.get(key) for key in right.keys() | stored.keys())
+    with locks.snapshot():
+        right, tables = _summed(day), _complete_on(day)
+        wrong = len(right.tags ^ _stored_tags(right)) + len(_with_wrong_tag_set(day))
+        for table in tables:
+            summed, stored = _week(day) if table is WeeklySpend else right.rows[table], _stored(table, day)
+            wrong += sum(summed.get(key) != stored.get(key) for key in summed.keys() | stored.keys())
         misdated = _misdated(day).count()
     return Discrepancy(day, misdated, wrong) if misdated or wrong else None
 
 
 def rebuild(day: date) -> Discrepancy | None:
     """Repair this day's totals, and return what was wrong. No charge's cost changes."""
-    with ledger.locked():
-        if fault := check(day):
+    if discrepancy := check(day):
+        with ledger.locked():
+            for charge_id, tag_set in _with_wrong_tag_set(day).items():
+                Charge.objects.filter(pk=charge_id).update(tag_set=tag_set)
             moved_to = _redate(day)
-            for table in totals.TABLES if moved_to else _complete_on(day):
-                for touched in {day, *moved_to}:
-                    _replace(table, touched)
-    return fault
+            for touched in {day, *moved_to}:
+                _replace(touched, totals.TABLES if moved_to else _complete_on(day))
+        locks.pause()
+    return discrepancy
 
 
 def recheck_budgets() -> None:
     """Raise the alerts for thresholds that the rebuilt totals reach and the old ones did not."""
-    thresholds.check_budgets()
+    thresholds.mark_all_due()
+    thresholds.check_pending()
 
 
 def _complete_on(day: date) -> list[type[Spend]]:
@@ -87,37 +93,72 @@ def _redate(day: date) -> set[date]:
     for pk, created_at in _misdated(day).values_list("pk", "created_at"):
         moves[timezone.localdate(created_at)].append(pk)
     for right_day, ids in moves.items():
-        for start in range(0, len(ids), ledger.BATCH):
-            Charge.objects.filter(pk__in=ids[start : start + ledger.BATCH]).update(day=right_day)
+        for some in _batches(ids):
+            Charge.objects.filter(pk__in=some).update(day=right_day)
     return set(moves)
 
 
-def _replace(table: type[Spend], day: date) -> None:
-    right = _summed(table, day)
-    _rows(table, day).delete()
-    totals.increase(table, [(table.start(day), *key, *sums) for key, sums in right.items()])
+def _replace(day: date, tables: list[type[Spend]]) -> None:
+    right = _summed(day)
+    right.rows[WeeklySpend] = _week(day) if WeeklySpend in tables else {}
+    old_sets = set(TaggedSpend.objects.filter(day=day).values_list("tag_set", flat=True))
+    for table in tables:
+        _rows(table, day).delete()
+    for some in _batches(list({tag_set for tag_set, _, _ in right.tags})):
+        Tag.objects.filter(tag_set__in=some).delete()
+    right.save()
+    for some in _batches(list(old_sets)):
+        totals.delete_unused_tags(some)
 
 
-def _summed(table: type[Spend], day: date) -> Rows:
-    rows = (
-        Charge.objects.filter(day__range=table.span(day))
-        .values_list(*table.KEY)
-        .annotate(
-            all=Count("pk"),
-            unpriced=Count("pk", filter=Q(cost_nanos=None)),
-            **{f"sum_{column}": Sum(column, default=0) for column in ["cost_nanos", *AMOUNTS]},
-        )
+def _summed(day: date) -> totals.Changes:
+    changes, columns = totals.Changes(), ["user_id", *LABELS, "tags"]
+    for row in _sums(Charge.objects.filter(day=day), columns):
+        user_id, *labels, tags = row[: len(columns)]
+        changes.add(day, user_id, tuple(labels), tags, row[len(columns) :])
+    return changes
+
+
+def _week(day: date) -> totals.Rows:
+    rows = _sums(Charge.objects.filter(day__range=WeeklySpend.span(day)), ["user_id"])
+    return {(WeeklySpend.start(day), user_id): tuple(sums) for user_id, *sums in rows}
+
+
+def _sums(charges: QuerySet[Charge], columns: list[str]) -> QuerySet[Any, tuple[Any, ...]]:
+    return charges.values_list(*columns).annotate(
+        all=Count("pk"),
+        unpriced=Count("pk", filter=Q(cost_nanos=None)),
+        **{f"sum_{column}": Sum(column, default=0) for column in ["cost_nanos", *AMOUNTS]},
     )
-    return _by_key(table, rows)
 
 
-def _stored(table: type[Spend], day: date) -> Rows:
-    return _by_key(table, _rows(table, day).values_list(*table.KEY, *SUMS))
+def _stored(table: type[Spend], day: date) -> totals.Rows:
+    """Shards are added up, and those that cancel out are no total."""
+    rows = _rows(table, day).values_list("day", *table.KEY).annotate(*map(Sum, SUMS))
+    return {row[: -len(SUMS)]: sums for row in rows if any(sums := row[-len(SUMS) :])}
+
+
+def _stored_tags(right: totals.Changes) -> set[tuple[int, str, str]]:
+    return {
+        row
+        for some in _batches(list({tag_set for tag_set, _, _ in right.tags}))
+        for row in Tag.objects.filter(tag_set__in=some).values_list("tag_set", "key", "value")
+    }
+
+
+def _with_wrong_tag_set(day: date) -> dict[int, int | None]:
+    """The right digest for each charge whose user or tags were changed in SQL."""
+    tagged = Charge.objects.filter(~Q(tags={}) | Q(tag_set__isnull=False), day=day)
+    return {
+        pk: right
+        for pk, user_id, tags, stored in tagged.values_list("pk", "user_id", "tags", "tag_set")
+        if (right := totals.tag_set(user_id, tags)) != stored
+    }
 
 
 def _rows(table: type[Spend], day: date) -> QuerySet[Spend]:
     return table._default_manager.filter(day__range=table.span(day))
 
 
-def _by_key(table: type[Spend], rows: QuerySet[Any, tuple[Any, ...]]) -> Rows:
-    return {row[: len(table.KEY)]: row[len(table.KEY) :] for row in rows}
+def _batches(ids: list[int]) -> Iterator[Sequence[int]]:
+    return (ids[start : start + ledger.BATCH] for start in range(0, len(ids), ledger.BATCH))

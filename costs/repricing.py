@@ -113,8 +113,10 @@ def _batches(charges: QuerySet[Charge]) -> Iterator[list[Charge]]:
 def _save(ids: list[int], prices: PriceList) -> None:
     """Read again under the lock, so that an edit or an erasure since the first reading is not undone."""
     if ids:
-        with ledger.locked():
-            ledger.amend([_priced(charge, prices) for charge in Charge.objects.filter(pk__in=ids)])
+        charges = Charge.objects.filter(pk__in=ids)
+        with ledger.locked_owners(charges):
+            ledger.amend([_priced(charge, prices) for charge in charges])
+        locks.pause()
 
 
 def _priced(charge: Charge, prices: PriceList) -> Charge:

@@ -1,9 +1,10 @@
 from celery import shared_task
 
-from costs.alerts import delivery, scheduled
+from costs import totals
+from costs.alerts import delivery, scheduled, thresholds
 from costs.repricing import preview, reprice
 
-__all__ = ["check_silence", "deliver_alerts", "preview", "queue_daily_digest", "reprice"]
+__all__ = ["check_silence", "deliver_alerts", "preview", "queue_daily_digest", "reprice", "settle_totals"]
 
 
 @shared_task
@@ -19,3 +20,10 @@ def check_silence() -> None:
 @shared_task
 def queue_daily_digest() -> None:
     scheduled.queue_daily_digest()
+
+
+@shared_task
+def settle_totals() -> None:
+    """What writers leave for later, so that they need not wait for each other."""
+    thresholds.check_pending()
+    totals.merge_shards()

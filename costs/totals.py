@@ -1,65 +1,157 @@
-"""Keeps the totals equal to the sum of their charges. Callers hold the ledger's lock."""
+"""Keeps the totals equal to the sum of their charges.
 
-from collections import defaultdict
-from collections.abc import Sequence
-from operator import attrgetter
+A writer holds its users' locks, which cover their own totals, and a shard of the totals that users share.
+So no writer waits for another's row.
+"""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
+from functools import cache, lru_cache
+from operator import add, attrgetter, neg
 from typing import Any
 
-from django.db import connection
-from django.db.models import Sum
-from django.db.models.functions import TruncWeek
+from django.db.models import Exists, OuterRef, QuerySet, UniqueConstraint
 
-from costs.models import Charge, DailySpend, DailyTotal, WeeklySpend
+from costs.models import Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
-from costs.models.spend import SUMS, Spend
+from costs.models.spend import LABELS, SUMS, Shared, Spend
+from ctxkit import locks, upserts
 
-TABLES: list[type[Spend]] = [DailySpend, DailyTotal, WeeklySpend]
+TABLES: list[type[Spend]] = [DailySpend, WeeklySpend, TaggedSpend, DailyTotal, TagTotal]
+SHARED_TABLES: list[type[Shared]] = [DailyTotal, TagTotal]
+MERGED_AT_ONCE = 500
 
-_amounts = attrgetter(*AMOUNTS)
+# From a row's day and `KEY` to its `SUMS`.
+Rows = dict[tuple[Any, ...], tuple[int, ...]]
 
-
-def add(charges: Sequence[Charge]) -> None:
-    for table in TABLES:
-        _apply(table, charges, +1)
-
-
-def subtract(charges: Sequence[Charge]) -> None:
-    for table in TABLES:
-        _apply(table, charges, -1)
-    days = {charge.day for charge in charges}
-    users = {charge.user_id for charge in charges}
-    DailySpend.objects.filter(user_id__in=users, day__in=days, calls=0).delete()
-    DailyTotal.objects.filter(day__in=days, calls=0).delete()
-    WeeklySpend.objects.filter(user_id__in=users, calls=0).delete()
+_amounts, _labels = attrgetter(*AMOUNTS), attrgetter(*LABELS)
 
 
-def recount_weeks(user_ids: Sequence[str]) -> None:
-    """Rebuild these users' weekly totals, after daily rows have moved from one of them to another."""
-    WeeklySpend.objects.filter(user_id__in=user_ids).delete()
-    weeks = DailySpend.objects.filter(user_id__in=user_ids).values_list(TruncWeek("day"), "user_id")
-    increase(WeeklySpend, list(weeks.annotate(*(Sum(column) for column in SUMS))))
+class Changes:
+    """What some calls add to each table."""
+
+    def __init__(self) -> None:
+        self.rows: dict[type[Spend], Rows] = {table: {} for table in TABLES}
+        self.tags: set[tuple[int, str, str]] = set()
+
+    def add(
+        self, day: date, user_id: str, labels: tuple[Any, ...], tags: Mapping[str, str], sums: tuple[int, ...]
+    ) -> None:
+        labels = (*labels, _labels_digest(labels))
+        self._add(DailySpend, (day, user_id, *labels), sums)
+        self._add(WeeklySpend, (WeeklySpend.start(day), user_id), sums)
+        self._add(DailyTotal, (day, *labels), sums)
+        if (digest := tag_set(user_id, tags)) is not None:
+            self._add(TaggedSpend, (day, digest, user_id, *labels), sums)
+            for key, value in tags.items():
+                self._add(TagTotal, (day, key, value, *labels), sums)
+                self.tags.add((digest, key, value))
+
+    def save(self) -> None:
+        shard = locks.shard()
+        sums = (_upsert(table, rows, shard) for table, rows in self.rows.items())
+        upserts.run([*sums, upserts.Upsert(Tag, ["tag_set", "key", "value"], list(self.tags))])
+
+    def _add(self, table: type[Spend], key: tuple[Any, ...], sums: tuple[int, ...]) -> None:
+        rows = self.rows[table]
+        rows[key] = tuple(map(add, rows[key], sums)) if key in rows else sums
 
 
-def _apply(table: type[Spend], charges: Sequence[Charge], sign: int) -> None:
-    groups = defaultdict(list)
-    for charge in charges:
-        cost = charge.cost_nanos
-        key = (table.start(charge.day), *(getattr(charge, column) for column in table.KEY))
-        groups[key].append((1, cost is None, cost or 0, *_amounts(charge)))
-    rows = [
-        (*key, *(sign * sum(column) for column in zip(*group, strict=True))) for key, group in groups.items()
-    ]
-    increase(table, rows)
+def update(added: Sequence[Charge] = (), removed: Sequence[Charge] = ()) -> None:
+    changes = Changes()
+    for charge in added:
+        changes.add(charge.day, charge.user_id, _labels(charge), charge.tags, _sums(charge))
+    for charge in removed:
+        changes.add(charge.day, charge.user_id, _labels(charge), charge.tags, tuple(map(neg, _sums(charge))))
+    changes.save()
+    if removed:
+        _delete_emptied(changes)
 
 
-def increase(table: type[Spend], rows: Sequence[tuple[Any, ...]]) -> None:
-    """Each row is a day, the table's key, then what to add to each of its sums."""
-    # The ORM's upsert can only overwrite a column, not add to it.
-    name, columns = table._meta.db_table, ["day", *table.KEY, *SUMS]
+def tag_set(user_id: str, tags: Mapping[str, str]) -> int | None:
+    return _digest([user_id, sorted(tags.items())]) if tags else None
+
+
+def merge_shards() -> None:
+    """Move every shard into shard 0, so that a total is one row again, or none if it adds up to nothing."""
+    for table in SHARED_TABLES:
+        unmerged = table._default_manager.filter(shard__gt=0)
+        for shard in list(unmerged.values_list("shard", flat=True).distinct()):
+            while _merge(table, unmerged.filter(shard=shard), shard) == MERGED_AT_ONCE:
+                locks.pause()
+
+
+def delete_user(user_id: str) -> None:
+    """Once a user has no charges, only damaged totals can still name them."""
+    Tag.objects.filter(tag_set__in=TaggedSpend.objects.filter(user_id=user_id).values("tag_set")).delete()
+    for table in (DailySpend, WeeklySpend, TaggedSpend):
+        table.objects.filter(user_id=user_id).delete()
+
+
+def delete_unused_tags(tag_sets: Collection[int]) -> None:
+    in_use = Exists(TaggedSpend.objects.filter(tag_set=OuterRef("tag_set")))
+    Tag.objects.filter(~in_use, tag_set__in=tag_sets).delete()
+
+
+def _merge(table: type[Shared], unmerged: QuerySet[Any], shard: int) -> int:
+    with locks.holding_shards(0, shard):
+        found = list(unmerged.values_list("pk", "day", *table.KEY, *SUMS)[:MERGED_AT_ONCE])
+        rows = {row[1 : -len(SUMS)]: row[-len(SUMS) :] for row in found}
+        table._default_manager.filter(pk__in=[row[0] for row in found]).delete()
+        upserts.run([_upsert(table, rows, 0)])
+        _delete_empty(table, rows, 0)
+    return len(found)
+
+
+def _delete_emptied(changes: Changes) -> None:
+    for table, rows in changes.rows.items():
+        _delete_empty(table, rows, locks.shard())
+    if changes.tags:
+        delete_unused_tags({digest for digest, _, _ in changes.tags})
+
+
+def _delete_empty(table: type[Spend], changed: Rows, shard: int) -> None:
+    """Only rows that this transaction has the right to change are matched."""
+    if not (keys := [key for key, sums in changed.items() if any(sums)]):
+        return
+    values = dict(zip(["day", *table.KEY], zip(*keys, strict=True), strict=True))
+    # The first two columns of its unique index find the rows, and name their owner.
+    rows = table._default_manager.filter(**{f"{name}__in": set(values[name]) for name in _unique(table)[:2]})
+    if issubclass(table, Shared):
+        rows = rows.filter(shard=shard, **dict.fromkeys(SUMS, 0))
+    rows.filter(calls=0).delete()
+
+
+def _upsert(table: type[Spend], rows: Rows, shard: int) -> upserts.Upsert:
+    where = {"shard": shard} if issubclass(table, Shared) else {}
+    cells = [(str(day), *key, *where.values(), *sums) for (day, *key), sums in rows.items() if any(sums)]
+    return upserts.Upsert(table, ["day", *table.KEY, *where, *SUMS], cells, _add_on_conflict(table))
+
+
+@cache
+def _add_on_conflict(table: type[Spend]) -> str:
+    name = table._meta.db_table
     additions = ", ".join(f"{column} = {name}.{column} + excluded.{column}" for column in SUMS)
-    with connection.cursor() as cursor:
-        cursor.executemany(
-            f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))}) "
-            f"ON CONFLICT (day, {', '.join(table.KEY)}) DO UPDATE SET {additions}",
-            rows,
-        )
+    return f"({', '.join(_unique(table))}) DO UPDATE SET {additions}"
+
+
+def _unique(table: type[Spend]) -> list[str]:
+    [constraint] = table._meta.constraints
+    assert isinstance(constraint, UniqueConstraint)
+    return list(constraint.fields)
+
+
+def _sums(charge: Charge) -> tuple[int, ...]:
+    return (1, int(charge.cost_nanos is None), charge.cost_nanos or 0, *_amounts(charge))
+
+
+@lru_cache(maxsize=256)
+def _labels_digest(labels: tuple[Any, ...]) -> int:
+    return _digest(labels)
+
+
+def _digest(value: object) -> int:
+    """It is stored, so it must never change."""
+    return int.from_bytes(hashlib.blake2b(json.dumps(value).encode(), digest_size=8).digest(), signed=True)

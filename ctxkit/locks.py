@@ -106,6 +106,24 @@ def holding_shards(*shards: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Queries in this block read one moment, and hold up no writer. Inside a transaction it does nothing."""
+    if connection.in_atomic_block:
+        yield
+    elif connection.vendor == "postgresql":
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+    else:
+        with connection.cursor() as cursor:
+            cursor.execute("BEGIN DEFERRED")  # `atomic` would take the write lock.
+            try:
+                yield
+            finally:
+                cursor.execute("ROLLBACK")
+
+
 def shard() -> int:
     """A small number that no other open transaction has. Rows keyed by it can be updated without waiting."""
     if _thread.held.shard is None:

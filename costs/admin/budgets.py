@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from costs import limits
-from costs.alerts import content, delivery, thresholds
+from costs.alerts import content, delivery
 from costs.forms.budgets import BudgetForm
 from costs.models import Alert, Budget, Delivery, ExcludedApp
 from costs.templatetags.spending import exact_usd
@@ -51,16 +51,16 @@ class ExcludedAppAdmin(admin.ModelAdmin[ExcludedApp]):
     ordering = ["name"]
 
     def save_model(self, request: HttpRequest, obj: ExcludedApp, form: Any, change: bool) -> None:
-        super().save_model(request, obj, form, change)
-        thresholds.check_budgets()
+        with limits.changing():
+            super().save_model(request, obj, form, change)
 
     def delete_model(self, request: HttpRequest, obj: ExcludedApp) -> None:
-        super().delete_model(request, obj)
-        thresholds.check_budgets()
+        with limits.changing():
+            super().delete_model(request, obj)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[ExcludedApp]) -> None:
-        super().delete_queryset(request, queryset)
-        thresholds.check_budgets()
+        with limits.changing():
+            super().delete_queryset(request, queryset)
 
 
 @admin.register(Alert)

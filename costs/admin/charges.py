@@ -1,22 +1,26 @@
 """Charges, which change only through the ledger, and the totals that follow from them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from pydantic import Field, TypeAdapter
 
 from costs import ledger
-from costs.models import Charge, DailySpend, DailyTotal, WeeklySpend
+from costs.models import Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
 from costs.models.spend import Spend
 from costs.pricing import PriceList
 from costs.templatetags.spending import exact_usd
+from ctxkit import inputs
 from ctxkit.admin import LargeAdmin, ReadOnlyAdmin
 from ctxkit.errors import Refused
 
 PRICED_FROM = {"model", "usage", "created_at"}
+TagText = Annotated[str, Field(max_length=255)]
+TAGS = TypeAdapter[dict[str, str]](Annotated[dict[TagText, TagText], Field(max_length=32)])
 
 
 class UsedFilter(admin.AllValuesFieldListFilter):
@@ -28,10 +32,25 @@ class UsedFilter(admin.AllValuesFieldListFilter):
         self.lookup_choices = used.values_list(field.name, flat=True).distinct()
 
 
-FILTERS: list[Any] = ["day", ("model", UsedFilter), ("app", UsedFilter), "purpose", "is_sample"]
+FILTERS: list[Any] = [
+    "day",
+    ("model", UsedFilter),
+    ("app", UsedFilter),
+    ("agent", UsedFilter),
+    "purpose",
+    "is_sample",
+]
 
 
 class ChargeForm(forms.ModelForm[Charge]):
+    def clean_tags(self) -> dict[str, str]:
+        try:
+            return TAGS.validate_python(inputs.clean(self.cleaned_data["tags"] or {}))
+        except ValueError:
+            raise forms.ValidationError(
+                'Give up to 32 tags as {"key": "value"}, each key and value a string of up to 255 characters.'
+            ) from None
+
     def clean(self) -> None:
         """A charge keeps its cost unless what it was priced from has changed."""
         super().clean()
@@ -57,7 +76,21 @@ class ChargeAdmin(LargeAdmin):
     search_help_text = "A whole response id or user id."
     sortable_by = ()
     fieldsets = [
-        (None, {"fields": ["key", "user_id", "app", "purpose", "conversation_id", "is_partial"]}),
+        (
+            None,
+            {
+                "fields": [
+                    "key",
+                    "user_id",
+                    "app",
+                    "agent",
+                    "tags",
+                    "purpose",
+                    "conversation_id",
+                    "is_partial",
+                ]
+            },
+        ),
         (
             "Cost",
             {
@@ -88,7 +121,7 @@ class ChargeAdmin(LargeAdmin):
 
 @admin.register(DailyTotal)
 class DailyTotalAdmin(ReadOnlyAdmin):
-    list_display = ["day", "app", "model", "purpose", "calls", "unpriced_calls", "cost"]
+    list_display = ["day", "app", "model", "agent", "purpose", "shard", "calls", "unpriced_calls", "cost"]
     list_filter = FILTERS
     search_fields = ["app", "model"]
     ordering = ["-day"]
@@ -101,9 +134,9 @@ class DailyTotalAdmin(ReadOnlyAdmin):
         return "No price" if row.calls == row.unpriced_calls else exact_usd(row.cost_nanos)
 
 
-@admin.register(DailySpend)
+@admin.register(DailySpend, TaggedSpend)
 class DailySpendAdmin(DailyTotalAdmin):
-    list_display = ["day", "user_id", "app", "model", "purpose", "calls", "unpriced_calls", "cost"]
+    list_display = ["day", "user_id", "app", "model", "agent", "purpose", "calls", "unpriced_calls", "cost"]
     search_fields = ["user_id__exact"]
     search_help_text = "A whole user id."
 
@@ -112,3 +145,31 @@ class DailySpendAdmin(DailyTotalAdmin):
 class WeeklySpendAdmin(DailySpendAdmin):
     list_display = ["day", "user_id", "calls", "unpriced_calls", "cost"]
     list_filter = ["day"]
+
+
+@admin.register(TagTotal)
+class TagTotalAdmin(DailyTotalAdmin):
+    list_display = [
+        "day",
+        "key",
+        "value",
+        "app",
+        "model",
+        "agent",
+        "shard",
+        "calls",
+        "unpriced_calls",
+        "cost",
+    ]
+    search_fields = ["key__exact", "value__exact"]
+    search_help_text = "A whole key or value."
+
+
+@admin.register(Tag)
+class TagAdmin(ReadOnlyAdmin):
+    list_display = ["tag_set", "key", "value"]
+    search_fields = ["key__exact", "value__exact"]
+    search_help_text = "A whole key or value."
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

@@ -1,9 +1,10 @@
 from costs.models.alert import Alert
-from costs.models.budget import Budget, ExcludedApp, Period
+from costs.models.budget import Budget, ExcludedApp, PendingCheck, Period
 from costs.models.charge import Charge, Purpose
 from costs.models.delivery import Delivery
 from costs.models.price import Price
 from costs.models.spend import DailySpend, DailyTotal, WeeklySpend
+from costs.models.tags import Tag, TaggedSpend, TagTotal
 
 __all__ = [
     "Alert",
@@ -13,8 +14,12 @@ __all__ = [
     "DailyTotal",
     "Delivery",
     "ExcludedApp",
+    "PendingCheck",
     "Period",
     "Price",
     "Purpose",
+    "Tag",
+    "TagTotal",
+    "TaggedSpend",
     "WeeklySpend",
 ]

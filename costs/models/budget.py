@@ -81,6 +81,17 @@ class Budget(models.Model):
         return max((percent for percent in self.thresholds if spent * 100 >= limit * percent), default=None)
 
 
+class PendingCheck(models.Model):
+    """A period whose shared budgets must be checked once the transaction that made this row has committed."""
+
+    period = models.CharField(max_length=5, choices=Period)
+    starts_on = models.DateField()
+    all_users = models.BooleanField(default=False, help_text="Every user's own budget is checked as well.")
+
+    def __str__(self) -> str:
+        return f"The {self.get_period_display()} budgets from {self.starts_on}"
+
+
 class ExcludedApp(models.Model):
     """An app, such as staging, whose spend no budget counts."""
 

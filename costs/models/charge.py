@@ -4,6 +4,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 MAIN_AGENT = "main"
+OWN_AGENT_PREFIX = "ctxadmin-"  # Followed by the purpose of one of ctxadmin's own calls.
 
 
 class Purpose(models.TextChoices):
@@ -60,6 +61,9 @@ class Charge(Amounts):
         help_text="`main`, or the name of a side call or sub-agent.",
     )
     tags = models.JSONField(default=dict, blank=True)
+    tag_set = models.BigIntegerField(
+        null=True, editable=False, help_text="A digest of the user and the tags. Empty: no tags."
+    )
     conversation_id = models.UUIDField(null=True, blank=True, db_index=True)
     created_at = models.DateTimeField()
     day = models.DateField(editable=False, help_text="The day whose totals hold it.")
@@ -76,6 +80,7 @@ class Charge(Amounts):
             models.Index(fields=["alias"], condition=Q(alias__gt=""), name="charge_alias"),
             models.Index(fields=["day", "created_at"], name="charge_newest"),
             models.Index(fields=["user_id", "day"], name="charge_of_user"),
+            models.Index(fields=["tag_set", "day"], condition=Q(tag_set__isnull=False), name="charge_tagged"),
             models.Index(fields=["model", "day"], condition=Q(cost_nanos=None), name="charge_unpriced"),
         ]
 

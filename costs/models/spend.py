@@ -4,10 +4,12 @@ from datetime import date, timedelta
 from typing import ClassVar
 
 from django.db import models
+from django.db.models import Q
 
-from costs.models.charge import AMOUNTS, Amounts, Purpose
+from costs.models.charge import AMOUNTS, MAIN_AGENT, Amounts, Purpose
 
 SUMS = ["calls", "unpriced_calls", "cost_nanos", *AMOUNTS]
+LABELS = ["app", "model", "agent", "purpose", "is_sample"]
 
 
 class Spend(Amounts):
@@ -36,8 +38,23 @@ class Spend(Amounts):
 class Daily(Spend):
     app = models.CharField(max_length=255, blank=True)
     model = models.CharField(max_length=255)
+    agent = models.CharField(max_length=255, default=MAIN_AGENT)
     purpose = models.CharField(max_length=10, choices=Purpose)
     is_sample = models.BooleanField(default=False)
+    # The labels themselves can be too long for one entry of a PostgreSQL index.
+    labels_digest = models.BigIntegerField(default=0, editable=False)
+
+    class Meta:
+        abstract = True
+
+
+class Shared(Daily):
+    """A total of many users, split into shards so that writers never wait for one row.
+
+    Only the sum of a total's shards means anything: one alone can be negative until they are merged.
+    """
+
+    shard = models.SmallIntegerField(default=0)
 
     class Meta:
         abstract = True
@@ -46,19 +63,17 @@ class Daily(Spend):
 class DailySpend(Daily):
     """One user's day."""
 
-    KEY = ["user_id", "app", "model", "purpose", "is_sample"]
+    KEY = ["user_id", *LABELS, "labels_digest"]
 
     user_id = models.CharField(max_length=255)
 
     class Meta:
         verbose_name_plural = "daily spend"
         constraints = [
-            models.UniqueConstraint(
-                fields=["user_id", "day", "app", "model", "purpose", "is_sample"], name="one_daily_spend"
-            )
+            models.UniqueConstraint(fields=["user_id", "day", "labels_digest"], name="one_daily_spend")
         ]
         indexes = [
-            # Ranking users by cost, under any filter, reads this alone and never the wide rows.
+            # Ranking users by cost, under these filters, reads this alone and never the wide rows.
             models.Index(
                 fields=["day", "user_id", "app", "model", "purpose", "cost_nanos"], name="spend_of_day"
             )
@@ -68,17 +83,16 @@ class DailySpend(Daily):
         return f"{self.user_id} on {self.day}"
 
 
-class DailyTotal(Daily):
+class DailyTotal(Shared):
     """Everyone's day, so that charts and the installation's budget cost the same for any number of users."""
 
-    KEY = ["app", "model", "purpose", "is_sample"]
+    KEY = [*LABELS, "labels_digest"]
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(
-                fields=["day", "app", "model", "purpose", "is_sample"], name="one_daily_total"
-            )
+            models.UniqueConstraint(fields=["day", "labels_digest", "shard"], name="one_daily_total")
         ]
+        indexes = [models.Index(fields=["shard"], condition=Q(shard__gt=0), name="daily_total_unmerged")]
 
     def __str__(self) -> str:
         return f"{self.model} on {self.day}"

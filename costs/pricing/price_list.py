@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Self
+from functools import lru_cache
+from typing import Any
 
+from django.db import connection
 from django.forms import model_to_dict
 from django.utils import timezone
 
@@ -19,6 +21,7 @@ from ctxkit.money import to_dollars
 FAST_MODE_SINCE = {"claude-opus": (4, 8), "claude-fable": (5, 2), "claude-mythos": (5, 2)}
 US_PREMIUM_SINCE = (4, 6)
 REGIONAL_PREMIUM_SINCE = (4, 5)
+_COLUMNS = [field.attname for field in Price._meta.concrete_fields]
 
 
 class Unpriced(LookupError):
@@ -35,9 +38,12 @@ class PriceList:
         for price in sorted(prices, key=lambda price: price.starts_on, reverse=True):
             self._own.setdefault(price.model.lower(), []).append(price)
 
-    @classmethod
-    def load(cls) -> Self:
-        return cls(Price.objects.all())
+    @staticmethod
+    def load() -> "PriceList":
+        """Every recorded call does this, so it is one plain query, and unchanged rows are not read again."""
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {', '.join(_COLUMNS)} FROM {Price._meta.db_table}")
+            return _from_rows(tuple(cursor.fetchall()))
 
     @property
     def fingerprint(self) -> str:
@@ -74,6 +80,11 @@ class PriceList:
     def _own_price(self, name: str, at: datetime) -> Price | None:
         in_force = (price for price in self._own.get(name, []) if price.covers(timezone.localdate(at)))
         return next(in_force, None)
+
+
+@lru_cache(maxsize=1)
+def _from_rows(rows: tuple[tuple[Any, ...], ...]) -> PriceList:
+    return PriceList(Price.from_db(connection.alias, _COLUMNS, row) for row in rows)
 
 
 def cost_of(model: str, usage: dict[str, Any], at: datetime) -> int | None:

@@ -13,7 +13,7 @@ from conversations.recording import editing
 from conversations.recording.calls import record_calls
 from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
-from costs import budgets, ledger
+from costs import budgets, ledger, totals
 from costs.alerts import thresholds
 from costs.models import Alert, Budget, Charge, DailyTotal
 from ctxadmin.access import audit
@@ -78,6 +78,7 @@ def remove() -> None:
     with ledger.locked():
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()
+    totals.merge_shards()
 
 
 def _add_budgets() -> None:
@@ -86,4 +87,4 @@ def _add_budgets() -> None:
         spent = today.filter(user_id=user_id).aggregate(spent=Sum("cost_nanos", default=0))["spent"]
         limit = max(round(spent / share / CENT), 1) * CENT
         Budget.objects.get_or_create(user_id=user_id, defaults={"daily_nanos": limit, "is_sample": True})
-    thresholds.check_budgets(BUDGET_SHARES)
+    thresholds.check_users(BUDGET_SHARES)

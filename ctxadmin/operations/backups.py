@@ -9,7 +9,6 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -23,7 +22,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
 from ctxadmin.operations import database
-from ctxkit import caches
+from ctxkit import caches, locks
 from ctxkit.errors import Refused
 
 FORMAT = "ctxadmin backup 1"
@@ -36,7 +35,7 @@ def write(path: Path) -> int:
     """Back up one moment of a running installation, and return the number of rows."""
     rows = 0
     # Made beside its place and then moved there, so that a failure leaves an earlier backup whole.
-    with NamedTemporaryFile(dir=path.parent, prefix=path.name) as draft, _snapshot():
+    with NamedTemporaryFile(dir=path.parent, prefix=path.name) as draft, locks.snapshot():
         migrations = sorted(MigrationExecutor(connection).loader.applied_migrations)
         # The audit log's codes for erased users depend on the key. One from the environment is kept there.
         key = None if settings.SECRET_KEY_IS_SET else settings.SECRET_KEY
@@ -79,22 +78,6 @@ def restore(path: Path, *, replace: bool = False) -> int:
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE" if connection.vendor == "postgresql" else "PRAGMA wal_checkpoint(TRUNCATE)")
     return rows
-
-
-@contextmanager
-def _snapshot() -> Iterator[None]:
-    """Read one snapshot. Plain `atomic` takes SQLite's write lock, and on PostgreSQL sees later commits."""
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            with transaction.atomic():
-                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-                yield
-            return
-        cursor.execute("BEGIN DEFERRED")
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
 
 
 def _apps_after(migrations: list[tuple[str, str]]) -> Apps:

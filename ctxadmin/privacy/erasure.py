@@ -1,12 +1,13 @@
 """Erase one user from both apps."""
 
 from dataclasses import dataclass
+from datetime import date
 
 from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.db.models import Sum
 
-from conversations.deletion import delete_conversations
+from conversations.deletion import BEING_DELETED, delete_conversations
 from conversations.models import Conversation, LabResult, MemoryItem, Message, Summary, Upload
 from costs import ledger
 from costs.models import Alert, Budget, DailySpend
@@ -64,9 +65,10 @@ def erase(user_id: str, *, actor: str, how: str) -> StoredData:
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
     theirs = Conversation.objects.filter(user_id=user_id)
     delete_conversations(theirs)
-    with ledger.locked():
+    anonymous = ledger.anonymise_before(user_id, date.max)
+    with ledger.locked(user_id, anonymous, BEING_DELETED):
         delete_conversations(theirs)  # Any that arrived meanwhile.
-        ledger.anonymise(user_id)
+        ledger.anonymise(user_id, anonymous)
         # An upload names the user that its records were filed under, and goes with its job.
         Job.objects.filter(pk__in=Upload.objects.filter(options__user=user_id).values("job")).delete()
         in_the_log.update(user_id=pseudonym(user_id))

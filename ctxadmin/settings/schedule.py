@@ -22,6 +22,7 @@ CELERY_IMPORTS = [
 _EVERY_SECONDS = {
     "ctxkit.tasks.sweep": SWEEP_SECONDS,
     "costs.tasks.deliver_alerts": SWEEP_SECONDS,
+    "costs.tasks.settle_totals": SWEEP_SECONDS,
     "costs.tasks.check_silence": 60,
     "costs.tasks.queue_daily_digest": 600,
     "conversations.transfer.tasks.sync_database": 60,

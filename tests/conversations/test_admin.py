@@ -5,7 +5,7 @@ from django.urls import reverse
 
 from conversations import search
 from conversations.models import Conversation, Message, SearchEntry, UnindexedMessage, UploadChunk
-from costs.models import Charge
+from costs.models import Charge, PendingCheck
 from ctxkit.models import CacheClearing
 from tests.support.chats import forgetful_chat, saved_chat
 
@@ -29,6 +29,7 @@ def found(query):
 def test_every_model_but_the_raw_stores_is_registered_with_a_search():
     assert {model for model in OURS if not admin.site.is_registered(model)} == {
         CacheClearing,
+        PendingCheck,
         SearchEntry,
         UnindexedMessage,
         UploadChunk,

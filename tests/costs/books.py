@@ -10,8 +10,8 @@ from threading import Barrier
 from django.db import connection
 from django.utils import timezone
 
-from costs import ledger, limits
-from costs.models import Budget, Charge, DailySpend, DailyTotal, WeeklySpend
+from costs import ledger, limits, totals
+from costs.models import Budget, Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal, WeeklySpend
 from costs.models.charge import AMOUNTS
 from costs.models.spend import SUMS
 from ctxkit.money import to_nanos
@@ -47,12 +47,23 @@ def set_budget(daily=None, monthly=None, user_id="", scope=None, **fields):
 
 def assert_balanced():
     """Adds the charges up in plain Python, with none of the ledger's own code."""
-    for table in (DailySpend, DailyTotal, WeeklySpend):
-        key, right = ["day", *table.KEY], defaultdict(Counter)
-        for row in Charge.objects.values():
-            assert row["day"] == timezone.localdate(row["created_at"])
-            if table is WeeklySpend:
-                row["day"] = date.fromisocalendar(*row["day"].isocalendar()[:2], 1)
+    totals.merge_shards()
+    charges = list(Charge.objects.values())
+    for row in charges:
+        assert row["day"] == timezone.localdate(row["created_at"])
+    monday = lambda day: date.fromisocalendar(*day.isocalendar()[:2], 1)  # noqa: E731
+    parts = {
+        DailySpend: charges,
+        DailyTotal: charges,
+        WeeklySpend: [row | {"day": monday(row["day"])} for row in charges],
+        TaggedSpend: [row for row in charges if row["tags"]],
+        TagTotal: [
+            row | {"key": key, "value": value} for row in charges for key, value in row["tags"].items()
+        ],
+    }
+    for table, rows in parts.items():
+        key, right = [name for name in ["day", *table.KEY] if name != "labels_digest"], defaultdict(Counter)
+        for row in rows:
             sums = right[tuple(row[column] for column in key)]
             sums.update({column: row[column] for column in AMOUNTS})
             sums.update(calls=1, unpriced_calls=row["cost_nanos"] is None, cost_nanos=row["cost_nanos"] or 0)
@@ -61,6 +72,9 @@ def assert_balanced():
             for row in table.objects.values()
         }
         assert stored == {whose: dict(sums) for whose, sums in right.items()}
+        assert table.objects.count() == len(right)
+    tags = {(row["tag_set"], *tag) for row in charges for tag in row["tags"].items()}
+    assert set(Tag.objects.values_list("tag_set", "key", "value")) == tags
 
 
 def at_once(threads, work):

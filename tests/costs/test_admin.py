@@ -2,6 +2,7 @@ import json
 
 import pytest
 from django.apps import apps
+from django.contrib import admin
 from django.urls import reverse
 
 from costs import limits
@@ -21,6 +22,8 @@ def url(row, action):
 def edit(client, charge, **changes):
     form = {
         "user_id": charge.user_id,
+        "agent": charge.agent,
+        "tags": json.dumps(charge.tags),
         "purpose": charge.purpose,
         "model": charge.model,
         "created_at_0": f"{charge.created_at:%Y-%m-%d}",
@@ -37,10 +40,12 @@ def act(client, model, action):
     )
 
 
-@pytest.mark.parametrize("model", list(apps.get_app_config("costs").get_models()))
+@pytest.mark.parametrize(
+    "model", list(filter(admin.site.is_registered, apps.get_app_config("costs").get_models()))
+)
 def test_every_model_is_listed_searched_and_opened(admin_client, model):
     set_budget("1", user_id="ada")
-    spend("2", app="ada")
+    spend("2", app="ada", tags={"name": "ada"})
     limits.exclude_apps(["ada"])
     Alert.objects.earliest("pk").deliveries.create(address="ada@example.com")
     Price.objects.create(model="ada", input_nanos=1, output_nanos=1)

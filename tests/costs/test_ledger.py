@@ -18,12 +18,17 @@ pytestmark = pytest.mark.django_db
 keys = st.sampled_from("abcdefgh")
 users = st.sampled_from(["ada", "bob"])
 models = st.sampled_from([MODEL, "house"])
+labels = {
+    "app": st.sampled_from(["", "shop"]),
+    "agent": st.sampled_from(["main", "guardrail"]),
+    "tags": st.dictionaries(st.sampled_from(["tenant", "email"]), st.sampled_from(["a", "b", ""])),
+}
 calls = st.fixed_dictionaries(
     {
         "key": keys,
         "user_id": users,
         "model": models,
-        "app": st.sampled_from(["", "shop"]),
+        **labels,
         "purpose": st.sampled_from(["chat", "summary"]),
         "is_partial": st.booleans(),
         "created_at": st.sampled_from([NOW - timedelta(hours=hours) for hours in (0, 12, 13, 900)]),
@@ -53,10 +58,10 @@ def reprice(model, nanos):
     assert sum(DailyTotal.objects.values_list("cost_nanos", flat=True)) == promised
 
 
-def move(user_id, other):
+def move(user_id, changes):
     charges = list(Charge.objects.filter(user_id=user_id))
     for each in charges:
-        each.user_id = other
+        vars(each).update(changes)
     ledger.amend(charges)
 
 
@@ -68,7 +73,7 @@ steps = st.one_of(
     st.tuples(st.just(record), st.lists(calls, min_size=1, max_size=5)),
     st.tuples(st.just(reprice), models, st.none() | st.integers(0, 10**10)),
     st.tuples(st.just(delete), st.lists(keys, min_size=1, max_size=3)),
-    st.tuples(st.just(move), users, users),
+    st.tuples(st.just(move), users, st.fixed_dictionaries({}, optional={"user_id": users, **labels})),
     st.tuples(st.just(ledger.anonymise_before), users, st.just(NOW.date())),
 )
 
@@ -123,7 +128,7 @@ def test_repricing_touches_only_its_days_and_model(clock, monkeypatch):
 
 @pytest.mark.django_db(transaction=True)
 def test_a_charge_whose_totals_fail_is_not_kept(monkeypatch):
-    monkeypatch.setattr(totals, "add", lambda charges: 1 / 0)
+    monkeypatch.setattr(totals, "update", lambda added: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         spend()
     assert not Charge.objects.exists()

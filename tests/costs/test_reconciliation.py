@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from costs import ledger
-from costs.models import Alert, Charge, DailySpend, DailyTotal, WeeklySpend
+from costs.models import Alert, Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal, WeeklySpend
 from tests.costs.books import assert_balanced, charge, set_budget, spend
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("clock")]
@@ -17,12 +17,17 @@ DAMAGE = {
     "a week with no charges": lambda: WeeklySpend.objects.create(day=date(2020, 1, 6), user_id="x", calls=1),
     "a charge deleted in SQL": lambda: Charge.objects.filter(user_id="bob").delete(),
     "a charge repriced in SQL": lambda: Charge.objects.update(cost_nanos=5),
+    "a charge given another agent in SQL": lambda: Charge.objects.update(agent="title"),
+    "a charge given other tags in SQL": lambda: Charge.objects.update(tags={"tenant": "other"}),
+    "a changed tag total": lambda: TagTotal.objects.update(calls=9),
+    "missing tagged spend": lambda: TaggedSpend.objects.all().delete(),
+    "a changed tag": lambda: Tag.objects.update(value="other"),
 }
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_is_found_by_the_check_and_mended_by_the_rebuild(damage, capsys):
-    spend(), spend("2", "bob", days_ago=1), spend(model="unknown")
+    spend(), spend("2", "bob", days_ago=1, tags={"tenant": "acme"}), spend(model="unknown")
     call_command("rebuild_totals", "--check")
     assert "right on all 2 days" in capsys.readouterr().out
     DAMAGE[damage]()
