@@ -11,6 +11,7 @@ is already migrated. A benchmark gets neither.
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import httpx2
 import psutil
+import psycopg
 
 from tests.support.ports import free_port
 from tests.support.templates import template
@@ -144,6 +146,14 @@ class Installation:
         assert result.returncode == 0 or not check, result.stdout + result.stderr
         return result
 
+    def rows(self, query):
+        if url := self.environment.get("DATABASE_URL"):
+            database = psycopg.connect(url)
+        else:
+            database = sqlite3.connect(self.data_dir / "ctxadmin.sqlite3")
+        with closing(database):
+            return database.execute(query).fetchall()
+
     @cached_property
     def key(self):
         return self.run("create_key", "tests").stdout.splitlines()[-1]
@@ -151,6 +161,10 @@ class Installation:
     @cached_property
     def api(self):
         return self.client(Authorization=f"Bearer {self.key}")
+
+    @cached_property
+    def operator(self):
+        return self.sign_in()
 
     def client(self, **headers):
         return httpx2.Client(

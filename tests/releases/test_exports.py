@@ -1,0 +1,37 @@
+"""A release's export imports whole into today's code."""
+
+import io
+
+import pytest
+from django.core.management import call_command
+
+from conversations.models import Policy, Probe
+from tests.fixtures import answers
+from tests.fixtures.releases import RELEASES
+from tests.releases.comparing import differences
+
+
+@pytest.fixture(params=RELEASES, ids=str)
+def release(request, db):
+    Policy.objects.create(name="Sample: two turns", strategy="last_turns", max_turns=2, placement="messages")
+    call_command("import_conversations", request.param.folder / "export.jsonl", stdout=io.StringIO())
+    return request.param
+
+
+def conversations(api):
+    return answers.of_conversations(lambda path: api.get(path).json(), lambda *sent: api.post(*sent).json())
+
+
+def test_its_conversations_give_the_same_answers(release, api):
+    now, then = conversations(api), release.notes["answers"]["conversations"]
+    assert now.keys() == then.keys()
+    assert differences(now, then) == []
+    assert Probe.objects.get().keywords == "48213"
+
+
+def test_importing_it_again_and_sending_its_calls_again_add_nothing(release, api):
+    before = conversations(api), api.get("/spend").json()
+    call_command("import_conversations", release.folder / "export.jsonl", stdout=io.StringIO())
+    calls = [body for path, body in release.notes["sent"] if path == "/api/v1/calls" and "request" in body]
+    assert {api.post("/calls", call).json()["duplicate"] for call in calls} == {True}
+    assert (conversations(api), api.get("/spend").json()) == before
