@@ -6,11 +6,12 @@ from conversations.transfer import uploads
 from conversations.transfer.sync import scheduled
 
 
-@shared_task
+# These keep the names that they had in 0.1.0, whose messages may still be queued.
+@shared_task(name="conversations.ingest.tasks.discard_leftovers")
 def discard_leftovers() -> None:
     uploads.discard_leftovers()
 
 
-@shared_task
+@shared_task(name="conversations.ingest.tasks.sync_database")
 def sync_database() -> None:
     scheduled.queue()

@@ -13,7 +13,8 @@ from tests.releases.comparing import differences
 
 @pytest.fixture(params=RELEASES, ids=str)
 def release(request, db):
-    Policy.objects.create(name="Sample: two turns", strategy="last_turns", max_turns=2, placement="messages")
+    policy = {"strategy": "last_turns", "max_turns": 2, "placement": "messages", "cache": False}
+    Policy.objects.create(name="Sample: two turns", **policy)  # In 0.1.0, an export only names its policy.
     call_command("import_conversations", request.param.folder / "export.jsonl", stdout=io.StringIO())
     return request.param
 

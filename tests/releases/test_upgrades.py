@@ -43,15 +43,15 @@ def new_site(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def site(new_site):
-    """The release's own database, as a crash left it. `first_answers` are from before any worker ran."""
+    """The release's data folder and database, as it left them. `first_answers` come before any worker ran."""
     site = new_site()
+    with tarfile.open(site.release.folder / "data.tar.gz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+        archive.extractall(site.folder)
     if url := site.environment["DATABASE_URL"]:
         psql = [program("psql"), "--quiet", "--set=ON_ERROR_STOP=1", url]
         subprocess.run(psql, input=site.release.read("postgresql.sql.gz"), capture_output=True, check=True)
-    else:
-        with tarfile.open(site.release.folder / "data.tar.gz") as archive:
-            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
-            archive.extractall(site.folder)
+        (site.data_dir / "ctxadmin.sqlite3").unlink()
     site.serve("--role", "web")
     site.first_answers = answers.of_site(site)
     site.serve("--role", "worker", "--role", "beat")
