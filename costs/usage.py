@@ -1,6 +1,10 @@
-"""The Messages API's `usage`, checked, and read as the token counts that are billed."""
+"""The Messages API's `usage`, checked, and read as the token counts that are billed.
 
-from typing import Annotated, Any, NamedTuple, Self
+Every provider's usage is stored in this form. `Usage` has a few more fields, for what it cannot say.
+"""
+
+from itertools import chain, groupby, repeat
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -8,9 +12,17 @@ from ctxkit.errors import Refused
 
 MAX_TOKENS = 10**10
 # These are billed, yet missing from the top-level counts.
-EXTRA_ITERATIONS = {"compaction": "compaction", "advisor_message": "advisor"}
+EXTRA_ITERATIONS = {
+    "compaction": "compaction",
+    "advisor_message": "advisor",
+    "image_generation": "image generation",
+}
+# A refusal before any output is free in every other category.
+BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 
 Count = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
+Requests = Annotated[int, Field(ge=0, le=10**6)]
+TokenType = Literal["audio", "image", "video", "12-hour cache"]
 
 
 class Tokens(NamedTuple):
@@ -37,7 +49,8 @@ class CacheCreation(ExtraAllowed):
 
 
 class ServerToolUse(ExtraAllowed):
-    web_search_requests: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    web_search_requests: Requests | None = None
+    file_search_requests: Requests | None = None
 
 
 class Counts(ExtraAllowed):
@@ -72,6 +85,11 @@ class Part(NamedTuple):
     name: str
     model: str | None
     tokens: Tokens
+    is_free: bool = False
+
+
+class EarlyRefusal(BaseModel):
+    category: str | None = None
 
 
 class Usage(Counts):
@@ -80,6 +98,12 @@ class Usage(Counts):
     service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None
+    by_token_type: dict[TokenType, Counts] | None = None
+    """Those of the top-level tokens that may have a rate of their own."""
+    early_refusal: EarlyRefusal | None = None
+    """Claude refused before any output."""
+    fallback_categories: list[str | None] | None = None
+    """Why each attempt before a server-side fallback was declined."""
 
     @model_validator(mode="after")
     def _is_plausible(self) -> Self:
@@ -102,14 +126,40 @@ class Usage(Counts):
     def web_searches(self) -> int:
         return (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
 
+    @property
+    def file_searches(self) -> int:
+        return (self.server_tool_use and self.server_tool_use.file_search_requests) or 0
+
     def parts(self) -> list[Part]:
+        """The reply comes first."""
+        is_free = self.early_refusal is not None and self.early_refusal.category not in BILLED_REFUSALS
+        reply = Part("reply", None, self.tokens(), is_free)
+        if not self.iterations:
+            return [reply]
         extras = [
             Part(EXTRA_ITERATIONS[iteration.type], iteration.model, iteration.tokens())
-            for iteration in self.iterations or []
+            for iteration in self.iterations
             if iteration.type in EXTRA_ITERATIONS
         ]
-        return [Part("reply", None, self.tokens()), *extras]
+        passes = [each for each in self.iterations if each.type in ("message", "fallback_message")]
+        if passes and passes[-1].type == "fallback_message":
+            return [reply._replace(model=passes[-1].model), *self._declined(passes), *extras]
+        return [reply, *extras]
 
     def billed_tokens(self) -> Tokens:
         by_kind = zip(*(part.tokens for part in self.parts()), strict=True)
         return Tokens(*map(sum, by_kind))
+
+    def _declined(self, passes: list[Iteration]) -> list[Part]:
+        """The attempts before a fallback. The top-level counts hold only the last, with its tool loop."""
+        *earlier, last = passes
+        if last.tokens().prompt < self.tokens().prompt:
+            while earlier and earlier[-1].model in (last.model, None):
+                earlier.pop()
+        categories = chain(self.fallback_categories or [], repeat(None))
+        parts = []
+        for model, group in groupby(earlier, lambda each: each.model):
+            attempt = [each.tokens() for each in group]
+            is_free = next(categories) not in BILLED_REFUSALS and not any(each.output for each in attempt)
+            parts += [Part("declined", model, tokens, is_free) for tokens in attempt]
+        return parts

@@ -16,6 +16,7 @@ KINDS = {
     "cache_write_1h": "Cache writes, 1 hour",
     "web_search": "Web searches",
 }
+FILE_SEARCH = "file search"
 
 
 class LineItem(NamedTuple):
@@ -38,7 +39,7 @@ class LineItem(NamedTuple):
 
     @property
     def label(self) -> str:
-        return KINDS[self.kind]
+        return "Searches" if self.part == FILE_SEARCH else KINDS[self.kind]
 
 
 @dataclass
@@ -67,7 +68,6 @@ class Bill:
             if kind.startswith("cache"):
                 self.saved_nanos += round(quantity * rates.input * scale) - nanos
 
-    def add_searches(self, searches: int, model: str, rates: Rates) -> None:
-        nanos = round(searches * rates.web_search * 1_000_000)
-        line = LineItem("reply", model, "web_search", searches, rates.web_search, {}, rates.source, nanos)
-        self.lines.append(line)
+    def add_searches(self, part: str, searches: int, model: str, rate: Decimal, source: str) -> None:
+        nanos = round(searches * rate * 1_000_000)  # The rate is in dollars a thousand.
+        self.lines.append(LineItem(part, model, "web_search", searches, rate, {}, source, nanos))

@@ -1,19 +1,18 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-WEB_SEARCH = Decimal(10)
+WEB_SEARCH = Decimal(10)  # Anthropic's dollars per thousand.
 CACHE_READ = Decimal("0.1")
 CACHE_WRITE_5M = Decimal("1.25")
 CACHE_WRITE_1H = Decimal(2)
 
 
 class Rates(NamedTuple):
-    """Dollars per million tokens, and per thousand searches, for a prompt of a given size on a given date."""
+    """Dollars per million tokens, for a prompt of a given size on a given date."""
 
     input: Decimal
     output: Decimal
     cache_read: Decimal
     cache_write_5m: Decimal
     cache_write_1h: Decimal
-    web_search: Decimal
     source: str
