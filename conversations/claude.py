@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 from django.utils import timezone
 
+from conversations.formats.providers.anthropic import billed_model, billed_usage
 from conversations.models import Conversation
 from costs import budgets, ledger
 from costs.models import Charge, Purpose
@@ -85,15 +86,18 @@ def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
             status=402,
         )
     message, latency_ms = send(conversation, **request)
+    body = message.to_dict(mode="json", warnings=False)
     charge = Charge(
         key=message.id,
         user_id=conversation.user_id,
         app=conversation.app,
-        model=message.model,
+        model=billed_model(request["model"], message.model),
         purpose=purpose,
         conversation_id=conversation.pk,
         created_at=timezone.now(),
-        usage=message.usage.to_dict(mode="json", warnings=False),
+        usage=billed_usage(
+            body["usage"], message.model, body["content"], message.stop_reason, body.get("stop_details")
+        ),
     )
     [recorded] = ledger.record([charge])
     text = "".join(block.text for block in message.content if block.type == "text")

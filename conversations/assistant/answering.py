@@ -32,7 +32,7 @@ def answer(conversation: Conversation, message: Content, settings: Settings) -> 
         context = fetching.fetch(conversation, settings, message=message)
         response, latency_ms = _call(conversation, context.request)
         if not response.content:
-            _record(conversation, response=response)
+            _record(conversation, response=response, model=context.request["model"])
             raise Refused(f"Claude gave no answer ({response.stop_reason}). Nothing was stored.", status=424)
         with ledger.locked():
             # Deleted while the model wrote, the conversation gets no messages, but the call is still charged.

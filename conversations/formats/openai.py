@@ -1,4 +1,4 @@
-"""Turning OpenAI's chat form into Anthropic's. Anything else passes through, to be validated later."""
+"""Turning OpenAI's messages and tools into Anthropic's. The rest passes through, to be validated later."""
 
 import re
 from typing import Any
@@ -14,6 +14,22 @@ _ROLES = {
     **dict.fromkeys(["ai", "agent", "bot", "model"], "assistant"),
 }
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
+_ANTHROPIC_ROLES = {"user", "assistant", "system"}
+_OPENAI_FIELDS = ("tool_calls", "function_call", "tool_call_id", "refusal", "audio")
+_OPENAI_PARTS = {
+    *("image_url", "input_image", "computer_screenshot", "input_audio", "file", "input_file"),
+    *("refusal", "input_text", "output_text"),
+}
+
+
+def convert_request_messages(messages: Any) -> Any:
+    """Messages in Anthropic's form are returned untouched. Of others, only role and content are kept."""
+    if not isinstance(messages, list) or _are_anthropic(messages):
+        return messages
+    return [
+        {"role": each["role"], "content": each["content"]} if isinstance(each, dict) else each
+        for each in convert_messages(messages)
+    ]
 
 
 def convert_messages(messages: Any) -> Any:
@@ -36,30 +52,32 @@ def convert_messages(messages: Any) -> Any:
     return converted
 
 
-def convert_tool(tool: Any) -> Any:
-    if not isinstance(tool, dict) or not isinstance(function := tool.get("function"), dict):
-        return tool
-    described = {key: function[key] for key in ("name", "description") if key in function}
-    return {**described, "input_schema": function.get("parameters") or {"type": "object"}}
+def convert_tools(tools: Any) -> Any:
+    if not isinstance(tools, list):
+        return tools
+    return [_tool(each) if isinstance(each, dict) and "name" not in each else each for each in tools]
 
 
-def convert_usage(usage: Any) -> Any:
-    """OpenAI counts cached tokens inside the prompt's figure, and Anthropic beside it."""
-    if not isinstance(usage, dict) or "input_tokens" in usage:
-        return usage
-    prompt = usage.get("prompt_tokens")
-    if prompt is None:
-        return usage
-    details = _dict(usage.get("prompt_tokens_details"))
-    read = usage.get("cache_read_input_tokens") or details.get("cached_tokens") or 0
-    written = usage.get("cache_creation_input_tokens") or 0
-    countable = all(isinstance(count, int) for count in (prompt, read, written))
-    return {
-        **usage,
-        "input_tokens": prompt - read - written if countable else prompt,
-        "output_tokens": usage.get("completion_tokens"),
-        "cache_read_input_tokens": read,
-    }
+def convert_part(part: Any) -> Any:
+    """A part of a message's content, in Chat Completions or in the Responses API."""
+    match part:
+        case {
+            "type": "image_url" | "input_image" | "computer_screenshot",
+            "image_url": {"url": str(url)} | str(url),
+        }:
+            return attachment("image", url)
+        case {"type": "input_image" | "computer_screenshot", "file_id": str(file_id)}:
+            return {"type": "image", "source": {"type": "file", "file_id": file_id}}
+        case {"type": "input_audio", "input_audio": {"data": str(data), "format": str(kind)}}:
+            return attachment("document", f"data:audio/{kind};base64,{data}")
+        case {"type": "file", "file": dict(file)} | ({"type": "input_file"} as file):
+            return _document(file) or part
+        case {"type": "refusal", "refusal": str(text)} | {
+            "type": "input_text" | "output_text",
+            "text": str(text),
+        }:
+            return {"type": "text", "text": text}
+    return part
 
 
 def tool_use(call_id: Any, name: Any, arguments: Any) -> Json:
@@ -84,30 +102,57 @@ def role_of(message: Json) -> Any:
     return _ROLES.get(role, role)
 
 
+def _are_anthropic(messages: list[Any]) -> bool:
+    """This runs on every call, so it uses set operations in place of a pass that converts."""
+    try:
+        roles = {each["role"] for each in messages}
+        parts = {
+            part["type"] for each in messages if type(said := each["content"]) is not str for part in said
+        }
+    except (KeyError, TypeError):
+        return False
+    fields = set().union(*messages)
+    return roles <= _ANTHROPIC_ROLES and parts.isdisjoint(_OPENAI_PARTS) and fields.isdisjoint(_OPENAI_FIELDS)
+
+
 def _message(message: Json) -> Json:
     content = message.get("content")
-    if content is None and "content" in message:
+    if content is None and not message.keys().isdisjoint(("content", "refusal")):
         content = message.get("refusal") or ""
     if isinstance(content, list):
-        content = [_part(part) for part in content]
-    if calls := _tool_uses(message):
+        content = [convert_part(part) for part in content]
+    if blocks := [*_spoken_reply(message), *_tool_uses(message)]:
         said = [{"type": "text", "text": content}] if content and not isinstance(content, list) else content
-        content = [*(said or []), *calls]
+        content = [*(said or []), *blocks]
     return {**message, "role": role_of(message), "content": content}
 
 
-def _part(part: Any) -> Any:
-    match part:
-        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
-            return attachment("image", url)
-        case {"type": "file", "file": {"file_data": str(url)}} if _DATA_URL.match(url):
+def _spoken_reply(message: Json) -> list[Json]:
+    """It goes back to the model by its id alone, so its words are not in a text block."""
+    audio = _dict(message.get("audio"))
+    return (
+        [{"type": "audio", "id": audio["id"], "text": audio.get("transcript") or ""}] if "id" in audio else []
+    )
+
+
+def _document(file: Json) -> Json | None:
+    match file:
+        case {"file_data": str(url)} if _DATA_URL.match(url):
             return attachment("document", url)
-        case {"type": "refusal", "refusal": str(text)} | {
-            "type": "input_text" | "output_text",
-            "text": str(text),
-        }:
-            return {"type": "text", "text": text}
-    return part
+        case {"file_data": str(data)}:
+            return attachment("document", f"data:application/pdf;base64,{data}")
+        case {"file_url": str(url)}:
+            return attachment("document", url)
+        case {"file_id": str(file_id)}:
+            return {"type": "document", "source": {"type": "file", "file_id": file_id}}
+    return None
+
+
+def _tool(tool: Json) -> Json:
+    if not (function := _dict(tool.get("function") or tool.get("custom"))):
+        return tool
+    described = {key: function[key] for key in ("name", "description") if key in function}
+    return {**described, "input_schema": function.get("parameters") or {"type": "object"}}
 
 
 def _tool_uses(message: Json) -> list[Json]:
@@ -118,8 +163,9 @@ def _tool_uses(message: Json) -> list[Json]:
         raise ValueError("tool_calls must be a list of objects")
     uses = []
     for call in calls:
-        function = _dict(call.get("function")) or call
-        uses.append(tool_use(call.get("id"), function.get("name"), function.get("arguments")))
+        function = _dict(call.get("function") or call.get("custom")) or call
+        arguments = {"input": function.get("input")} if call.get("custom") else function.get("arguments")
+        uses.append(tool_use(call.get("id"), function.get("name"), arguments))
     return uses
 
 
@@ -135,7 +181,7 @@ def _tool_input(arguments: Any) -> Json:
 def _tool_result(message: Json) -> Json:
     content = message.get("content")
     if isinstance(content, list):
-        content = [_part(part) for part in content]
+        content = [convert_part(part) for part in content]
     call_id = message.get("tool_call_id") or message.get("name")
     return {"type": "tool_result", "tool_use_id": call_id, "content": "" if content is None else content}
 

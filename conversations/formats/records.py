@@ -15,10 +15,11 @@ from pydantic import (
     StringConstraints,
     model_validator,
 )
-from pydantic.json_schema import SkipJsonSchema
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from conversations.context import Block, text_of
-from conversations.formats import openai
+from conversations.formats import openai, providers, tags
+from conversations.formats.providers import anthropic, errors
 from costs.usage import Usage
 from ctxkit.inputs import MAX_ID_LENGTH, Identifier, Label
 
@@ -26,6 +27,16 @@ MAX_MESSAGES = 100_000
 UNKNOWN_USER = "unknown"
 REBUILT_FROM = "rebuilt_from"  # Marks usage that was put together from a span's counts.
 YEARS = range(1970, 3000)
+
+_TAGS_SCHEMA = {
+    "description": "An object, or a list of `key:value` strings or bare words.",
+    "anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "string"}}],
+}
+_NO_MODEL = (
+    "the response names no model. Send the request too, or add `model` to the call: "
+    "the `modelId` for Bedrock, or the model in the URL for Gemini"
+)
+_NO_ID = "The response has no id, so sending it again would charge it again. Give the call a `key`."
 
 
 def _aware(time: datetime) -> datetime:
@@ -50,11 +61,12 @@ Role = Literal["user", "assistant", "system"]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**31 - 1)]
 Time = Annotated[datetime, AfterValidator(_aware)]
-RawUsage = Annotated[dict[str, Any], BeforeValidator(openai.convert_usage), AfterValidator(_valid_usage)]
+RawUsage = Annotated[dict[str, Any], BeforeValidator(providers.convert_usage), AfterValidator(_valid_usage)]
 # A list stops at its first fault: a report on each of millions of bad items would take gigabytes.
 Content = str | Annotated[list[Block], Field(fail_fast=True)]
-Tools = Annotated[list[Annotated[Block, BeforeValidator(openai.convert_tool)]], Field(fail_fast=True)]
-_MessageList = (Field(max_length=MAX_MESSAGES, fail_fast=True), BeforeValidator(openai.convert_messages))
+Tools = Annotated[list[Block], Field(fail_fast=True), BeforeValidator(openai.convert_tools)]
+_MESSAGE_LIMIT = Field(max_length=MAX_MESSAGES, fail_fast=True)
+_MessageList = (_MESSAGE_LIMIT, BeforeValidator(openai.convert_messages))
 
 
 class Record(BaseModel):
@@ -70,14 +82,39 @@ class Record(BaseModel):
         return {name: value for name, value in fields.items() if value is not None}
 
 
+class Tagged(Record):
+    tags: Annotated[dict[str, str], WithJsonSchema(_TAGS_SCHEMA)] = Field(default_factory=dict)
+    warnings: SkipJsonSchema[list[str]] = Field(default_factory=list)
+    """What was lost in reading the record, for the answer to report."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        fields = cls._convert({**fields, "warnings": []})
+        if "tags" in fields:
+            fields["tags"], lost = tags.read(fields["tags"])
+            fields["warnings"] += lost
+        return fields
+
+    @classmethod
+    def _convert(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return fields
+
+
 class ChatMessage(BaseModel):
-    """A message as a request holds it."""
+    """A message as a request holds it. Keys not named here are kept as they came."""
+
+    model_config = ConfigDict(extra="allow")
 
     role: Role
     content: Content
 
 
 class MessageIn(Record, ChatMessage):
+    model_config = ConfigDict(extra="ignore")
+
     id: str | UUID | None = Field(None, description="A UUID is kept as the message's id, if it is free.")
     created_at: Time | None = None
     model: Label = Field("", validation_alias=AliasChoices("model", "model_used"))
@@ -88,13 +125,28 @@ class MessageIn(Record, ChatMessage):
     output_tokens: Count | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     pinned: bool = False
+    stop_reason: SkipJsonSchema[Any] = Field(None, exclude=True)
+    stop_details: SkipJsonSchema[Any] = Field(None, exclude=True)
+
+    def note_refusals(self, default_model: str = "") -> None:
+        """Add to the usage what decides whether a refusal or a declined attempt is billed."""
+        if self.usage:
+            self.usage = anthropic.billed_usage(
+                self.usage, self.model or default_model, self.content, self.stop_reason, self.stop_details
+            )
 
 
 class MessagesIn(Record):
     messages: Annotated[list[MessageIn], *_MessageList]
 
+    @model_validator(mode="after")
+    def _note_refusals(self) -> Self:
+        for message in self.messages:
+            message.note_refusals()
+        return self
 
-class ConversationIn(Record):
+
+class ConversationIn(Tagged):
     id: str | UUID | None = Field(None, description="A UUID is kept. Another id stands in for `session_id`.")
     user_id: Identifier
     session_id: Label = ""
@@ -111,11 +163,18 @@ class ConversationIn(Record):
     is_archived: bool = False
     is_sample: bool = Field(False, description="Sample data causes no mail and no paid call.")
     messages: Annotated[list[MessageIn], *_MessageList] = Field(default_factory=list)
-    tags: dict[str, str] = Field(default_factory=dict)
-    warnings: SkipJsonSchema[list[str]] = Field(default_factory=list)
 
     @model_validator(mode="after")
-    def _settle(self) -> Self:
+    def _prepare_charges(self) -> Self:
+        for message in self.messages:
+            message.note_refusals(self.model)
+            # A message with a charge's key comes from an export, and names the model that was billed.
+            if message.usage and message.model and not message.charge_key:
+                message.model = anthropic.billed_model(self.model, message.model)
+        return self
+
+    @model_validator(mode="after")
+    def _normalise(self) -> Self:
         prompts = [text_of(message.content) for message in _leading_system(self.messages)]
         self.messages = self.messages[len(prompts) :]
         if self.system_prompt and self.system_prompt not in prompts:
@@ -126,20 +185,30 @@ class ConversationIn(Record):
         return self
 
 
-class RequestIn(Record):
-    """The arguments of `messages.create`. Those not named here are kept as they came."""
+class RequestIn(BaseModel):
+    """The arguments of `messages.create`. Those not named here are kept as they came, nulls too."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
     model: Label = ""
     system: Content = ""
     tools: Tools = Field(default_factory=list)
-    messages: Annotated[list[ChatMessage], *_MessageList] = Field(default_factory=list)
+    messages: Annotated[
+        list[ChatMessage], _MESSAGE_LIMIT, BeforeValidator(openai.convert_request_messages)
+    ] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_named_nulls(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or None not in fields.values():
+            return fields
+        return {
+            name: value for name, value in fields.items() if value is not None or name not in cls.model_fields
+        }
 
     @model_validator(mode="after")
     def _lift_system_prompt(self) -> Self:
-        if not self.system:
-            prompts = _leading_system(self.messages)
+        if not self.system and (prompts := _leading_system(self.messages)):
             self.system = "\n\n".join(text_of(prompt.content) for prompt in prompts)
             self.messages = self.messages[len(prompts) :]
         return self
@@ -153,27 +222,29 @@ class ResponseIn(Record):
     content: Content = Field(default_factory=list)
     stop_reason: Annotated[str, StringConstraints(max_length=50)] = ""
     usage: RawUsage
+    # An odd value in one of these must not cost the call its charge.
+    stop_details: Any = None
+    context_management: Any = None
+    input_transformations: Any = None
+    diagnostics: Any = None
 
 
 class Failure(Record):
-    """Why a call failed. It may come as text, or as the API's own error body."""
+    """Why a call failed. It may come as text, or as the provider's own error body."""
 
-    status: int | None = Field(None, ge=0, le=999, validation_alias=AliasChoices("status", "status_code"))
+    status: int | None = Field(None, ge=0, le=999)
     type: str = "error"
     message: str = ""
 
     @model_validator(mode="before")
     @classmethod
     def _unwrap(cls, error: Any) -> Any:
-        match error:
-            case str():
-                return {"message": error}
-            case {"error": dict(inner)} | {"body": {"error": dict(inner)}}:
-                return {**error, **inner}
-        return error
+        return errors.read(error)
 
 
-class CallIn(Record):
+class CallIn(Tagged):
+    """One model call. Its request and response may be any provider's, and are kept in Anthropic's form."""
+
     user_id: Identifier
     session_id: Label = ""
     app: Label = ""
@@ -190,43 +261,70 @@ class CallIn(Record):
         "", description="`main` for the customer's thread, or a side call's name. Inferred when absent."
     )
     agent_name: Label = Field("", description="Names the agent, and leaves its role to be inferred.")
-    tags: dict[str, str] = Field(default_factory=dict)
+    requested_model: Label = Field(
+        "",
+        validation_alias=AliasChoices("model", "modelId"),
+        description="The model that was asked for, where the request is left out or names none.",
+    )
+    provider: Label = Field("", description="Told by the bodies' format when absent.")
     is_embedding: SkipJsonSchema[bool] = False
     """An embeddings call is charged, and has no messages."""
-    warnings: SkipJsonSchema[list[str]] = Field(default_factory=list)
-    """What was lost in reading the call, for the answer to report."""
+    previous_response_id: SkipJsonSchema[Label] = ""
+    """The response that this call goes on from, where the provider holds the history."""
+    has_server_history: SkipJsonSchema[bool] = False
+
+    @classmethod
+    def _convert(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return providers.read_call(fields)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.response is None and self.error is None:
             raise ValueError("a call needs a response or an error")
+        self.requested_model = self.requested_model or (self.request.model if self.request else "")
         if self.response and not self.model:
-            raise ValueError("the response names no model")
+            raise ValueError(_NO_MODEL)
+        if self.is_embedding and self.request:
+            self.request = RequestIn.model_validate({"model": self.model})
+        if self.response and not (self.response.id or self.key or self._is_anthropic):
+            self.warnings.append(_NO_ID)
         return self
 
     @property
     def model(self) -> str:
-        return (self.response.model if self.response else "") or (self.request.model if self.request else "")
+        return (self.response.model if self.response else "") or self.requested_model
 
     @property
     def billed_model(self) -> str:
         """The model whose rates apply."""
-        return self.model
+        return anthropic.billed_model(self.requested_model, self.model)[:MAX_ID_LENGTH]
 
     @property
     def billed_usage(self) -> dict[str, Any]:
-        """The usage that the charge keeps."""
-        return self.response.usage if self.response else {}
-
-    @property
-    def previous_response_id(self) -> str:
-        """The response that this call goes on from, where the provider holds the history."""
-        return ""
+        """The usage that the charge keeps. With `billed_model`, it is all that the price depends on."""
+        if (response := self.response) is None:
+            return {}
+        return anthropic.billed_usage(
+            response.usage, self.model, response.content, response.stop_reason, response.stop_details
+        )
 
     @property
     def details(self) -> dict[str, Any]:
-        """What the provider says about the prompt that the model saw."""
-        return {}
+        """What the provider says about the prompt that the model saw. Empty for an ordinary call."""
+        details: dict[str, Any] = {
+            "server_history": self.has_server_history or bool(self.previous_response_id),
+            "provider": "" if self._is_anthropic else self.provider,
+        }
+        if response := self.response:
+            details["diagnostics"] = anthropic.diagnostics(response.diagnostics)
+            details["context_edits"] = anthropic.context_edits(
+                response.content, response.usage, response.context_management, response.input_transformations
+            )
+        return {name: value for name, value in details.items() if value}
+
+    @property
+    def _is_anthropic(self) -> bool:
+        return self.provider in ("", anthropic.PROVIDER)
 
 
 def fidelity(usage: dict[str, Any]) -> int:

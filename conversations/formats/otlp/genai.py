@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from conversations.formats import openai
-from conversations.formats.otlp.spans import Attributes, Json, Report, rebuilt_usage
+from conversations.formats.otlp.spans import Attributes, Json, Report, embedding_report, rebuilt_usage
 from conversations.formats.records import REBUILT_FROM
 
 # An agent's span, by contrast, adds up the usage of the calls under it.
@@ -13,13 +13,20 @@ _SERVER_CALLS = {"srvtoolu": "server_tool_use", "mcptoolu": "mcp_tool_use"}  # B
 
 
 def read(span: Attributes) -> Report | None:
-    if span.get("gen_ai.operation.name", "llm.request.type") not in _MODEL_CALLS:
+    operation = span.get("gen_ai.operation.name", "llm.request.type")
+    model = span.get("gen_ai.response.model", "gen_ai.request.model")
+    if operation in ("embeddings", "embedding"):
+        names = ("input_tokens", "prompt_tokens", "total_tokens")
+        return embedding_report(model, span.get(*(f"gen_ai.usage.{name}" for name in names)))
+    if operation not in _MODEL_CALLS:
         return None
     reasons = span.get("gen_ai.response.finish_reasons")
     replies = _messages(span.json("gen_ai.output.messages"))
     return Report(
         response_id=span.get("gen_ai.response.id"),
-        model=span.get("gen_ai.response.model", "gen_ai.request.model"),
+        model=model,
+        requested_model=span.get("gen_ai.request.model"),
+        refusal_category=span.get("anthropic.message.stop_details.category"),
         usage=_usage(span),
         stop_reason=span.get("anthropic.message.stop_reason")
         or (reasons[0] if reasons and isinstance(reasons, list) else reasons),
@@ -43,7 +50,7 @@ def _usage(span: Attributes) -> Json | None:
         return None
     if span.get("anthropic.message.stop_reason"):
         usage[REBUILT_FROM] = "sdk_span"
-    if tier := span.get("anthropic.response.service_tier"):
+    if tier := span.get("anthropic.response.service_tier", "openai.response.service_tier"):
         usage["service_tier"] = tier
     lifetimes = ("ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
     if split := _counts(span, "anthropic.usage.cache_creation", lifetimes):

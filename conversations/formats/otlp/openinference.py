@@ -2,21 +2,36 @@
 
 from typing import Any
 
-from conversations.formats import openai
-from conversations.formats.otlp.spans import Attributes, Json, Report, items, parsed, rebuilt_usage
+from conversations.formats import openai, providers
+from conversations.formats.otlp.spans import (
+    Attributes,
+    Json,
+    Report,
+    embedding_report,
+    items,
+    parsed,
+    rebuilt_usage,
+)
 
 REDACTED = "__REDACTED__"
 
 
 def read(span: Attributes) -> Report | None:
-    if span.get("openinference.span.kind") != "LLM":
+    kind = span.get("openinference.span.kind")
+    if kind == "EMBEDDING":
+        model = span.get("embedding.model_name", "llm.model_name")
+        return embedding_report(model, span.get("llm.token_count.prompt", "llm.token_count.total"))
+    if kind != "LLM":
         return None
     response = _object(span.json("output.value"))
     is_message = response.get("role") == "assistant" and "content" in response
+    usage = _object(response.get("usage")) if is_message else providers.usage_in(response)
     return Report(
         response_id=response.get("id") or span.get("gen_ai.response.id"),
         model=span.get("llm.model_name", "llm.request.model_name") or response.get("model"),
-        usage=(_object(response.get("usage")) if is_message else None) or _usage(span),
+        requested_model=span.get("llm.request.model_name"),
+        refusal_category=_object(response.get("stop_details")).get("category"),
+        usage=usage or _usage(span),
         stop_reason=response.get("stop_reason") or span.get("llm.finish_reason"),
         request=_whole_request(span) or _flat_request(span),
         reply=_without_nulls(response["content"]) if is_message else _flat_reply(span),

@@ -1,27 +1,27 @@
 """From a batch of spans to the calls that they report. Several tracers may each report the same call."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from conversations.formats.otlp import genai, openinference
+from conversations.formats.otlp import genai, labels, openinference
+from conversations.formats.otlp.labels import ASSOCIATED
 from conversations.formats.otlp.spans import Attributes, Json, Report, Span
 from conversations.formats.records import UNKNOWN_USER, fidelity
 from ctxkit import inputs
 
-_ASSOCIATED = "traceloop.association.properties"
-USER = ("user.id", "enduser.id", f"{_ASSOCIATED}.user_id")
+USER = ("user.id", "enduser.id", f"{ASSOCIATED}.user_id")
 SESSION = (
     "session.id",
     "gen_ai.conversation.id",
-    *(f"{_ASSOCIATED}.{name}_id" for name in ("session", "conversation", "chat", "thread")),
+    *(f"{ASSOCIATED}.{name}_id" for name in ("session", "conversation", "chat", "thread")),
 )
 SDK_SPAN = "anthropic.messages.create"
-MOST_ANCESTORS = 20
+MAX_ANCESTORS = 20
 NEIGHBOURS = 50
 
 _STOP_REASONS = {
@@ -29,7 +29,16 @@ _STOP_REASONS = {
     "tool_call": "tool_use",
     "tool_calls": "tool_use",
     "length": "max_tokens",
+    "content_filter": "refusal",
 }
+_FIRST_TOKEN = {  # Milliseconds in each attribute's unit.
+    "gen_ai.response.time_to_first_chunk": 1000,
+    "gen_ai.client.operation.time_to_first_chunk": 1000,
+    "gen_ai.server.time_to_first_token": 1000,
+    "ai.response.msToFirstChunk": 1,
+}
+_FIRST_TOKEN_EVENTS = ("First Token Stream Event", "ai.stream.firstChunk")
+_PROVIDERS = {"aws": "bedrock", "gcp": "google", "gemini": "google", "vertexai": "google"}
 _STATUS = re.compile(r"(?:\w+: )?(?:Error code: )?([45]\d\d)\b")
 
 
@@ -53,6 +62,11 @@ class TracedCall:
     def response_id(self) -> Any:
         return next((report.response_id for report in self.reports if report.response_id), None)
 
+    def may_be(self, report: Report) -> bool:
+        """Whether a span around this call's spans can be another report of it."""
+        is_same_kind = report.is_embedding == self.reports[0].is_embedding
+        return is_same_kind and not (report.response_id and self.response_id)
+
     def merged(self) -> Report:
         """Each part from the report that is closest to what the API said."""
         best = sorted(self.reports, key=lambda each: fidelity(each.usage) if each.usage else -1, reverse=True)
@@ -67,16 +81,21 @@ class TracedCall:
         report, inner, outer = self.merged(), self.spans[0], self.spans[-1]
         start, end = inner.proto.start_time_unix_nano, inner.proto.end_time_unix_nano
         service = str(outer.resource.get("service.name") or "")
+        spans = self._with_ancestors(batch)
+        # The outermost of the call's own spans is the likeliest to know whose call it is.
+        places = [span.attributes for span in (*reversed(self.spans), *spans[len(self.spans) :])]
+        places.append(spans[-1].resource)
         response = report.usage and {
             "id": report.response_id,
             "model": report.model,
             "content": report.reply,
             "stop_reason": _STOP_REASONS.get(str(report.stop_reason), report.stop_reason),
+            "stop_details": {"category": report.refusal_category},
             "usage": report.usage,
         }
         return {
-            "user_id": self._label(USER, batch) or _user_in(report.request) or UNKNOWN_USER,
-            "session_id": self._label(SESSION, batch),
+            "user_id": _first(USER, places) or _user_in(report.request) or UNKNOWN_USER,
+            "session_id": _first(SESSION, places),
             "app": "" if service.startswith("unknown_service") else service,
             "request": report.request,
             "response": response,
@@ -86,19 +105,19 @@ class TracedCall:
             "alias": outer.parent_key if outer is inner else outer.key,
             "created_at": datetime.fromtimestamp(start / 1e9, UTC) if start else None,
             "latency_ms": (end - start) / 1e6 if 0 < start <= end else None,
+            "first_token_ms": next(filter(None, map(_first_token_ms, self.spans)), None),
+            "model": report.requested_model,
+            "provider": _provider(places[: len(self.spans)]),
+            "is_embedding": report.is_embedding,
+            "tags": labels.tag_list(spans),
+            **labels.agent_fields(spans),
         }
 
-    def _label(self, names: Sequence[str], batch: dict[str, Span]) -> Any:
-        return next(filter(None, (place.get(*names) for place in self._surroundings(batch))), None)
-
-    def _surroundings(self, batch: dict[str, Span]) -> Iterator[Attributes]:
-        span = self.spans[-1]
-        yield from (each.attributes for each in reversed(self.spans))
-        for _ in range(MOST_ANCESTORS):
-            if span.parent_key in batch:
-                span = batch[span.parent_key]
-                yield span.attributes
-        yield span.resource
+    def _with_ancestors(self, batch: dict[str, Span]) -> list[Span]:
+        spans = list(self.spans)
+        while spans[-1].parent_key in batch and len(spans) < len(self.spans) + MAX_ANCESTORS:
+            spans.append(batch[spans[-1].parent_key])
+        return spans
 
 
 def calls_in(reported: Sequence[tuple[Span, Report]]) -> list[TracedCall]:
@@ -112,7 +131,7 @@ def calls_in(reported: Sequence[tuple[Span, Report]]) -> list[TracedCall]:
     for span, report in inner_first:
         call = by_response.get(str(report.response_id))
         wrapped = by_parent.get(span.key) or (_failed_within(span, calls) if report.error else None)
-        if call is None and wrapped and not (report.response_id and wrapped.response_id):
+        if call is None and wrapped and wrapped.may_be(report):
             call = wrapped
         if call is None:
             calls.append(call := TracedCall())
@@ -155,3 +174,27 @@ def _user_in(request: Json | None) -> Any:
         case {"metadata": {"user_id": user}}:
             return user
     return None
+
+
+def _first(names: Sequence[str], places: Sequence[Attributes]) -> Any:
+    return next(filter(None, (place.get(*names) for place in places)), None)
+
+
+def _provider(places: Sequence[Attributes]) -> str:
+    """As `POST /calls` names it: `aws.bedrock` is `bedrock`."""
+    named = _first(("gen_ai.provider.name", "llm.provider", "llm.system", "gen_ai.system"), places)
+    name = str(named or "").lower().partition(".")[0][: inputs.MAX_ID_LENGTH]
+    return _PROVIDERS.get(name, name)
+
+
+def _first_token_ms(span: Span) -> float | None:
+    start = span.proto.start_time_unix_nano
+    times = [
+        (event.time_unix_nano - start) / 1e6
+        for event in span.proto.events
+        if event.name in _FIRST_TOKEN_EVENTS
+    ]
+    for name, unit in _FIRST_TOKEN.items():
+        if isinstance(value := span.attributes.get(name), int | float):
+            times.insert(0, value * unit)
+    return next((time for time in times if 0 <= time < 2**31 - 1), None)

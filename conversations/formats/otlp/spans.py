@@ -31,6 +31,9 @@ class Attributes:
         """A value that came structured or as JSON text. None for other text, cut-off JSON too."""
         return parsed(self.get(name))
 
+    def names(self, prefixes: tuple[str, ...]) -> list[str]:
+        return [name for name in self._pairs if name.startswith(prefixes)]
+
     def items(self, prefix: str) -> list[Json]:
         """The list that was flattened to `prefix.0.a.b`, `prefix.1.a.b`…, as `[{"a.b": …}, {"a.b": …}]`."""
         wanted = (name for name in self._pairs if name.startswith(prefix))
@@ -48,6 +51,10 @@ class Span:
         self.parent_key = f"span:{trace}:{parent}" if parent else ""
         self.attributes = Attributes(self.proto.attributes)
 
+    @property
+    def name(self) -> str:
+        return inputs.clean_text(self.proto.name)
+
 
 @dataclass
 class Report:
@@ -60,6 +67,9 @@ class Report:
     request: Json | None = None
     reply: Any = None
     error: Json | None = None
+    requested_model: Any = None
+    refusal_category: Any = None
+    is_embedding: bool | None = None
 
 
 def rebuilt_usage(prompt: Any, output: Any, read: Any, written: Any) -> Json | None:
@@ -76,6 +86,11 @@ def rebuilt_usage(prompt: Any, output: Any, read: Any, written: Any) -> Json | N
         "cache_creation_input_tokens": written,
         REBUILT_FROM: "span",
     }
+
+
+def embedding_report(model: Any, tokens: Any) -> Report:
+    usage = None if tokens is None else rebuilt_usage(tokens, 0, None, None)
+    return Report(model=model, usage=usage, is_embedding=True)
 
 
 def parsed(value: Any) -> Any:
