@@ -86,7 +86,7 @@ def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
             status=402,
         )
     message, latency_ms = send(conversation, **request)
-    body = message.to_dict(mode="json", warnings=False)
+    body: dict[str, Any] = message.to_dict(mode="json", warnings=False)
     charge = Charge(
         key=message.id,
         user_id=conversation.user_id,

@@ -151,7 +151,7 @@ def _document(file: Json) -> Json | None:
 def _tool(tool: Json) -> Json:
     if not (function := _dict(tool.get("function") or tool.get("custom"))):
         return tool
-    described = {key: function[key] for key in ("name", "description") if key in function}
+    described: Json = {key: function[key] for key in ("name", "description") if key in function}
     return {**described, "input_schema": function.get("parameters") or {"type": "object"}}
 
 

@@ -61,14 +61,14 @@ def read_call(call: Json) -> Json:
     if errors.is_error_body(response):
         found |= {"response": None, "error": response}
     elif isinstance(response, dict):
-        formats.append(next(each for each in FORMATS if each.is_response(response)))
+        formats.append(_response_format(response))
         _add(found, formats[0].read_response(response))
     if isinstance(request, dict):
         formats.append(_request_format(request, formats[0] if formats else None))
         _add(found, formats[-1].read_request(request))
     if formats:
         found["provider"] = formats[0].PROVIDER
-    converted = {name: found[name] for name in ("request", "response") if name in found}
+    converted: Json = {name: found[name] for name in ("request", "response") if name in found}
     return {**found, **given(call), **converted, "warnings": found["warnings"]}
 
 
@@ -76,7 +76,7 @@ def usage_in(response: Any) -> Json | None:
     """The usage of another provider's whole response, with its service tier and searches."""
     if not isinstance(response, dict):
         return None
-    reader = next(each for each in FORMATS if each.is_response(response))
+    reader = _response_format(response)
     try:
         converted = {} if reader is anthropic else reader.read_response(response)
     except ValueError:
@@ -94,8 +94,16 @@ def convert_usage(usage: Any) -> Any:
     return usage
 
 
+def _response_format(response: Json) -> Format:
+    if response.get("type") == "message":
+        return anthropic
+    return next(each for each in FORMATS if each.is_response(response))
+
+
 def _request_format(request: Json, answered_in: Format | None) -> Format:
     """A plain request can look like another format's. Its response then settles it."""
+    if answered_in is anthropic and str(request.get("model")).startswith("claude-"):
+        return anthropic
     found = next(each for each in FORMATS if each.is_request(request))
     is_lookalike = answered_in is openai_embeddings or (
         found is anthropic and answered_in in (openai_chat, bedrock)
