@@ -12,6 +12,15 @@ def normalized(text: str) -> str:
     return text if text.isascii() else "".join(map(_nfkc, independent_pieces(text)))
 
 
+def fold_case(text: str) -> str:
+    """The text in NFKC, case-folded."""
+    if text.isascii():
+        return text.lower()
+    if len(text) <= PIECE:
+        return _nfkc(text).casefold()
+    return "".join(_nfkc(piece).casefold() for piece in independent_pieces(text))
+
+
 def independent_pieces(text: str) -> Iterator[str]:
     """Short pieces of the text, cut where normalising them one by one changes nothing."""
     start = 0

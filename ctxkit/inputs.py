@@ -1,11 +1,14 @@
 """The one place where outside text and JSON are made safe to store."""
 
+import gc
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, StringConstraints
+from pydantic_core import from_json
 
 from ctxkit.errors import Refused
 
@@ -54,6 +57,36 @@ def clean(value: Any, depth: int = 1) -> Any:
 
 
 def loads(document: str | bytes) -> Any:
+    """Parse and `clean` JSON, or refuse it."""
+    if _suits_quick_parser(document):
+        # It refuses half a surrogate pair and any encoding but UTF-8. Its string cache would outlive erasure.
+        with suppress(ValueError, TypeError):
+            value = from_json(document, allow_inf_nan=False, cache_strings=False)
+            if _is_shallow_and_finite(value):
+                return value
+    return _parse_and_clean(document)
+
+
+def _suits_quick_parser(document: str | bytes) -> bool:
+    if isinstance(document, str):
+        has_nul, openings = "\\u0000" in document, map(document.count, "[{")
+    else:
+        has_nul, openings = b"\\u0000" in document, map(document.count, b"[{")
+    return not has_nul and (len(document) <= MAX_CONTAINERS or sum(openings) <= MAX_CONTAINERS)
+
+
+def _is_shallow_and_finite(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        if math.inf in level or -math.inf in level:  # As 1e999 is read.
+            return False
+        level = gc.get_referents(*level)  # The items of these lists and dicts, without a loop in Python.
+        if not level:
+            return True
+    return False
+
+
+def _parse_and_clean(document: str | bytes) -> Any:
     try:
         if isinstance(document, bytes):
             document = document.decode(json.detect_encoding(document), "surrogatepass")

@@ -6,12 +6,12 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.forms import ModelForm
 from django.http import HttpRequest
-from django.utils.text import Truncator
 
 from conversations.context import has_secret, mask
 from conversations.models import Bookmark, Fact, FactCorrection, MemoryItem, Summary
 from conversations.summaries import versions
 from ctxkit.admin import ReadOnlyAdmin
+from ctxkit.templatetags.kit import truncatechars
 
 OF_CONVERSATION = ["conversation__user_id__exact", "conversation__session_id__exact"]
 
@@ -29,7 +29,7 @@ class SummaryAdmin(admin.ModelAdmin[Summary]):
 
     @admin.display(description="Summary")
     def beginning(self, summary: Summary) -> str:
-        return Truncator(summary.summary).chars(80)
+        return truncatechars(summary.summary, 80)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Summary | None = None) -> list[str]:
         return ["conversation"] if obj else []

@@ -48,7 +48,7 @@ _CUES = [
     ),
 ]
 _WEIGHTED_CUES = [(weight, re.compile(pattern, re.IGNORECASE | re.ASCII)) for weight, pattern in _CUES]
-_LEADING_MARKUP = re.compile(r"^(?:[-#>*\s]|\d+\.\s)+")
+_LEADING_MARKUP = re.compile(r"^(?:[-#>*\s]|\d++\.\s){1,400}")
 
 
 class ScoredSentence(NamedTuple):
@@ -114,7 +114,7 @@ def _sentences_of(history: History, position: int) -> Iterator[str]:
 
 
 def _cue_score(sentence: str) -> float:
-    return sum(weight for weight, cue in _WEIGHTED_CUES if cue.search(sentence))
+    return sum(weight for weight, cue in _WEIGHTED_CUES if cue.search(sentence, 0, 2 * LONGEST_SENTENCE))
 
 
 def _choose(candidates: list[ScoredSentence], room: int, covered: set[str]) -> list[ScoredSentence]:
@@ -136,10 +136,13 @@ def _trimmed(previous: str, room: int) -> str:
     """The previous summary without its weakest extracts. A line that somebody wrote always stays."""
     lines = previous.splitlines()
     excess = count_text(previous) - room
-    extracts = [line for line in reversed(lines) if line.startswith(("- User: ", "- Assistant: "))]
-    for line in sorted(extracts, key=_cue_score):
+    extracts = [
+        at for at in reversed(range(len(lines))) if lines[at].startswith(("- User: ", "- Assistant: "))
+    ]
+    dropped = set()
+    for at in sorted(extracts, key=lambda at: _cue_score(lines[at])):
         if excess <= 0:
             break
-        lines.remove(line)
-        excess -= count_text(line) + 1
-    return "\n".join(lines)
+        dropped.add(at)
+        excess -= count_text(lines[at]) + 1
+    return "\n".join(line for at, line in enumerate(lines) if at not in dropped)

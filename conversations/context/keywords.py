@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from conversations.unicode import normalized
+from conversations import patterns
+from conversations.unicode import fold_case, normalized
 
 _SEPARATOR = re.compile(r"[;、\n]|(?<!\d),|,(?!\d{3}(?!\d))")  # Not the comma in 1,200.
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
+_ODD_SPACE = re.compile(r"\s\s++|[^\S ]")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,9 @@ def _has(text: str, wording: str) -> bool:
     """A word may run on, so that "transaction" finds "transactions". A number may not: 48 is not in 48213."""
     before = "(?<![a-z0-9])" if re.match("[a-z]", wording) else r"(?<!\d)" if wording[0].isdigit() else ""
     after = r"(?!\d)" if wording[-1].isdigit() else ""
-    return re.search(before + re.escape(wording) + after, text) is not None
+    return any(patterns.finditer(re.compile(before + re.escape(wording) + after), text))
 
 
 def _fold(text: str) -> str:
-    plain = normalized(text).casefold().replace("’", "'")
-    return " ".join(_THOUSANDS.sub("", plain).split())
+    plain = patterns.sub(_THOUSANDS, lambda comma: "", fold_case(text).replace("’", "'"))
+    return patterns.sub(_ODD_SPACE, lambda spaces: " ", plain).strip()

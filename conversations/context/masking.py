@@ -14,7 +14,7 @@ _ASKS = re.compile(
     r"|(?:密码|口令)(?:是什么|是多少)?[吗呢]?\W{0,3}$",
     re.IGNORECASE,
 )
-_ONE_WORD = re.compile(r"\s*(?:it(?:'s| is) |是)?(?P<value>[!-~]{4,200}?)[.。]?\s*", re.IGNORECASE)
+_ONE_WORD = re.compile(r"\s*+(?:it(?:'s| is) |是)?(?P<value>[!-~]{4,200}?)[.。]?\s*+", re.IGNORECASE)
 
 
 class MaskedTexts:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from conversations import patterns
+
 MASK = "[secret]"
 
 Span = tuple[int, int]
@@ -31,24 +33,36 @@ def secrets_in(text: str) -> list[str]:
 class _Rule:
     """A pattern whose group `value` is a secret. It runs only on text that holds one of its hints."""
 
-    hints: tuple[str, ...]
+    hints: frozenset[str]
     pattern: re.Pattern[str]
     confirm: Callable[[re.Match[str]], bool]
 
 
 def _rule(hints: str, pattern: str, confirm: Callable[[re.Match[str]], bool] = bool) -> _Rule:
     # ASCII, so that a word ends where Chinese text begins.
-    return _Rule(tuple(hints.split()), re.compile(pattern, re.ASCII | re.IGNORECASE), confirm)
+    return _Rule(frozenset(hints.split()), re.compile(pattern, re.ASCII | re.IGNORECASE), confirm)
 
 
 def _spans(text: str) -> Iterator[Span]:
-    lowered = text.lower()
-    for rule in _RULES:
-        if any(hint in lowered for hint in rule.hints):
-            for match in rule.pattern.finditer(text):
+    hints = _hints_in(text)
+    for rule in _RULES if hints else ():
+        if not hints.isdisjoint(rule.hints):
+            for match in patterns.finditer(rule.pattern, text):
                 if MASK[:-1] not in match["value"] and rule.confirm(match):
                     yield match.span("value")
-    yield from (match.span() for match in _LONG_NUMBER.finditer(text) if _is_card(match))
+    yield from (match.span() for match in patterns.finditer(_LONG_NUMBER, text) if _is_card(match))
+
+
+def _hints_in(text: str) -> set[str]:
+    """Most texts hold none, and finding that out is many times quicker than running the rules."""
+    lowered = text.encode("ascii", "replace").lower().decode()
+    hints = {hint for hint in _ASCII_HINTS if hint in lowered}
+    for hint in hints & _HINTS_IN_PLACE.keys():
+        if not any(patterns.finditer(_HINTS_IN_PLACE[hint], lowered)):
+            hints.remove(hint)
+    if not text.isascii():
+        hints.update(hint for hint in _CHINESE_HINTS if hint in text)
+    return hints
 
 
 def _is_card(match: re.Match[str]) -> bool:
@@ -109,7 +123,7 @@ _STATE = re.compile(
     r"|case-sensitive|something|here|below|above|ready|please|yes",
     re.IGNORECASE,
 )
-_CLAUSE_END = re.compile(r"[\"'`*]*(?:[ \t]*(?:$|[\n.,;!?)}(—–]|[^\x00-\x7f])| (?:and|but|so|if|for|-) )")
+_CLAUSE_END = re.compile(r"[\"'`*]*+(?:[ \t]*+(?:$|[\n.,;!?)}(—–]|[^\x00-\x7f])| (?:and|but|so|if|for|-) )")
 
 _PASSWORD = r"(?<![a-z])(?:pass ?(?:word|code|phrase)|passwd|pwd?|pass(?=[\"']?\s?[:=]))(?![a-z])"
 _KEY = r"(?:(?:api|access|secret|private|licen[cs]e|auth|signing|encryption)[ _-]?key|token|secret)(?![a-z])"
@@ -156,7 +170,7 @@ _RULES = (
     _rule("phrase", r"(?:pass ?|seed |recovery )phrase" + _IS + r"(?P<value>\w+(?: \w+){2,23})", _is_phrase),
     _rule("key token secret", _KEY + _OF + f"(?:{_IS}| )" + _BARE, _is_random),
     _rule("pin cv otp code", _CODE + _OF + f"(?:{_IS}| )" + r"[\"']?(?P<value>\d{3,8})\b"),
-    _rule(f"{_ZH_HINTS} pass token key pin", _ZH_PASSWORD + _ZH_IS + _BARE),
+    _rule("是 为 為 成 到 ：", _ZH_PASSWORD + _ZH_IS + _BARE),
     _rule(
         _ZH_HINTS,
         r"(?:密[码碼钥鑰]|口令|[秘私]钥|令牌|[验驗][证證][码碼]|安全码)[\s:=]{0,3}" + _BARE,
@@ -165,3 +179,15 @@ _RULES = (
     _rule(_ZH_HINTS, _ZH_PASSWORD + _ZH_IS + _QUOTED),
     _rule("密码", r"(?<![!-~])" + _BARE + r" ?就?是我的[一-鿿]{0,4}密码"),
 )
+_ASCII_HINTS = [hint for hint in {hint for rule in _RULES for hint in rule.hints} if hint.isascii()]
+_CHINESE_HINTS = [hint for hint in {hint for rule in _RULES for hint in rule.hints} if not hint.isascii()]
+# Hints that ordinary words hold too, as "passenger" and "shipping" do, and how the rules need them to stand.
+_HINTS_IN_PLACE = {
+    "pass": re.compile(r"pass(?: ?(?:word|code|phrase)|wd|[\"']?\s?[:=])"),
+    "pw": re.compile(r"pwd?(?![a-z])"),
+    "pin": re.compile(r"pin(?<!\wpin)"),
+    "otp": re.compile(r"otp(?<!\wotp)"),
+    "code": re.compile(r"code(?:(?<=security code)|(?<=verification code)|(?<=one-time code)|(?<=2fa code))"),
+    "key": re.compile(r"key(?![a-z])"),
+    "token": re.compile(r"token(?![a-z])"),
+}

@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import imagesize
@@ -37,7 +37,12 @@ PDF_PAGE_TOKENS = 2000
 
 _PATCH_PIXELS = 28
 _PIECE = 10_000  # Characters. tiktoken is quadratic in a run of one character, and panics on a long one.
-_PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
+_LONG = 2000
+_SHORTEST_PARAGRAPH = 200
+_PARAGRAPH_END = re.compile(r"\n\n(?=\S)")
+_MAX_COUNTS = 20_000
+_counts: dict[int, int] = {}
+_PDF_PAGE = re.compile(rb"/Type\s*+/Page\b")
 _LINE_FIRST = re.compile(r"(opus|sonnet|haiku|fable|mythos)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
 _VERSION_FIRST = re.compile(r"claude-(\d)(?:[-.](\d))?-(opus|sonnet|haiku)")
 
@@ -48,8 +53,32 @@ def _encoding() -> tiktoken.Encoding:
 
 
 def count_text(text: str) -> int:
-    encode = _encoding().encode_ordinary
-    return sum(len(encode(text[start : start + _PIECE])) for start in range(0, len(text), _PIECE))
+    if len(text) < _LONG:
+        return len(_encoding().encode_ordinary(text))
+    return sum(
+        _count_paragraph(paragraph)
+        for start in range(0, len(text), _PIECE)
+        for paragraph in _paragraphs(text[start : start + _PIECE])
+    )
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    """Cut after a blank line, where a token ends anyway."""
+    start = 0
+    while end := _PARAGRAPH_END.search(text, start + _SHORTEST_PARAGRAPH):
+        yield text[start : end.end()]
+        start = end.end()
+    yield text[start:]
+
+
+def _count_paragraph(paragraph: str) -> int:
+    """A bot sends most of its prompt again with each call. Counts are kept by hash, so no text is kept."""
+    tokens = _counts.get(hash(paragraph))
+    if tokens is None:
+        if len(_counts) >= _MAX_COUNTS:
+            _counts.clear()
+        tokens = _counts[hash(paragraph)] = len(_encoding().encode_ordinary(paragraph))
+    return tokens
 
 
 def count_content(content: Content) -> int:

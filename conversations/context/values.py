@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from conversations import patterns
 from conversations.context.labels import label
 from conversations.context.words import UNSPACED
 
@@ -55,7 +56,7 @@ class FoundValue(NamedTuple):
 def find_values(text: str, asked: str = "") -> Iterator[FoundValue]:
     """`asked` is the message before. It says what a bare answer, such as "48213", is."""
     seen = set()
-    for match in chain(_NAMED.finditer(text), _FACT.finditer(text)):
+    for match in chain(patterns.finditer(_NAMED, text), patterns.finditer(_FACT, text)):
         group = str(match.lastgroup)
         value, (start, end) = match[group], match.span(group)
         is_measure = match.re is _FACT and group == "identifier" and _MEASURE.fullmatch(value)

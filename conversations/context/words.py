@@ -5,9 +5,11 @@ import threading
 
 from Stemmer import Stemmer
 
-from conversations.unicode import normalized
+from conversations import patterns
+from conversations.unicode import fold_case
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+MAX_CHARACTERS = 500_000  # Of a text that its terms are taken from. Those of 40 MB would fill gigabytes.
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\d\.)(?<!\b[A-Z]\.)(?<!\b[MD]r\.)\s+|(?<=[。！？])|\n")
 _WORD = re.compile(rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]+")
@@ -30,13 +32,13 @@ _stemmers = _Stemmers()
 
 
 def sentences(text: str) -> list[str]:
-    return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
+    return [sentence for piece in patterns.split(_SENTENCE_END, text) if (sentence := piece.strip())]
 
 
 def terms(text: str) -> list[str]:
     """Stems. Chinese has no spaces, so its terms are its characters and their pairs."""
     words = []
-    for match in _WORD.finditer(normalized(text).casefold()):
+    for match in _WORD.finditer(fold_case(text[:MAX_CHARACTERS])[:MAX_CHARACTERS]):
         if run := match[1]:
             words += [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
         else:

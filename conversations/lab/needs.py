@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+
+from cachetools import LRUCache
 
 from conversations.lab.mentions import Mention, MentionFinder
 
@@ -23,7 +24,7 @@ class Needs:
     def __init__(self, roles: Sequence[str], texts: Sequence[str], fixed: str) -> None:
         given = (text for role, text in zip(roles, texts, strict=True) if role != "assistant")
         self._finder = MentionFinder(given, [fixed, *texts])
-        self._facts_in = lru_cache(maxsize=4096)(self._read_facts)
+        self._facts: LRUCache[str, frozenset[str]] = LRUCache(4096)
         self._fixed_facts = self._facts_in(fixed)
         self._mentions = [self._read_mentions(text) for text in texts]
         self._positions: dict[str, list[int]] = defaultdict(list)
@@ -63,5 +64,8 @@ class Needs:
                 mentions[mention.fact] = mention
         return mentions
 
-    def _read_facts(self, text: str) -> frozenset[str]:
-        return frozenset(mention.fact for mention in self._finder.mentions(text))
+    def _facts_in(self, text: str) -> frozenset[str]:
+        facts = self._facts.get(text)
+        if facts is None:
+            facts = self._facts[text] = frozenset(mention.fact for mention in self._finder.mentions(text))
+        return facts

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from conversations.unicode import independent_pieces, normalized
+from conversations.unicode import fold_case, independent_pieces
 
 MAX_QUERY_LENGTH = 500
 MAX_GROWTH = 18  # The most characters that `searchable` makes of one: ﷺ stands for four words.
@@ -61,7 +61,7 @@ def _fold_piece(piece: str) -> str:
     if piece.isascii():
         return piece.lower()
     # Turkish pairs İ with i, and I with ı.
-    return normalized(piece).casefold().replace("i\u0307", "i").replace("ı", "i")
+    return fold_case(piece).replace("i\u0307", "i").replace("ı", "i")
 
 
 def _stretch(wide: re.Match[str]) -> str:

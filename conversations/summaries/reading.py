@@ -75,15 +75,16 @@ def transcript(chunk: Iterable[Passage]) -> str:
     )
 
 
-def _parts(passage: Passage) -> Iterator[tuple[Passage, int]]:
+def _parts(passage: Passage, estimate: int = 0) -> Iterator[tuple[Passage, int]]:
     """The passage with its tokens, halved until each part fits a chunk."""
     text = passage.text
-    tokens = count_text(text) + TAG_TOKENS
+    # A half that is far too long is not counted again.
+    tokens = estimate if estimate > 2 * prompts.CHUNK_TOKENS else count_text(text) + TAG_TOKENS
     if tokens <= prompts.CHUNK_TOKENS:
         yield passage, tokens
         return
     # At a space if one is near, so that no identifier is cut in two.
     middle = len(text) // 2
     cut = text.find(" ", middle, middle + min(200, middle // 2)) + 1 or middle
-    yield from _parts(replace(passage, text=text[:cut]))
-    yield from _parts(replace(passage, text=text[cut:]))
+    yield from _parts(replace(passage, text=text[:cut]), tokens // 2)
+    yield from _parts(replace(passage, text=text[cut:]), tokens // 2)

@@ -5,7 +5,7 @@ A page holds hundreds of their tags, and Django's own template language is sever
 
 from typing import Any
 
-from django.template.defaultfilters import filesizeformat, truncatechars
+from django.template.defaultfilters import filesizeformat
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.safestring import SafeString
@@ -14,7 +14,7 @@ from jinja2 import Environment, StrictUndefined
 from conversations.filters import USUAL_STOPS
 from conversations.search import excerpts
 from conversations.search.folding import holds
-from ctxkit.templatetags.kit import icon, latency, markdown, moment, number, usd
+from ctxkit.templatetags.kit import icon, latency, markdown, moment, number, truncatechars, usd
 
 
 def environment(**options: Any) -> Environment:

@@ -9,6 +9,7 @@ from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html, json_script
 from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 
 from ctxkit import money, prose
 from ctxkit.charts import Figure
@@ -51,6 +52,13 @@ def moment(value: datetime | None) -> str:
     is_recent = local.year == datetime.now(local.tzinfo).year
     short = f"%b {local.day}, %H:%M" if is_recent else "%Y-%m-%d"
     return SafeString(local.strftime(f'<time datetime="{local.isoformat()}" title="%c %Z">{short}</time>'))
+
+
+@register.filter
+def truncatechars(value: object, length: int) -> str:
+    """Takes the place of Django's, which normalises the whole text, in quadratic time for combining marks."""
+    text, most = str(value), 4 * length
+    return Truncator(text if len(text) <= most else f"{text[:most]}…").chars(length)
 
 
 @register.filter
