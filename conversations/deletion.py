@@ -18,7 +18,7 @@ from conversations.models import Conversation, Exchange, Message, UnindexedMessa
 from costs import ledger
 from costs.models import Charge
 from ctxkit import caches, jobs, slices
-from ctxkit.models import Job
+from ctxkit.models import Job, Trigger
 
 BEING_DELETED = "(being deleted)"
 WEIGHED_AT_ONCE = 50
@@ -97,6 +97,7 @@ def _recount(pk: UUID) -> None:
 
 
 def _delete_jobs(pks: Sequence[UUID]) -> None:
+    Trigger.objects.filter(subject__in=map(str, pks)).delete()
     Job.objects.filter(subject__in=map(str, pks)).delete()
 
 

@@ -73,7 +73,6 @@ def compare(scope: Scope, *, save: bool = False, progress: Progress = lambda don
         progress(total.calls, max(count, total.calls))
         if save:
             _save([old.pk for old, new in pairs if _differ(old, new)], prices)
-            locks.pause()
     return Comparison(total, [models[name] for name in sorted(models)], prices.fingerprint)
 
 

@@ -106,7 +106,8 @@ class Scope:
 
 
 def _spellings(model: str) -> tuple[str, ...]:
-    return model.lower(), names.parse(model).plain
+    name = names.parse(model)
+    return model.lower(), name.listed, name.plain
 
 
 def _ranges_of(price: Price) -> Iterator[Range]:

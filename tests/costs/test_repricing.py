@@ -97,6 +97,13 @@ def test_deleting_several_prices_in_the_admin_makes_one_offer_for_them_all(admin
     assert re.findall(r"Preview repricing (\d+)", page.text) == ["2"]
 
 
+@pytest.mark.parametrize("name", ["gpt-4o", "gpt-4o-2024-08-06", "gpt-4o (flex)"])
+def test_a_price_touches_its_models_calls_under_any_spelling_or_tier(name):
+    on(2, model="openai/gpt-4o-2024-08-06"), on(2, model="gpt-4o-mini")
+    scope = repricing.Scope.touched_by(Price(model=name, starts_on=date(2026, 12, 1)))
+    assert [each.model for each in scope.charges()] == ["openai/gpt-4o-2024-08-06"]
+
+
 def test_calls_between_the_ranges_and_of_other_models_keep_their_cost(change):
     earlier = [
         Price.objects.create(model=name, starts_on=date(2026, 11, 1), input_nanos=7 * 10**9, output_nanos=0)

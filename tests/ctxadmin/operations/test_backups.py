@@ -8,6 +8,7 @@ import pytest
 from django.db import connection
 
 from conversations.models import Conversation
+from costs.models import Alert
 from ctxadmin.operations import backups
 from ctxkit.errors import Refused
 from tests.support.chats import saved_chat
@@ -39,6 +40,7 @@ def with_header(file, change):
 def test_a_restore_brings_back_every_row_as_it_was(file, customer, api):
     customer("u", "XQZVJ")
     saved_chat(BLOCKS, "Found it.")
+    Alert.objects.create(kind="test").deliveries.create(address="ops@example.com", error="450 Later")
     before = contents()
     backups.write(file)
     api.post("/users/u/erase")

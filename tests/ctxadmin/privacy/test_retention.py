@@ -53,6 +53,15 @@ def test_age_is_counted_in_local_days_from_the_last_message(settings):
     assert Conversation.objects.get() == lively
 
 
+def test_the_recipients_of_an_old_alert_go_with_it():
+    with on(1, 10):
+        Alert.objects.create(kind="test").deliveries.create(address="xqzvj@example.com")
+    assert tables_holding("xqzvj") == {"costs_delivery"}
+    with on(3, 20):
+        retention.apply(7)
+    assert tables_holding("xqzvj") == set()
+
+
 def test_a_short_retention_neither_resets_a_monthly_budget_nor_repeats_its_alert(customer, api):
     with on(3, 2):
         customer("spender", "XQZVJ")
