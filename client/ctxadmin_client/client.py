@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx2
 
+from ctxadmin_client.labels import Labels, Tags
 from ctxadmin_client.outbox import Outbox
 from ctxadmin_client.recorder import Recorder
 
@@ -42,6 +43,8 @@ class Ctxadmin:
         key: str | None = None,
         *,
         app: str | None = None,
+        agent: str | None = None,
+        tags: Tags | None = None,
         timeout: float = 5,
         buffer_bytes: int = 64_000_000,
     ) -> None:
@@ -55,7 +58,7 @@ class Ctxadmin:
         self._timeout = timeout
         self._http = self._connect(timeout)
         self._outbox = Outbox(lambda: self._connect(timeout=60), buffer_bytes)
-        self.recorder = Recorder(self._outbox, app)
+        self.recorder = Recorder(self._outbox, Labels.of(app=app, agent=agent, tags=tags), buffer_bytes)
         atexit.register(self.close)
 
     def __enter__(self) -> "Ctxadmin":
@@ -74,6 +77,28 @@ class Ctxadmin:
         """How many calls lost their text but not their cost, by reason."""
         return dict(self._outbox.shortened)
 
+    def record(
+        self,
+        response: object = None,
+        *,
+        request: Mapping[str, Any] | None = None,
+        error: object = None,
+        model: str | None = None,
+        latency_ms: float | None = None,
+        first_token_ms: float | None = None,
+        user_id: object = None,
+        session_id: object = None,
+        agent: str | None = None,
+        tags: Tags | None = None,
+    ) -> None:
+        """Record a call that the middleware did not see, such as another provider's.
+
+        `request` is the SDK method's arguments, `response` what it returned, and `error` what it raised.
+        """
+        labels = Labels.of(user_id, session_id, agent=agent, tags=tags)
+        known = {"model": model, "latency_ms": latency_ms, "first_token_ms": first_token_ms}
+        self.recorder.record(labels, request, response, error, known)
+
     def context(
         self,
         user_id: object,
@@ -83,6 +108,7 @@ class Ctxadmin:
         system: str | None = None,
         model: str | None = None,
         tools: Iterable[Mapping[str, Any]] | None = None,
+        tags: Tags | None = None,
         **settings: Any,
     ) -> dict[str, Any]:
         """Arguments for `messages.create`: this session's history, as its policy cuts it, then `message`."""
@@ -98,6 +124,7 @@ class Ctxadmin:
             "system_prompt": system,
             "model": model,
             "tools": None if tools is None else list(tools),
+            "tags": self._tags(tags) or None,
         }
         conversation = self._request("POST", "conversations", _given(wanted))
         content = message if message is None or isinstance(message, str) else list(message)
@@ -109,15 +136,17 @@ class Ctxadmin:
     ) -> dict[str, Any]:
         return await asyncio.to_thread(self.context, user_id, session_id, message, **options)
 
-    def budget(self, user_id: object) -> Budget:
+    def budget(self, user_id: object, *, tags: Tags | None = None) -> Budget:
+        """The user's standing, under the budgets of these tags too."""
+        query = urlencode([("tag", f"{key}:{value}") for key, value in self._tags(tags).items()])
         # A dot is escaped too, or a user named ".." would be a step up the path.
         segment = quote(str(user_id), safe="").replace(".", "%2E")
-        found = self._request("GET", f"users/{segment}/budget")
+        found = self._request("GET", f"users/{segment}/budget?{query}".removesuffix("?"))
         limit = None if found["daily_usd"] is None else Decimal(found["daily_usd"])
         return Budget(found["allowed"], found["over_limit"], Decimal(found["spent_today_usd"]), limit)
 
-    async def abudget(self, user_id: object) -> Budget:
-        return await asyncio.to_thread(self.budget, user_id)
+    async def abudget(self, user_id: object, *, tags: Tags | None = None) -> Budget:
+        return await asyncio.to_thread(self.budget, user_id, tags=tags)
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait for the recorded calls to be delivered. False if the time ran out; they are still kept."""
@@ -129,6 +158,15 @@ class Ctxadmin:
         self.recorder.finish_open_calls()
         self._outbox.close(self._timeout)
         self._http.close()
+
+    def _tags(self, tags: Tags | None) -> dict[str, str]:
+        """Those that a call would have here, as ctxadmin stores them."""
+        given = self.recorder.labels(Labels.of(tags=tags)).tags.items()
+        return {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in given
+            if value is not None
+        }
 
     def _connect(self, timeout: float) -> httpx2.Client:
         headers = {"Authorization": f"Bearer {self._key}"}

@@ -4,12 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import anthropic
 import httpx2
 
-Json = dict[str, Any]
+from ctxadmin_client.records import Json
+
+# A final event has these beside its `delta`.
+_MESSAGE_FIELDS = ("context_management", "input_transformations", "diagnostics")
 
 
 class StreamedReply:
@@ -44,6 +46,7 @@ class StreamedReply:
                 self._tool_inputs.pop(event["index"], None)
             case "message_delta" if self.message is not None:
                 self.message.update(event["delta"])
+                self.message.update(_without_nulls({name: event.get(name) for name in _MESSAGE_FIELDS}))
                 # The counts are running totals. What is null or absent here keeps its first value.
                 self.message["usage"].update(_without_nulls(event["usage"]))
                 self.has_final_usage = True

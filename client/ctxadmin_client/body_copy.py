@@ -9,7 +9,7 @@ import httpx2
 from ctxadmin_client.attempt import Attempt
 
 
-class Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+class BodyCopy(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """Calls `finished` once: when the body is closed, or when the bot lets go of it unclosed."""
 
     def __init__(self, body: Any, attempt: Attempt, finished: Callable[[Attempt], None]) -> None:
@@ -24,7 +24,7 @@ class Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._body:
-                self._attempt.chunks.append(chunk)
+                self._attempt.receive(chunk)
                 yield chunk
         except Exception as error:
             self._attempt.fail(error)
@@ -33,7 +33,7 @@ class Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for chunk in self._body:
-                self._attempt.chunks.append(chunk)
+                self._attempt.receive(chunk)
                 yield chunk
         except Exception as error:
             self._attempt.fail(error)
