@@ -11,6 +11,7 @@ from conversations.formats.providers.values import (
     base64_source,
     count,
     given,
+    has_only_usage,
     media_block,
     objects,
     renamed,
@@ -38,7 +39,8 @@ def is_request(request: Json) -> bool:
 
 
 def is_response(response: Json) -> bool:
-    return "stopReason" in response or isinstance(response.get("output"), dict)
+    is_whole = "stopReason" in response or isinstance(response.get("output"), dict)
+    return is_whole or has_only_usage(response, "inputTokens")
 
 
 def read_request(request: Json) -> Json:

@@ -29,7 +29,10 @@ def _read_object(outer: Json) -> Json:
         if isinstance(fields.get(name), dict):
             fields |= given(fields.pop(name))
     http_status = as_object(fields.get("ResponseMetadata")).get("HTTPStatusCode")
-    statuses = (outer.get("status"), *map(fields.get, ("status_code", "status", "code")), http_status)
+    code = (
+        fields.get("code") if len(str(fields.get("code"))) == 3 else None
+    )  # A longer one is no HTTP status.
+    statuses = (outer.get("status"), fields.get("status_code"), fields.get("status"), code, http_status)
     kinds = map(fields.get, ("type", "Code", "__type", "status", "code"))
     return {
         "status": next((each for each in statuses if str(each).isdecimal()), None),

@@ -9,6 +9,7 @@ from conversations.formats.providers.values import (
     as_object,
     count,
     given,
+    has_only_usage,
     objects,
     other_answers,
     renamed,
@@ -37,7 +38,7 @@ def is_request(request: Json) -> bool:
 
 
 def is_response(response: Json) -> bool:
-    return "choices" in response or response.get("object") == "chat.completion"
+    return "choices" in response or has_only_usage(response, "prompt_tokens")
 
 
 def read_request(request: Json) -> Json:

@@ -11,6 +11,7 @@ from conversations.formats.providers.values import (
     as_object,
     count,
     given,
+    has_only_usage,
     objects,
     renamed,
     text_block,
@@ -34,7 +35,8 @@ def is_request(request: Json) -> bool:
 
 
 def is_response(response: Json) -> bool:
-    return response.get("object") == "response" or isinstance(response.get("output"), list)
+    is_whole = response.get("object") == "response" or isinstance(response.get("output"), list)
+    return is_whole or has_only_usage(response, "input_tokens_details")
 
 
 def read_request(request: Json) -> Json:

@@ -29,6 +29,11 @@ def count(counts: Json, name: str) -> int:
     return value or 0
 
 
+def has_only_usage(response: Json, count_name: str) -> bool:
+    """Whether a response was cut down to its usage, which has this count."""
+    return "content" not in response and count_name in as_object(response.get("usage"))
+
+
 def given(fields: Json) -> Json:
     """An SDK's dump has a null for each field that the API left out."""
     return {name: value for name, value in fields.items() if value is not None}

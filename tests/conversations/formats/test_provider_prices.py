@@ -100,6 +100,11 @@ def test_gemini_audio_and_long_prompts_agree_with_genai_prices(
     assert cost(read(response)) == library_cost(response, "google")
 
 
+@pytest.mark.parametrize("whole", [bodies.chat_response(), bodies.responses_response()])
+def test_a_response_cut_down_to_its_usage_keeps_its_tier(whole):
+    assert cost(read({"model": "gpt-5", "service_tier": "flex", "usage": whole["usage"]})) == "0.0012875"
+
+
 def spoken(model):
     details = {f"{side}_tokens_details": {"audio_tokens": 50_000} for side in ("prompt", "completion")}
     return read(bodies.chat_response(model=model, usage=USAGE | details))

@@ -217,6 +217,7 @@ def test_hosted_tools_stay_in_the_reply_and_the_applications_tools_get_results()
             429,
             "ThrottlingException",
         ),
+        ({"error": {"message": "Slow.", "code": 1302}}, None, "error"),
         ({"message": "Slow."}, None, "error"),
         (
             {"type": "error", "error": {"type": "rate_limit_error", "message": "Slow."}},
