@@ -36,7 +36,7 @@ class Recorder(Middleware):
             return call_next(request)
         with self._recording(request, handler) as attempt:
             response = call_next(request)
-        self._follow(attempt, response, handler)
+        self._read_response(attempt, response, handler)
         return response
 
     async def handle_async(self, request: APIRequest, call_next: AsyncCallNext) -> AsyncAPIResponse[Any]:
@@ -44,7 +44,7 @@ class Recorder(Middleware):
             return await call_next(request)
         with self._recording(request, handler) as attempt:
             response = await call_next(request)
-        self._follow(attempt, response, handler)
+        self._read_response(attempt, response, handler)
         return response
 
     def labels(self, given: Labels | None = None) -> Labels:
@@ -91,7 +91,7 @@ class Recorder(Middleware):
                 handler(attempt)
             raise
 
-    def _follow(
+    def _read_response(
         self, attempt: Attempt, response: APIResponse[Any] | AsyncAPIResponse[Any], handler: Handler
     ) -> None:
         with self._never_raising():

@@ -107,7 +107,7 @@ def _are_anthropic(messages: list[Any]) -> bool:
     try:
         roles = {each["role"] for each in messages}
         parts = {
-            part["type"] for each in messages if type(said := each["content"]) is not str for part in said
+            part["type"] for each in messages if type(given := each["content"]) is not str for part in given
         }
     except (KeyError, TypeError):
         return False
@@ -122,8 +122,8 @@ def _message(message: Json) -> Json:
     if isinstance(content, list):
         content = [convert_part(part) for part in content]
     if blocks := [*_spoken_reply(message), *_tool_uses(message)]:
-        said = [{"type": "text", "text": content}] if content and not isinstance(content, list) else content
-        content = [*(said or []), *blocks]
+        given = [{"type": "text", "text": content}] if content and not isinstance(content, list) else content
+        content = [*(given or []), *blocks]
     return {**message, "role": role_of(message), "content": content}
 
 

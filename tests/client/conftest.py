@@ -22,6 +22,7 @@ class Collector(ThreadingHTTPServer):
         self.calls = []
         self.received = []
         self.statuses = deque()
+        self.answer = {"detail": "the reason"}
         self.reached = threading.Event()
         self.awake = threading.Event()
         self.awake.set()
@@ -40,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.calls.append(json.loads(body))
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(b'{"detail": "the reason"}')
+        self.wfile.write(json.dumps(self.server.answer).encode())
 
     def log_message(self, *arguments):
         pass

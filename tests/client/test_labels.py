@@ -48,3 +48,11 @@ def test_a_streams_context_edits_are_sent(bot, model, recorded):
     list(bot.beta.messages.create(**ASK, stream=True))
 
     assert recorded()[0]["response"]["context_management"] == edits
+
+
+def test_what_ctxadmin_could_not_keep_is_logged(bot, collector, recorded, caplog):
+    collector.answer = {"warnings": ["The tag 'note' was left out."]}
+    bot.messages.create(**ASK)
+
+    assert len(recorded()) == 1
+    assert "The tag 'note' was left out." in caplog.text

@@ -38,9 +38,11 @@ class _Step(NamedTuple):
 
 def agent_fields(spans: Sequence[Span]) -> dict[str, str]:
     """`agent` and `agent_name`, from a call's spans and their ancestors, the innermost first."""
-    places = [*(span.attributes for span in spans), spans[-1].resource]
-    label = next(filter(None, (place.get("ctxadmin.agent") for place in places)), "")
     steps = [_step(span) for span in spans]
+    places = [*(span.attributes for span in spans), spans[-1].resource]
+    # A label outside a tool is its caller's, and not for the calls inside it.
+    reach = next((at + 1 for at, step in enumerate(steps) if step.kind == "tool"), None)
+    label = next(filter(None, (place.get("ctxadmin.agent") for place in places[:reach])), "")
     at = next((at for at, step in enumerate(steps) if step.agent or step.kind == "agent"), None)
     if at is None:
         return {"agent": str(label)[:MAX_ID_LENGTH]}

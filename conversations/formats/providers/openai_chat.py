@@ -114,8 +114,8 @@ def convert_tool_choice(choice: Any) -> Any:
 
 def _reply(message: Json) -> list[Json]:
     [converted] = openai.convert_messages([{"content": None, **message, "role": "assistant"}])
-    said = converted["content"]
-    blocks = [text_block(said)] if said and isinstance(said, str) else objects(said or None, "content")
+    content = converted["content"] or None
+    blocks = [text_block(content)] if isinstance(content, str) else objects(content, "content")
     thought = message.get("reasoning_content") or message.get("reasoning")
     return [thinking_block(thought), *blocks] if thought and isinstance(thought, str) else blocks
 

@@ -46,6 +46,7 @@ TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "ask_expert
         ([TOOL, agent("refunds")], "refunds", "refunds"),  # The outer agent ends in a later batch.
         ([agent("support"), TOOL], "ask_expert", "ask_expert"),
         ([agent("support"), TOOL, {"gen_ai.agent.name": "refunds"}], "refunds", "refunds"),
+        ([{"ctxadmin.agent": "main"}, TOOL, agent("refunds")], "refunds", "refunds"),
         ([{"ctxadmin.agent": "main"}, agent("triage"), agent("refunds")], "main", "refunds"),
         (
             [{"openinference.span.kind": "AGENT"}, {"openinference.span.kind": "AGENT", "agent.name": "a"}],
