@@ -1,21 +1,42 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.decorators import method_decorator
 
+from ctxadmin.access.offboarding import offering_orphaned_keys
 from ctxadmin.models import ApiKey, AuditEntry, Heartbeat
 from ctxkit.admin import ReadOnlyAdmin
 
 admin.site.site_header = admin.site.site_title = "ctxadmin"
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+@method_decorator(offering_orphaned_keys, name="change_view")
+@method_decorator(offering_orphaned_keys, name="changelist_view")
+@method_decorator(offering_orphaned_keys, name="delete_view")
+class UserAdmin(auth_admin.UserAdmin[User]):
+    pass
+
+
+@admin.register(Group)
+@method_decorator(offering_orphaned_keys, name="change_view")
+@method_decorator(offering_orphaned_keys, name="changelist_view")
+@method_decorator(offering_orphaned_keys, name="delete_view")
+class GroupAdmin(auth_admin.GroupAdmin):
+    pass
 
 
 @admin.register(ApiKey)
 class ApiKeyAdmin(admin.ModelAdmin[ApiKey]):
-    list_display = ["name", "hint", "scope", "created_at", "last_used_at", "revoked_at"]
+    list_display = ["name", "hint", "scope", "created_by_name", "created_at", "last_used_at", "revoked_at"]
     list_filter = ["scope", ("revoked_at", admin.EmptyFieldListFilter)]
-    search_fields = ["name", "hint"]
-    readonly_fields = ["hint", "created_at", "last_used_at", "revoked_at"]
+    search_fields = ["name", "hint", "created_by_name"]
+    readonly_fields = ["hint", "created_by_name", "created_at", "last_used_at", "revoked_at"]
     actions = ["revoke"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -11,4 +11,5 @@ class ProjectConfig(AppConfig):
     def ready(self) -> None:
         import_module("ctxadmin.checks")
         import_module("ctxadmin.access.audit")
+        import_module("ctxadmin.access.offboarding")
         post_migrate.connect(import_module("ctxadmin.access.roles").create_groups, sender=self)

@@ -1,6 +1,9 @@
 from django import forms
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from ctxadmin.access import roles
 from ctxadmin.models import ApiKey
@@ -30,3 +33,18 @@ class KeyForm(forms.ModelForm[ApiKey]):
             "name": "What will use it, such as support-bot.",
             "scope": "A record-only key adds calls and messages and checks budgets. It reads no transcript.",
         }
+
+    def issue(self, request: HttpRequest) -> tuple[ApiKey, str]:
+        assert isinstance(request.user, User)
+        return ApiKey.issue(**self.cleaned_data, created_by=request.user)
+
+
+class KeysForm(forms.Form):
+    """Some keys, and the page to go back to."""
+
+    keys = forms.ModelMultipleChoiceField(ApiKey.objects.select_related("created_by"), required=False)
+    next = forms.CharField(required=False)
+
+    def clean_next(self) -> str:
+        url: str = self.cleaned_data["next"]
+        return url if url.startswith("/") and url_has_allowed_host_and_scheme(url, None) else reverse("keys")

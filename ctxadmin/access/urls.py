@@ -11,5 +11,6 @@ urlpatterns = [
     path("people/<int:pk>/", views.change_role, name="change_role"),
     path("keys/", views.keys, name="keys"),
     path("keys/new/", views.create_key, name="create_key"),
+    path("keys/revoke/", views.revoke_keys, name="revoke_keys"),
     path("keys/<int:pk>/revoke/", views.revoke_key, name="revoke_key"),
 ]

@@ -8,11 +8,13 @@ from django.contrib.auth.models import User
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.template.defaultfilters import pluralize
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from ctxadmin.access import roles
-from ctxadmin.access.forms import KeyForm, PersonForm, RoleForm
+from ctxadmin.access.forms import KeyForm, KeysForm, PersonForm, RoleForm
+from ctxadmin.access.offboarding import offering_orphaned_keys
 from ctxadmin.models import ApiKey
 
 
@@ -42,6 +44,7 @@ def people(request: HttpRequest) -> HttpResponse:
 
 @permission_required("auth.change_user", raise_exception=True)
 @require_POST
+@offering_orphaned_keys
 def change_role(request: HttpRequest, pk: int) -> HttpResponse:
     person = get_object_or_404(User, pk=pk)
     form = RoleForm(request.POST)
@@ -67,7 +70,7 @@ def create_key(request: HttpRequest) -> HttpResponse:
     form = KeyForm(request.POST)
     if not form.is_valid():
         return _keys_page(request, form)
-    _, secret = ApiKey.issue(**form.cleaned_data)
+    _, secret = form.issue(request)
     return _keys_page(request, KeyForm(), secret)
 
 
@@ -80,6 +83,25 @@ def revoke_key(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("keys")
 
 
+@permission_required("ctxadmin.change_apikey", raise_exception=True)
+def revoke_keys(request: HttpRequest) -> HttpResponse:
+    """A GET offers the keys that its query names, and a POST revokes those that were left ticked."""
+    form = KeysForm(request.POST if request.method == "POST" else request.GET)
+    if not form.is_valid():
+        messages.error(request, "One of those keys no longer exists, so nothing was revoked.")
+        return redirect("keys")
+    chosen = [key for key in form.cleaned_data["keys"] if not key.revoked_at]
+    if request.method == "POST":
+        for key in chosen:
+            key.revoke()
+        messages.success(request, f"{len(chosen)} key{pluralize(len(chosen), ' was,s were')} revoked.")
+    elif chosen:
+        return render(request, "access/revoke_keys.html", {"keys": chosen, "next": form.cleaned_data["next"]})
+    return redirect(form.cleaned_data["next"])
+
+
 def _keys_page(request: HttpRequest, form: KeyForm, secret: str = "") -> HttpResponse:
-    listed = ApiKey.objects.order_by(F("revoked_at").desc(nulls_first=True), "-pk")
+    listed = ApiKey.objects.select_related("created_by").order_by(
+        F("revoked_at").desc(nulls_first=True), "-pk"
+    )
     return render(request, "access/keys.html", {"keys": listed, "form": form, "secret": secret})

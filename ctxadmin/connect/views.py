@@ -27,7 +27,7 @@ def index(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         return render(request, "connect/index.html", {**context, **_connection_status(None, after=0)})
     # No redirect: the secret is stored nowhere, so this answer is the only one that can show it.
-    key, secret = ApiKey.issue(**form.cleaned_data)
+    key, secret = form.issue(request)
     after = Charge.objects.aggregate(last=Max("pk", default=0))["last"]
     return render(
         request, "connect/index.html", {**context, "secret": secret, **_connection_status(key.pk, after)}

@@ -3,6 +3,7 @@ import secrets
 from datetime import timedelta
 from typing import Self
 
+from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
@@ -23,6 +24,14 @@ class ApiKey(models.Model):
     hint = models.CharField(max_length=12, editable=False, help_text="How the key begins.")
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    created_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="api_keys")
+    created_by_name = models.CharField(
+        "made by",
+        max_length=150,
+        blank=True,
+        editable=False,
+        help_text="It outlives the account. Empty if a command made the key, or its maker is unknown.",
+    )
     last_used_at = models.DateTimeField(null=True, editable=False)
     revoked_at = models.DateTimeField(null=True, editable=False)
 
@@ -33,16 +42,31 @@ class ApiKey(models.Model):
         return self.name
 
     @classmethod
-    def issue(cls, name: str, scope: str = Scope.FULL) -> tuple[Self, str]:
+    def issue(cls, name: str, scope: str = Scope.FULL, created_by: User | None = None) -> tuple[Self, str]:
         """Make a key, and return it with its secret."""
         if not 0 < len(name.strip()) <= MAX_NAME_LENGTH:
             raise Refused(
                 f"A key's name takes 1 to {MAX_NAME_LENGTH} characters; this one has {len(name.strip())}."
             )
         secret = f"ctx_{secrets.token_urlsafe(32)}"
-        return cls.objects.create(
-            name=name.strip(), scope=scope, hint=secret[:10], digest=cls.hash(secret)
-        ), secret
+        key = cls.objects.create(
+            name=name.strip(),
+            scope=scope,
+            hint=secret[:10],
+            digest=cls.hash(secret),
+            created_by=created_by,
+            created_by_name=created_by.get_username() if created_by else "",
+        )
+        return key, secret
+
+    @classmethod
+    def find(cls, secret: str) -> Self | None:
+        """The key with this secret. Every API request asks, and the ORM takes four times as long as SQL."""
+        columns = "id, name, scope, hint, last_used_at, revoked_at"
+        found = cls.objects.raw(
+            f"SELECT {columns} FROM ctxadmin_apikey WHERE digest = %s", [cls.hash(secret)]
+        )
+        return next(iter(found), None)
 
     @staticmethod
     def hash(secret: str) -> str:
@@ -51,6 +75,17 @@ class ApiKey(models.Model):
     @property
     def may_read(self) -> bool:
         return self.scope == self.Scope.FULL
+
+    @property
+    def maker(self) -> str:
+        return self.created_by.get_username() if self.created_by else self.created_by_name
+
+    @property
+    def is_orphaned(self) -> bool:
+        """Whether it still works, though its maker was deleted, switched off or may no longer make keys."""
+        if self.revoked_at or not self.created_by_name:
+            return False
+        return not (self.created_by and self.created_by.has_perm("ctxadmin.add_apikey"))
 
     def record_use(self) -> None:
         """Update `last_used_at`, at most once a minute, so that few requests write it."""
