@@ -18,7 +18,8 @@ from ctxkit.templatetags.kit import icon, latency, markdown, moment, number, tru
 
 
 def environment(**options: Any) -> Environment:
-    jinja = Environment(**options | {"undefined": StrictUndefined})
+    jinja = Environment(**options)
+    jinja.undefined = StrictUndefined
     jinja.globals.update(icon=icon, reverse=reverse, usual_stops=USUAL_STOPS)
     jinja.filters.update(
         excerpt=excerpts.excerpt,
