@@ -19,12 +19,16 @@ from conversations.formats.providers.anthropic import billed_model, billed_usage
 from conversations.models import Conversation
 from costs import budgets, ledger
 from costs.models import Charge, Purpose
-from ctxkit import inputs, jobs, money
+from ctxkit import inputs, jobs, money, waiting
 from ctxkit.errors import Refused
 
 if TYPE_CHECKING:
     import anthropic
+    from anthropic.resources import Messages
     from anthropic.types import Message
+
+CONNECT_SECONDS = 10
+COUNT_SECONDS = 30
 
 NO_KEY = "No model is connected. Set ANTHROPIC_API_KEY and restart ctxadmin."
 SAMPLE = "Sample data never causes a paid call. Use a conversation of your own, with ANTHROPIC_API_KEY set."
@@ -113,8 +117,8 @@ def send(conversation: Conversation, **request: Any) -> tuple[Message, int]:
 
     require(conversation)
     started = time.monotonic()
-    with _explained_failures():
-        message = client().messages.create(**request)
+    with _calling(settings.MODEL_TIMEOUT_SECONDS) as messages:
+        message = messages.create(**request)
     if not isinstance(message, Message) or None in (message.id, message.usage, message.content):
         raise Refused("The answer was not a Messages API response. Check ANTHROPIC_BASE_URL.", status=424)
     return message, round((time.monotonic() - started) * 1000)
@@ -125,17 +129,26 @@ def count(conversation: Conversation, request: dict[str, Any]) -> int:
     require(conversation)
     if not request.get("model"):
         raise Refused("This request names no model to count it for.")
-    with _explained_failures():
-        prompt = {name: request[name] for name in _COUNTED if name in request}
-        return client().messages.count_tokens(**prompt).input_tokens
+    prompt = {name: request[name] for name in _COUNTED if name in request}
+    with _calling(min(COUNT_SECONDS, settings.MODEL_TIMEOUT_SECONDS)) as messages:
+        return messages.count_tokens(**prompt).input_tokens
 
 
 @contextmanager
-def _explained_failures() -> Iterator[None]:
+def _calling(seconds: float) -> Iterator[Messages]:
+    """The Messages API, for one call that ends within `seconds` and holds no database connection."""
     import anthropic
 
+    from ctxkit import http_deadline
+
+    messages = client().messages
     try:
-        yield
+        with waiting.idle(), http_deadline.within(seconds):
+            yield messages
+    except anthropic.APITimeoutError as error:
+        raise jobs.Retry(
+            f"Claude could not be reached, or did not answer within {seconds:g} seconds."
+        ) from error
     except anthropic.APIConnectionError as error:
         raise jobs.Retry(f"Claude could not be reached: {error.message}") from error
     except anthropic.APIStatusError as error:
@@ -146,7 +159,14 @@ def _explained_failures() -> Iterator[None]:
 def _client(key: str, base_url: str) -> anthropic.Anthropic:
     import anthropic
 
-    return anthropic.Anthropic(api_key=key, base_url=base_url or "https://api.anthropic.com", timeout=300)
+    from ctxkit import http_deadline
+
+    return anthropic.Anthropic(
+        api_key=key,
+        base_url=base_url or "https://api.anthropic.com",
+        timeout=anthropic.Timeout(settings.MODEL_TIMEOUT_SECONDS, connect=CONNECT_SECONDS),
+        http_client=anthropic.DefaultHttpxClient(event_hooks=http_deadline.event_hooks()),
+    )
 
 
 def _failure(error: anthropic.APIStatusError) -> Exception:

@@ -1,7 +1,10 @@
 """Error responses: JSON with `detail` for the API, and an HTML page elsewhere."""
 
+import errno
+import math
 import sqlite3
 import sys
+import time
 
 import psycopg
 from django.db import InterfaceError, OperationalError
@@ -9,7 +12,13 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 RETRY_SECONDS = 5
+API_PREFIXES = ("/api/v1/", "/v1/")
+DISK_FULL = "The disk is full, or refuses writes."
 
+disk_was_full_at = -math.inf  # By `time.monotonic`, for the health check.
+
+# SQLite reports a spent quota, or a limit on a file's size, as a failed write.
+_SQLITE_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
 _SQLITE_OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
@@ -20,7 +29,7 @@ _SQLITE_OUTAGES = {
 
 
 def is_api(request: HttpRequest) -> bool:
-    return request.path_info.startswith(("/api/v1/", "/v1/"))
+    return request.path_info.startswith(API_PREFIXES)
 
 
 def respond(request: HttpRequest, status: int, detail: str) -> HttpResponse:
@@ -41,6 +50,20 @@ def is_outage(error: BaseException | None) -> bool:
     return not (isinstance(cause, psycopg.Error) and (cause.sqlstate or "").startswith("54"))
 
 
+def is_disk_full(error: BaseException | None) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    cause = error and error.__cause__
+    by_sqlite = getattr(cause, "sqlite_errorcode", 0) in _SQLITE_FULL
+    return by_sqlite or isinstance(cause, psycopg.errors.DiskFull)
+
+
+def unavailable(request: HttpRequest, reason: str) -> HttpResponse:
+    response = respond(request, 503, f"{reason} Retry in {RETRY_SECONDS} seconds.")
+    response["Retry-After"] = RETRY_SECONDS
+    return response
+
+
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return respond(request, 400, str(exception).replace("to ALLOWED_HOSTS", "as CTXADMIN_BASE_URL's host"))
 
@@ -59,8 +82,11 @@ def csrf_failure(request: HttpRequest, reason: str) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, whether a view or a middleware raised it."""
-    if not is_outage(sys.exception()):
-        return respond(request, 500, "Something went wrong on our side. The server's log has the cause.")
-    response = respond(request, 503, f"The database is unavailable. Retry in {RETRY_SECONDS} seconds.")
-    response["Retry-After"] = RETRY_SECONDS
-    return response
+    global disk_was_full_at
+    if is_disk_full(sys.exception()):
+        if request.path_info != "/healthz":  # Or the check would go on failing after room is made.
+            disk_was_full_at = time.monotonic()
+        return unavailable(request, DISK_FULL)
+    if is_outage(sys.exception()):
+        return unavailable(request, "The database is unavailable.")
+    return respond(request, 500, "Something went wrong on our side. The server's log has the cause.")

@@ -3,9 +3,10 @@
 from typing import Any
 
 from celery import shared_task
-from celery.signals import worker_ready
+from celery.signals import worker_init, worker_ready
 from django.conf import settings
 
+from ctxadmin.db import timeouts
 from ctxadmin.operations import heartbeats
 from ctxadmin.privacy import retention
 
@@ -19,6 +20,11 @@ def apply_retention() -> None:
 @shared_task
 def tick() -> None:
     heartbeats.record_tick()
+
+
+@worker_init.connect
+def limit_database_waits(**signal: Any) -> None:
+    timeouts.set_default(timeouts.WORKER_SECONDS)
 
 
 @worker_ready.connect

@@ -12,11 +12,11 @@ from datetime import datetime
 from django.utils import timezone
 
 from conversations.models import Conversation
-from ctxkit import leases
+from ctxkit import leases, waiting
 from ctxkit.errors import Refused
 
 WAIT_SECONDS = 90
-POLL_SECONDS = 0.05
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 2.0
 
 
 class _Lease:
@@ -56,14 +56,16 @@ class _Lease:
 def answer_lock(conversation: Conversation) -> Iterator[None]:
     """Wait for any answer in progress. Inside the block, `conversation` is as that answer left it."""
     lease = _Lease(conversation)
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline, pause = time.monotonic() + WAIT_SECONDS, FIRST_PAUSE_SECONDS
     while not lease.take():
         if time.monotonic() > deadline:
             raise Refused(
                 f"An earlier message is still being answered after {WAIT_SECONDS} s. Send this one again.",
                 status=409,
             )
-        time.sleep(POLL_SECONDS)
+        with waiting.idle():
+            time.sleep(pause)
+        pause = min(pause * 1.5, LONGEST_PAUSE_SECONDS)
     try:
         with leases.renewing(lease.renew):
             conversation.refresh_from_db()

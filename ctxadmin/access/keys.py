@@ -1,10 +1,13 @@
 """Which API keys may call which routes."""
 
 import re
+from collections.abc import Callable
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.urls import resolve
 from ninja.security import HttpBearer
 
+from ctxadmin import errors
 from ctxadmin.models import ApiKey
 from ctxkit.errors import Refused
 
@@ -23,9 +26,25 @@ def route_of(request: HttpRequest) -> str:
     return f"{request.method} /{re.sub('<.+?>', '*', request.resolver_match.route)}"
 
 
+def recording_middleware(
+    get_response: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """Send a bot's recording straight to its view: it needs no session, CSRF check or audit entry."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        if errors.is_api(request):
+            request.resolver_match = match = resolve(request.path_info)
+            if route_of(request) in RECORDING:
+                response: HttpResponse = match.func(request, *match.args, **match.kwargs)
+                return response
+        return get_response(request)
+
+    return respond
+
+
 class KeyAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> ApiKey | None:
-        key = ApiKey.objects.filter(digest=ApiKey.hash(token.strip())).first()
+        key = ApiKey.find(token.strip())
         if key is None:
             return None
         if key.revoked_at:

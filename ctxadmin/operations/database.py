@@ -1,14 +1,19 @@
 """Bring the tables up to date, however many processes start at once."""
 
 import fcntl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+
+from ctxadmin.db import timeouts
+from ctxkit.errors import Refused
 
 _LOCK_ID = int.from_bytes(b"ctxadmin")
+POLL_SECONDS = 0.2
 
 
 def has_no_tables() -> bool:
@@ -34,9 +39,22 @@ def _migration_lock() -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
         return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_LOCK_ID])
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK_ID])
+    # The lock belongs to a transaction on a second connection: PgBouncer would lose track of a session's.
+    deadline = time.monotonic() + timeouts.COMMAND_SECONDS
+    with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as holder:
+        holder.set_autocommit(False)
+        while time.monotonic() < deadline:
+            try:
+                with holder.cursor() as cursor:
+                    cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+                    cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_LOCK_ID])
+                    [is_held] = cursor.fetchone()
+                if is_held:
+                    yield
+                    return
+            finally:
+                holder.rollback()
+            time.sleep(
+                POLL_SECONDS
+            )  # Outside a transaction, so that those who wait leave PgBouncer's pool free.
+    raise Refused("Another process has been migrating the database for a day. Stop it, and start again.")

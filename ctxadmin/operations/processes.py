@@ -1,28 +1,36 @@
 """What each of `serve`'s processes runs. On macOS a child imports this before Django is set up."""
 
 import os
+import resource
 import warnings
-from wsgiref.types import WSGIApplication
+from collections.abc import Callable
+from typing import Any
 
 from celery.exceptions import SecurityWarning
 from django.conf import settings
-from django.core.wsgi import get_wsgi_application
-from granian.constants import Interfaces
+from granian.constants import HTTPModes, Interfaces
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from granian.server import Server
 
 from ctxadmin.celery import app
 from ctxadmin.operations.supervisor import GRACE_SECONDS, stop_with_parent
 
+MAX_CONNECTIONS = 4096  # For each web process.
+MAX_OPEN_FILES = 10_240  # The most that macOS allows.
+
 
 def web(host: str, port: int) -> None:
+    _allow_open_files()
     server = Server(
         "ctxadmin",
         address=host,
         port=port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.ASGINL,
         workers=settings.WEB_PROCESSES,
-        blocking_threads=settings.WEB_THREADS,
+        backpressure=MAX_CONNECTIONS,
+        http=HTTPModes.http1,  # While it detects the version, Granian waits for ever on a silent client.
+        http1_settings=HTTP1Settings(header_read_timeout=settings.CLIENT_TIMEOUT_SECONDS * 1000),
         websockets=False,
         respawn_failed_workers=True,
         respawn_interval=0,
@@ -32,10 +40,17 @@ def web(host: str, port: int) -> None:
     server.serve(target_loader=_application, wrap_loader=False)
 
 
-def _application() -> WSGIApplication:
+def _allow_open_files() -> None:
+    """The usual soft limit, 256 or 1,024, is less than the connections that a web process accepts."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(MAX_OPEN_FILES, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _application() -> Callable[..., Any]:
     stop_with_parent()
-    application = get_wsgi_application()
-    from ctxadmin.operations.warmup import warm_up  # It needs Django set up.
+    from ctxadmin.asgi import application  # This sets Django up, which the next import needs.
+    from ctxadmin.operations.warmup import warm_up
 
     warm_up()
     return application

@@ -1,11 +1,20 @@
 """The database and mail: embedded in the data folder unless a URL names a server."""
 
+import sqlite3
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from environ import Env
 
 from ctxadmin.settings import environment as env
-from ctxadmin.settings.product import DATA_DIR, LOCK_TIMEOUT_SECONDS, WEB_THREADS, WORKER_THREADS
+from ctxadmin.settings.product import (
+    DATA_DIR,
+    LOCK_TIMEOUT_SECONDS,
+    PAGE_THREADS,
+    RUNNING_MODEL_REQUESTS,
+    WEB_THREADS,
+    WORKER_THREADS,
+)
 
 _database: dict[str, Any]
 if _url := env.url("DATABASE_URL", "postgres", "postgresql", "sqlite"):
@@ -14,6 +23,11 @@ else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "ctxadmin.sqlite3"}
 
 if _database["ENGINE"].endswith("sqlite3"):
+    if sqlite3.sqlite_version_info < (3, 34):
+        raise ImproperlyConfigured(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and ctxadmin's search needs 3.34 or later. "
+            "Use a Python with a newer SQLite, or set DATABASE_URL to a PostgreSQL database."
+        )
     _database["CONN_MAX_AGE"] = None
     _database["OPTIONS"] = {
         # Writers queue for the lock at BEGIN, where they can wait, not halfway through, where they fail.
@@ -23,9 +37,13 @@ if _database["ENGINE"].endswith("sqlite3"):
     }
 else:
     _database["CONN_HEALTH_CHECKS"] = True
-    _database.setdefault("OPTIONS", {})["pool"] = {
+    _database["ENGINE"] = "ctxadmin.db.postgresql"
+    _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+    # The health check and a background thread need one each. A job's lease is renewed from a second thread.
+    _in_web, _in_worker = WEB_THREADS + PAGE_THREADS + RUNNING_MODEL_REQUESTS + 2, 2 * WORKER_THREADS + 2
+    _database["OPTIONS"]["pool"] = {
         "min_size": 1,
-        "max_size": max(WEB_THREADS, 2 * WORKER_THREADS),  # A job's lease is renewed from a second thread.
+        "max_size": max(_in_web, _in_worker),
         "timeout": 5,
         # Give up early, so that the next request tries afresh and need not wait out a long backoff.
         "reconnect_timeout": 3,

@@ -1,11 +1,17 @@
+import select
+import socket
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+
 import pytest
+from django.db import connections
 
 from conversations import claude as gateway
 from conversations.models import Conversation
 from costs.models import Charge, Purpose
 from ctxkit import jobs
 from ctxkit.errors import Refused
-from tests.support.claude import Answer
+from tests.support.claude import Answer, message
 from tests.support.ports import free_port
 
 HAIKU = "claude-haiku-4-5-20251001"
@@ -102,3 +108,43 @@ def test_an_answer_from_something_else_points_at_the_base_url(conversation, clau
     claude.answers.append(Answer(body))
     with pytest.raises(Refused, match="ANTHROPIC_BASE_URL"):
         ask(conversation)
+
+
+def hang(connection):
+    connection.recv(1, socket.MSG_WAITALL)
+
+
+def trickle(connection):
+    connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000000\r\n\r\n")
+    while not select.select([connection], [], [], 0.01)[0]:
+        connection.sendall(b" ")
+
+
+@pytest.mark.parametrize("behave", [hang, trickle])
+def test_one_deadline_ends_a_call_and_all_its_retries(conversation, claude, settings, behave):
+    attempts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            attempts.append(self.connection)
+            with suppress(ConnectionError):
+                behave(self.connection)
+
+    claude.RequestHandlerClass = Handler
+    settings.MODEL_TIMEOUT_SECONDS = 0.2
+    gateway.client().max_retries = 1
+
+    with pytest.raises(jobs.Retry, match=r"did not answer within 0\.2 seconds"):
+        ask(conversation)
+    assert len(attempts) <= 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_no_database_connection_is_held_while_claude_writes(conversation, claude):
+    callers, held = connections["default"], []
+    claude.answers.append(lambda request: held.append(callers.connection) or Answer(message()))
+
+    ask(conversation)
+
+    assert (held, Charge.objects.count()) == ([None], 1)

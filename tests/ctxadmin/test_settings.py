@@ -1,4 +1,6 @@
 import re
+import runpy
+import sqlite3
 
 import pytest
 from django.core.checks import run_checks
@@ -60,3 +62,11 @@ def test_the_manual_lists_every_variable_and_no_other():
     source = "".join(path.read_text() for path in (ROOT / "ctxadmin/settings").glob("*.py"))
     documented = re.findall(r"^\| `(\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert set(documented) == set(re.findall(r'env\.\w+\(\s*"(\w+)"', source))
+
+
+def test_an_old_sqlite_is_named_at_the_start_with_the_remedy(monkeypatch):
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.31.1")
+    with pytest.raises(ImproperlyConfigured, match=r"SQLite 3\.31\.1.* needs 3\.34 or later.*DATABASE_URL"):
+        runpy.run_path(ROOT / "ctxadmin/settings/storage.py")

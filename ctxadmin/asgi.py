@@ -1,0 +1,4 @@
+from ctxadmin import wsgi
+from ctxadmin.server.application import Application
+
+application = Application(wsgi.application)

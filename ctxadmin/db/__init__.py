@@ -1,0 +1,1 @@
+"""Time limits for the database, and the PostgreSQL backend that applies them."""
