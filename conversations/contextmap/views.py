@@ -17,6 +17,8 @@ from conversations.sources import source_of
 from ctxkit import jobs
 from ctxkit.errors import Refused
 
+CALL_CLAUDE = "conversations.change_conversation"
+
 may_read = permission_required("conversations.view_conversation", raise_exception=True)
 
 
@@ -34,7 +36,7 @@ def index(request: HttpRequest, pk: UUID) -> HttpResponse:
             "view": view,
             "views": VIEWS,
             "assign": AssignForm(initial={"policy": conversation.policy_id}),
-            "can_count": claude.available(conversation),
+            "can_count": claude.available(conversation) and request.user.has_perm(CALL_CLAUDE),
         }
         return render(request, "contextmap/index.html", context)
 
@@ -46,7 +48,7 @@ def download(request: HttpRequest, pk: UUID) -> HttpResponse:
     return HttpResponse(body, content_type="application/json", headers=headers)
 
 
-@may_read
+@permission_required(CALL_CLAUDE, raise_exception=True)
 @require_POST
 def count(request: HttpRequest, pk: UUID) -> HttpResponse:
     conversation = get_object_or_404(Conversation, pk=pk)

@@ -1,10 +1,12 @@
-"""Every URL, with GET and POST, as each role and as nobody."""
+"""Every URL, with every method, as each role and as nobody."""
 
 import re
+import sys
 from dataclasses import dataclass
 
 import pytest
 from django.contrib.auth.models import User
+from django.core.handlers.wsgi import WSGIRequest
 from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
@@ -13,11 +15,14 @@ from conversations.models import LabCandidate, LabResult, LabRun, Policy
 from costs.models import Alert, Charge
 from ctxadmin.access.roles import ROLES
 from ctxadmin.models import ApiKey
+from ctxadmin.server.pools import CALLS_A_MODEL
 from ctxkit.models import Job
+from tests.support.claude import Answer
 from tests.support.people import signed_in_as
 from tests.support.urls import filled, routes
 
 SECRET = "XQZVJ"
+METHODS = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
 EVERYONE = set(ROLES)
 # Who gets in, by the first pattern that fits. Viewers are also kept out of whatever changes anything.
 AREAS = {
@@ -30,6 +35,13 @@ AREAS = {
 }
 OPEN_TO_NOBODY = {"accounts/login/", "admin/login/"}
 SHOW_ONLY_TITLES = re.compile(r"$|costs/|lab/(runs/[^/]+/)?$|admin/$|admin/auth/")
+FORMS_FOR_VIEWERS = {
+    "accounts/login/",
+    "accounts/logout/",
+    "accounts/password/",
+    "admin/login/",
+    "import/export/",
+}
 BOOKKEEPING = re.compile(r"django_session|ctxadmin_auditentry|axes_")
 
 
@@ -42,6 +54,8 @@ class Visit:
     is_denied: bool
     writes: list
     is_audited: bool
+    reads_form: bool
+    calls_model: bool
 
     def __repr__(self):
         return f"{self.method} /{self.route} {self.status} {self.writes}"
@@ -86,46 +100,71 @@ def paths(customer):
     return {route: path_of(route, view) for route, view in routes()}
 
 
-def walk(client, paths):
-    for route, path in paths.items():
-        for method in ("GET", "POST"):
-            cookies = client.cookies.copy()
-            connection.queries_log.clear()
-            with transaction.atomic():
-                with CaptureQueriesContext(connection) as queries:
-                    response = client.generic(method, path)
-                    text = response.getvalue().decode(errors="replace")
-                is_audited = any('INSERT INTO "ctxadmin_auditentry"' in each["sql"] for each in queries)
-                transaction.set_rollback(True)
-            client.cookies.update(cookies)  # Signing out is one of the URLs.
-            written = [re.match(r'(?:INSERT.*? INTO|UPDATE|DELETE FROM) "?(\w+)', q["sql"]) for q in queries]
-            writes = [found[1] for found in written if found and not BOOKKEEPING.match(found[1])]
-            is_denied = response.status_code in (401, 403) or "/login/?next=" in response.get("Location", "")
-            yield Visit(method, route, response.status_code, text, is_denied, writes, is_audited)
+@pytest.fixture
+def walk(paths, claude, monkeypatch):
+    """Call it to visit every path with a client."""
+    form_readers, form = [], WSGIRequest.POST
+
+    def read_form(request):
+        form_readers.append(sys._getframe(1).f_globals["__name__"])
+        return form.fget(request)
+
+    monkeypatch.setattr(WSGIRequest, "POST", property(read_form, form.fset))
+    claude.answers.append(Answer({"input_tokens": 7}))
+
+    def visit(client, method, route):
+        cookies = client.cookies.copy()
+        for log in (connection.queries_log, form_readers, claude.requests):
+            log.clear()
+        with transaction.atomic():
+            with CaptureQueriesContext(connection) as queries:
+                response = client.generic(method, paths[route])
+                text = response.getvalue().decode(errors="replace")
+            is_audited = any('INSERT INTO "ctxadmin_auditentry"' in each["sql"] for each in queries)
+            transaction.set_rollback(True)
+        client.cookies.update(cookies)  # Signing out is one of the URLs.
+        written = [re.match(r'(?:INSERT.*? INTO|UPDATE|DELETE FROM) "?(\w+)', q["sql"]) for q in queries]
+        writes = [found[1] for found in written if found and not BOOKKEEPING.match(found[1])]
+        is_denied = response.status_code in (401, 403) or "/login/?next=" in response.get("Location", "")
+        reads_form = bool(set(form_readers) - {"ctxadmin.access.audit"})
+        calls_model = bool(claude.requests)
+        return Visit(
+            method, route, response.status_code, text, is_denied, writes, is_audited, reads_form, calls_model
+        )
+
+    return lambda client, methods=METHODS: [
+        visit(client, method, route) for route in paths for method in methods
+    ]
 
 
 def admitted(route):
     return next(roles for pattern, roles in AREAS.items() if re.match(pattern, route))
 
 
-def test_nobody_gets_past_the_sign_in_page(paths):
-    visits = list(walk(Client(), paths))
+def test_nobody_gets_past_the_sign_in_page(walk):
+    visits = walk(Client())
     assert {each.route for each in visits if not each.is_denied and each.status != 405} == OPEN_TO_NOBODY
-    assert [each for each in visits if each.writes or SECRET in each.text] == []
+    assert [each for each in visits if each.writes or each.calls_model or SECRET in each.text] == []
 
 
 @pytest.mark.parametrize("role", ROLES)
-def test_each_role_reaches_its_own_pages_and_no_others(paths, role):
-    visits = list(walk(signed_in_as(role), paths))
+def test_each_role_reaches_its_own_pages_and_no_others(walk, paths, role):
+    # Nothing is kept from an admin, so the other methods would only draw every page again.
+    visits = walk(signed_in_as(role), ["GET", "POST"] if role == "admin" else METHODS)
     inside = [each for each in visits if role in admitted(each.route)]
     outside = [each for each in visits if role not in admitted(each.route)]
     assert [each for each in outside if not each.is_denied and each.status != 405] == []
-    assert [each for each in visits if each.writes and (each.method == "GET" or role == "viewer")] == []
+    assert [each for each in visits if each.writes and (each.method != "POST" or role == "viewer")] == []
+    calls = [f"{each.method} {paths[each.route]}" for each in visits if each.calls_model]
+    assert bool(calls) == (role in ("operator", "admin"))
+    assert all(map(CALLS_A_MODEL.fullmatch, calls))
     assert any(SECRET in each.text for each in visits) == (role != "finance")
     telling = [each for each in visits if SECRET in each.text and not SHOW_ONLY_TITLES.match(each.route)]
     assert [each for each in visits if (each in telling or each.writes) and not each.is_audited] == []
     assert any(each.writes for each in visits) == (role != "viewer")
     if role == "viewer":
+        # The walk's forms are empty, so a view that would act on a valid one shows only by reading it.
+        assert {each.route for each in visits if each.reads_form and not each.is_denied} <= FORMS_FOR_VIEWERS
         pages = {"conversations/", "conversations/<uuid:pk>/context/", "lab/", "costs/", "status/"}
         assert pages <= {each.route for each in inside if each.status == 200}
     else:  # Django's admin refuses even a superuser where a model is read-only.
