@@ -2,7 +2,13 @@
 PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# More than a small machine has cores, since the tests of services often wait.
+WORKERS ?= 3
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+# pip compiles nothing, so each module is compiled once, when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-postgres lint constraints
 
@@ -12,13 +18,13 @@ run: .venv/has-product
 
 # For some of the tests: make test ARGS="-k budget"
 test: .venv/has-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
-# The same, on a PostgreSQL server that is started for the run. Tests of services choose their own database.
+# Those that use the test database, on a PostgreSQL server that is started for the run.
 test-postgres: .venv/has-test
-	$(BIN)/python -m tests.support.postgres $(MAKE) test ARGS='-m "not services" $(ARGS)'
+	$(BIN)/python -m tests.support.postgres $(PYTEST) -m "database and not services" $(ARGS)
 
-lint: .venv/has-test .venv/has-lint .venv/has-semantic
+lint: .venv/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -35,11 +41,10 @@ $(BIN)/python:
 	$(if $(PYTHON),,$(error ctxadmin needs Python 3.11 or newer. Name one with PYTHON=/path/to/python))
 	$(PYTHON) -m venv .venv
 
-.venv/has-product: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-product: EXTRAS :=
+.venv/has-test: EXTRAS := [test]
+.venv/has-lint: EXTRAS := [test,lint,semantic]
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a minute or two the first time."
-	@$(INSTALL) --editable .
-	@touch $@
-
-.venv/has-%: .venv/has-product
-	$(INSTALL) --editable '.[$*]'
-	@touch $@
+	@$(INSTALL) --editable '.$(EXTRAS)'
+	@touch $@ .venv/has-product $(if $(EXTRAS),.venv/has-test)

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.postgres import scratch_database
-from tests.support.server import PASSWORD, Installation
+from tests.support.server import Installation
 
-BROWSERS = ["chromium", "chromium-browser", "google-chrome"]
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 PATIENCE_MS = 60_000  # It guards against a hang, and measures nothing.
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -41,24 +41,29 @@ def page(browser, live_server, admin_client, settings):
 
 @pytest.fixture(scope="module")
 def site(request, browser, tmp_path_factory):
-    """`ctxadmin serve` on the suite's kind of database, with the arguments in the module's SERVE."""
-    with scratch_database() if os.environ.get("DATABASE_URL") else nullcontext("") as url:
+    """`ctxadmin serve`. Parametrize it with "demo" for sample data, or with "PostgreSQL"."""
+    kind = getattr(request, "param", "empty")
+    with scratch_database() if kind == "PostgreSQL" else nullcontext("") as url:
         with closing(Installation(tmp_path_factory.mktemp("site"), DATABASE_URL=url)) as site:
-            site.serve(*getattr(request.module, "SERVE", []))
+            site.serve(*(["--demo"] if kind == "demo" else []))
             yield site
         assert "Traceback" not in site.server.output, site.server.output
 
 
 @pytest.fixture
-def operator(browser, site):
-    """A page on `site`, signed in through the form, and showing the overview."""
+def visitor(browser, site):
+    """A page on `site`, not signed in."""
     with _watched_page(browser, site.url) as page:
-        page.goto("/")
-        page.get_by_label("Username").fill("admin")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.get_by_role("button", name="Sign in").click()
-        page.wait_for_url("/")
         yield page
+
+
+@pytest.fixture
+def operator(visitor, site):
+    """A page on `site`, signed in, and showing the overview."""
+    cookies = site.operator.cookies.items()
+    visitor.context.add_cookies([{"name": name, "value": value, "url": site.url} for name, value in cookies])
+    visitor.goto("/")
+    return visitor
 
 
 @contextmanager

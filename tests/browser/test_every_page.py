@@ -10,6 +10,7 @@ pytestmark = pytest.mark.services
 
 LINKS = "[...document.querySelectorAll('a[href]')].filter(a => a.origin == origin).map(a => a.href)"
 DRAWN = "[...document.querySelectorAll('[data-plotly]')].every(chart => chart.querySelector('svg'))"
+VIOLATIONS = "options => axe.run(options).then(results => results.violations)"
 NOT_OURS = ("admin", "api")
 
 
@@ -33,12 +34,11 @@ def kinds_of_page(page):
 
 def faults(page):
     def serious(**options):
-        violations = (
-            Axe().run(page, options={"resultTypes": ["violations"], **options}).response["violations"]
-        )
+        violations = page.evaluate(VIOLATIONS, {"resultTypes": ["violations"], **options})
         grave = [each for each in violations if each["impact"] in ("serious", "critical")]
         return [f"{each['id']}: {each['nodes'][0]['html'][:150]}" for each in grave]
 
+    page.evaluate(Axe().axe_script)
     found = serious()
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 390, "height": 800})
@@ -50,14 +50,23 @@ def faults(page):
     return found
 
 
-def test_no_page_has_a_serious_fault(operator, site):
-    empty = {f"{name}, empty": faults(operator) for name in kinds_of_page(operator)}
-    site.run("load_demo")
-    full = {name: faults(operator) for name in kinds_of_page(operator)}
-    assert {"contextmap:index", "summaries:index", "lab:candidate", "costs:charge"} <= set(full)
-    assert {name: found for name, found in (empty | full).items() if found} == {}
+@pytest.mark.parametrize(
+    ("site", "among_them"),
+    [
+        ("empty", {"conversations:list", "costs:index"}),
+        ("demo", {"contextmap:index", "summaries:index", "lab:candidate", "costs:charge"}),
+    ],
+    ids=["empty", "demo"],
+    indirect=["site"],
+    scope="module",
+)
+def test_no_page_has_a_serious_fault(operator, among_them):
+    by_page = {name: faults(operator) for name in kinds_of_page(operator)}
+    assert among_them <= set(by_page)
+    assert {name: found for name, found in by_page.items() if found} == {}
 
 
+@pytest.mark.parametrize("site", ["empty"], indirect=True)
 def test_the_check_notices_faults(operator):
     operator.evaluate("document.querySelector('h1').style.cssText = 'width: 600px; color: #111'")
     operator.evaluate("document.querySelector('img').removeAttribute('alt')")

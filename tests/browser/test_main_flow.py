@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.browser.steps import follow, press, rewrite_summary, search, verdict
 from tests.support.chats import order_talk
+from tests.support.server import PASSWORD
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.services
@@ -18,10 +19,15 @@ def conversation(user_id, said):
     return json.dumps({"user_id": user_id, "messages": messages})
 
 
-def test_from_a_file_to_an_edited_context_and_an_alert(operator, site, tmp_path):
-    page, file = operator, tmp_path / "chats.jsonl"
+@pytest.mark.parametrize("site", ["SQLite", "PostgreSQL"], indirect=True)
+def test_from_a_file_to_an_edited_context_an_alert_and_an_erasure(visitor, site, tmp_path):
+    page, file = visitor, tmp_path / "chats.jsonl"
     file.write_text(f"{conversation('buyer', order_talk())}\n{conversation('顾客', ['我想退款', '好的'])}\n")
 
+    page.goto("/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(PASSWORD)
+    press(page, "Sign in")
     follow(page, "Import a file")
     page.locator("[type=file]").set_input_files(file)
     press(page, "Import")
@@ -62,3 +68,14 @@ def test_from_a_file_to_an_edited_context_and_an_alert(operator, site, tmp_path)
     wait_until(lambda: any("$1.50" in each.read_text() for each in mail.glob("*")), what="the mail")
     follow(page, "Alerts")
     expect(page.locator("main")).to_contain_text("buyer")
+
+    page.goto("/privacy/?user=buyer")
+    page.locator("#erase").get_by_role("checkbox").check()
+    press(page, "Erase user")
+    expect(page.locator("#erase")).to_contain_text("admin erased them")
+    follow(page, "Alerts")
+    expect(page.locator("main")).not_to_contain_text("buyer")
+    follow(page, "Conversations")
+    expect(page.locator("[data-row]")).to_contain_text(["顾客"])
+    expect(page.locator("[data-row]")).to_have_count(1)
+    assert site.api.get("/api/v1/spend").json()["total_usd"] == "1.5"

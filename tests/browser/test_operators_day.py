@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 
 from tests.browser.steps import follow, press, rewrite_summary, search, verdict
 
-pytestmark = pytest.mark.services
-SERVE = ["--demo"]
+pytestmark = [pytest.mark.services, pytest.mark.parametrize("site", ["demo"], indirect=True)]
 
 
 def test_who_went_over_budget_yesterday_and_in_which_conversation(operator):

@@ -1,6 +1,7 @@
 """A release's export imports whole into today's code."""
 
 import io
+from copy import deepcopy
 
 import pytest
 from django.core.management import call_command
@@ -24,7 +25,10 @@ def conversations(api):
 
 
 def test_its_conversations_give_the_same_answers(release, api):
-    now, then = conversations(api), release.notes["answers"]["conversations"]
+    now, then = conversations(api), deepcopy(release.notes["answers"]["conversations"])
+    for chat in then.values():
+        for row in chat["exchanges"] + chat["summaries"] + chat["memory"]:
+            del row["id"]  # An export does not carry these.
     assert now.keys() == then.keys()
     assert differences(now, then) == []
     assert Probe.objects.get().keywords == "48213"

@@ -1,7 +1,9 @@
 """Separate web, worker and beat roles behind nginx, with real PostgreSQL, Redis and SMTP servers."""
 
 import json
+import subprocess
 import threading
+from uuid import uuid4
 
 import httpx2
 import pytest
@@ -10,6 +12,7 @@ from tests.benchmarks import faults
 from tests.support.chats import order_talk
 from tests.support.claude import message, usual
 from tests.support.cluster import Cluster
+from tests.support.programs import program
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.services
@@ -54,6 +57,36 @@ def test_a_chat_is_uploaded_found_summarised_edited_and_sent_and_its_user_is_ale
     mail = overspend(cluster, "main-flow")
     assert mail["To"] == "ops@example.com"
     assert f"{cluster.proxy.url}/costs/" in mail.get_body(["plain"]).get_content()
+
+
+def test_an_erased_users_words_are_in_no_table_and_in_neither_web_machines_cache(cluster):
+    api, ids = cluster.site.api, {"id": str(uuid4()), "user_id": "leaving-4471"}
+
+    def arrive(words):
+        talk = [{"role": "user", "content": f"I prefer {words}."}, *TALK[1:]]
+        chat = api.post("/api/v1/conversations", json={**ids, "messages": talk}).raise_for_status().json()
+        return f"/api/v1/conversations/{chat['id']}"
+
+    def contexts(route):
+        """The proxy takes the web machines in turn."""
+        return [api.post(f"{route}/context", json={"strategy": "full"}).text for _ in range(2)]
+
+    def dump():
+        return subprocess.check_output([program("pg_dump"), cluster.postgres.url], text=True).lower()
+
+    route = arrive("xqzvj")
+    cluster.claude.reply("They prefer xqzvj.")
+    api.post(f"{route}/summaries", json={}).raise_for_status()
+    wait_until(lambda: api.get(f"{route}/summaries").json()["items"], what="the summary")
+    overspend(cluster, ids["user_id"])
+    assert all("xqzvj" in each for each in [*contexts(route), dump()])
+    spend = api.get("/api/v1/spend").json()
+
+    api.post(f"/api/v1/users/{ids['user_id']}/erase").raise_for_status()
+
+    assert [word for word in ("xqzvj", ids["user_id"]) if word in dump()] == []
+    assert api.get("/api/v1/spend").json() == spend
+    assert all("teal" in each and "xqzvj" not in each for each in contexts(arrive("teal")))
 
 
 def test_the_status_page_hears_from_every_worker_and_the_schedule(cluster):
