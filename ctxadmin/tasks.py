@@ -8,7 +8,7 @@ from django.conf import settings
 
 from ctxadmin.db import timeouts
 from ctxadmin.operations import heartbeats
-from ctxadmin.privacy import retention
+from ctxadmin.privacy import erasure, retention  # noqa: F401 (a worker learns of jobs by importing them)
 
 
 @shared_task

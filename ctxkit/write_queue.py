@@ -85,6 +85,13 @@ def wait_until_empty(seconds: float) -> None:
         pass
 
 
+def has_waiters() -> bool:
+    """Whether a writer is waiting for SQLite's lock now."""
+    with suppress(LockTimeout), _file_lock("next", fcntl.LOCK_EX, time.monotonic()):
+        return False
+    return True
+
+
 def _queue_write(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
     if context["connection"].connection.in_transaction or not sql.startswith(WRITES):
         return execute(sql, params, many, context)

@@ -1,6 +1,7 @@
 """Keep an uploaded file until a worker has imported it."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
 from tempfile import TemporaryFile
@@ -14,7 +15,7 @@ from django.utils import timezone
 from conversations.formats.files import Options
 from conversations.models import Upload, UploadChunk
 from conversations.transfer.importing import Tally, import_file
-from ctxkit import inputs, jobs
+from ctxkit import inputs, jobs, slices
 from ctxkit.models import Job
 
 CHUNK_BYTES = 1 << 20
@@ -30,23 +31,38 @@ def receive(file: UploadedFile[bytes], options: Options, author: str) -> Upload:
     for data in file.chunks(CHUNK_BYTES):
         upload.chunks.create(data=data)
     with transaction.atomic():
+        upload = Upload.objects.select_for_update().get(pk=upload.pk)
+        attach_job(upload)
+    return upload
+
+
+def attach_job(upload: Upload) -> Job:
+    """An erasure may have given it one, which has failed, while the file was arriving."""
+    if upload.job is None:
         upload.job = import_upload.enqueue(upload.pk)
         upload.save(update_fields=["job"])
-    return upload
+    return upload.job
+
+
+def contents(upload: Upload) -> Iterator[bytes]:
+    for pk in list(upload.chunks.order_by("pk").values_list("pk", flat=True)):
+        yield from map(bytes, upload.chunks.filter(pk=pk).values_list("data", flat=True))
 
 
 @jobs.work("import")
 def import_upload(job: Job) -> dict[str, Any]:
     upload = Upload.objects.get(job=job)
-    with TemporaryFile() as file:
-        for chunk in upload.chunks.order_by("pk").iterator(chunk_size=4):
-            file.write(chunk.data)
-        report = _import(file, upload, job)
-    with transaction.atomic():
-        # With its bytes gone the job cannot be run again, so its result is saved in the same step.
-        job.report(upload.size, upload.size)
-        job.held().update(result=report, state=Job.State.DONE, finished_at=timezone.now(), error="")
-        upload.chunks.all().delete()
+    try:
+        with TemporaryFile() as file:
+            file.writelines(contents(upload))
+            job.report(0, upload.size)
+            report = _import(file, upload, job)
+        with transaction.atomic():
+            # With its bytes gone the job cannot be run again, so its result is saved first.
+            job.report(upload.size, upload.size)
+            job.held().update(result=report, state=Job.State.DONE, finished_at=timezone.now(), error="")
+    finally:
+        slices.delete(upload.chunks.exclude(upload__job__state__in=Job.ACTIVE))
     return report
 
 
@@ -69,8 +85,10 @@ def _import(file: IO[bytes], upload: Upload, job: Job) -> dict[str, Any]:
 
 def discard_leftovers() -> None:
     """Delete the bytes of uploads that were cancelled, failed or never arrived whole."""
-    Upload.objects.filter(job=None, created_at__lt=timezone.now() - ARRIVES_WITHIN).delete()
-    UploadChunk.objects.exclude(Q(upload__job=None) | Q(upload__job__state__in=Job.ACTIVE)).delete()
+    abandoned = Upload.objects.filter(job=None, created_at__lt=timezone.now() - ARRIVES_WITHIN)
+    slices.delete(UploadChunk.objects.filter(upload__in=abandoned))
+    abandoned.delete()
+    slices.delete(UploadChunk.objects.exclude(Q(upload__job=None) | Q(upload__job__state__in=Job.ACTIVE)))
 
 
 def cancel(upload: Upload) -> None:

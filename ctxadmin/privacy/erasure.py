@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 from datetime import date
 
-from django.contrib.admin.models import LogEntry
-from django.contrib.contenttypes.models import ContentType
-from django.db.models import Sum
+from django.db import transaction
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
 
-from conversations.deletion import BEING_DELETED, delete_conversations
-from conversations.models import Conversation, LabResult, MemoryItem, Message, Summary, Upload
+from conversations import deletion
+from conversations.models import Conversation, LabResult, MemoryItem, Message, Summary
+from conversations.transfer import erasure as imports
 from costs import ledger
 from costs.models import Alert, Budget, DailySpend
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
-from ctxadmin.privacy import scrubbing
+from ctxadmin.privacy import scrubbing, traces
+from ctxkit import caches, jobs, slices
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 
@@ -58,31 +60,48 @@ def stored_data(user_id: str) -> StoredData:
 
 
 def erase(user_id: str, *, actor: str, how: str) -> StoredData:
-    """Delete what they said, and keep their spend under an anonymous id. It is safe to run again."""
+    """Delete what they said, and keep their spend under an anonymous id.
+
+    If this is interrupted, it can be run again. Failing that, a worker finishes it.
+    """
     stored = stored_data(user_id)
-    in_the_log = AuditEntry.objects.filter(user_id=user_id)
-    if not (user_id and (stored or in_the_log.exists())):
+    is_in_uploads = bool(user_id and imports.stop_uploads_naming(user_id))
+    is_logged = AuditEntry.objects.filter(user_id=user_id).exists()
+    if not (user_id and (stored or is_in_uploads or is_logged or _unfinished(user_id).exists())):
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
-    theirs = Conversation.objects.filter(user_id=user_id)
-    delete_conversations(theirs)
-    anonymous = ledger.anonymise_before(user_id, date.max)
-    with ledger.locked(user_id, anonymous, BEING_DELETED):
-        delete_conversations(theirs)  # Any that arrived meanwhile.
-        ledger.anonymise(user_id, anonymous)
-        # An upload names the user that its records were filed under, and goes with its job.
-        Job.objects.filter(pk__in=Upload.objects.filter(options__user=user_id).values("job")).delete()
-        in_the_log.update(user_id=pseudonym(user_id))
-        audit.record(actor, audit.Action.ERASED, how, [audit.Subject(pseudonym(user_id))])
-        remove_traces()
+    with transaction.atomic():
+        resume.enqueue(user_id, actor=actor, how=how)
+        _unfinished(user_id).update(due_at=timezone.now() + deletion.RESUME_AFTER)
+    _erase(user_id, actor=actor, how=how)
     return stored
 
 
-def remove_traces() -> None:
-    """Deleted rows live on in the admin's history, which quotes them, and in the database's free space."""
-    for kind in ContentType.objects.filter(app_label__in=["conversations", "costs"]):
-        history = LogEntry.objects.filter(content_type=kind)
-        named = set(history.values_list("object_id", flat=True))
-        if named and kind.model_class():
-            alive = kind.get_all_objects_for_this_type(pk__in=named).values_list("pk", flat=True)
-            history.exclude(object_id__in=[str(pk) for pk in alive]).delete()
-    scrubbing.queue()
+@jobs.work("erase")
+def resume(job: Job) -> None:
+    _erase(job.subject, **job.arguments)
+
+
+def _erase(user_id: str, *, actor: str, how: str) -> None:
+    theirs = Conversation.objects.filter(user_id=user_id)
+    in_the_log = AuditEntry.objects.filter(user_id=user_id)
+    deletion.finish_interrupted()
+    deletion.delete_conversations(theirs)
+    anonymous = ledger.anonymise_before(user_id, date.max)
+    for entries in slices.until_empty(in_the_log):
+        entries.update(user_id=pseudonym(user_id))
+    deletion.delete_conversations(theirs)  # Any that arrived meanwhile, so that few are left for the lock.
+    with ledger.locked(user_id, anonymous, deletion.BEING_DELETED):
+        deletion.delete_conversations(theirs)
+        ledger.anonymise(user_id, anonymous)
+        in_the_log.update(user_id=pseudonym(user_id))
+    imports.forget_uploads(user_id)
+    traces.remove()
+    with transaction.atomic():
+        if _unfinished(user_id).delete()[0]:
+            audit.record(actor, audit.Action.ERASED, how, [audit.Subject(pseudonym(user_id))])
+        caches.clear_everywhere()
+        scrubbing.queue()
+
+
+def _unfinished(user_id: str) -> QuerySet[Job]:
+    return Job.objects.filter(kind=resume.kind, subject=user_id)

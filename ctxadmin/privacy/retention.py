@@ -7,15 +7,15 @@ from django.conf import settings
 from django.db.models import Min
 from django.utils import timezone
 
-from conversations.deletion import delete_conversations
+from conversations.deletion import delete_conversations, finish_interrupted
 from conversations.models import Conversation
 from costs import ledger
 from costs.models import Alert, DailySpend
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import ERASED_PREFIX, pseudonym
-from ctxadmin.privacy import erasure
-from ctxkit import jobs
+from ctxadmin.privacy import scrubbing, traces
+from ctxkit import jobs, slices
 from ctxkit.models import Job
 
 
@@ -29,12 +29,14 @@ def apply(days: int) -> int:
     """Delete what ended more than `days` calendar days ago, and return how many conversations that was."""
     first_kept = timezone.localdate() - timedelta(days=days)
     cutoff = timezone.make_aware(datetime.combine(first_kept, time.min))
+    finish_interrupted()
     deleted = delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
     others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _pseudonymise_audit_log(cutoff)]
     if deleted or any(others):
         how = f"Retention of {days:,} days: {deleted:,} conversations"
         audit.record("schedule", audit.Action.ERASED, how)
-        erasure.remove_traces()
+        traces.remove()
+        scrubbing.queue()
     return deleted
 
 
@@ -59,7 +61,9 @@ def _delete_alerts(cutoff: datetime) -> int:
     # An alert of the running month is what keeps it from being raised again.
     this_month = timezone.localdate().replace(day=1)
     old = Alert.objects.filter(created_at__lt=cutoff).exclude(period="month", starts_on=this_month)
-    return old.delete()[0]
+    count = old.count()
+    slices.delete(old)
+    return count
 
 
 def _pseudonymise_audit_log(cutoff: datetime) -> int:
@@ -70,5 +74,6 @@ def _pseudonymise_audit_log(cutoff: datetime) -> int:
     )
     user_ids = list(gone.values_list("user_id", flat=True).distinct())
     for user_id in user_ids:
-        old.filter(user_id=user_id).update(user_id=pseudonym(user_id))
+        for entries in slices.until_empty(old.filter(user_id=user_id)):
+            entries.update(user_id=pseudonym(user_id))
     return len(user_ids)

@@ -1,41 +1,43 @@
 """Remove what deleted rows leave in a SQLite file. PostgreSQL's autovacuum sees to its own."""
 
 import time
+from datetime import timedelta
 from pathlib import Path
 
-from django.db import connection
+from django.db import OperationalError, connection
+from django.utils import timezone
 
-from ctxkit import jobs
+from ctxkit import jobs, locks, write_queue
 from ctxkit.models import Job
 
 MERGE_PAGES = 500
-REWRITE_UP_TO_BYTES = 200_000_000  # Writers wait while the file is rewritten.
+REWRITE_UP_TO_BYTES = 200_000_000  # The last step of a rewrite cannot be interrupted.
+WRITERS_WAIT_SECONDS = 0.3
+CHECK_EVERY_INSTRUCTIONS = 2000
+TRY_AGAIN_AFTER = timedelta(minutes=30)
 
 
-def queue() -> None:
-    # One that has already started may have passed over the newest deletion.
-    waiting = Job.objects.filter(kind=scrub_later.kind, state=Job.State.QUEUED)
-    if connection.vendor == "sqlite" and not waiting.exists():
-        scrub_later.enqueue(time.time_ns())
+def queue(after: timedelta = timedelta(0)) -> None:
+    if connection.vendor == "sqlite":
+        # One that has already started may have passed over the newest deletion.
+        waiting = Job.objects.filter(kind=scrub_later.kind, state=Job.State.QUEUED)
+        if not waiting.exists():
+            scrub_later.enqueue(time.time_ns())
+        waiting.update(due_at=timezone.now() + after)
 
 
 @jobs.work("scrub")
 def scrub_later(job: Job) -> None:
     if not scrub():
-        raise jobs.Retry("A long read still holds the write-ahead log.")
+        queue(TRY_AGAIN_AFTER)
 
 
 def scrub() -> bool:
-    """Whether it could finish."""
+    """Whether it could finish. It gives up a step that would keep a live call waiting."""
     if connection.vendor != "sqlite":
         return True
     _merge_search_index()
-    with connection.cursor() as cursor:
-        # `secure_delete` zeroes a deleted row, but not the copies left when it moved between pages.
-        if Path(connection.settings_dict["NAME"]).stat().st_size <= REWRITE_UP_TO_BYTES:
-            cursor.execute("VACUUM")
-        is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return not is_busy
+    return all([_rewrite_file(), _empty_write_ahead_log()])
 
 
 def _merge_search_index() -> None:
@@ -43,11 +45,47 @@ def _merge_search_index() -> None:
     pages = -MERGE_PAGES  # Below zero, it starts a merge of every segment. Above, it carries on.
     with connection.cursor() as cursor:
         while True:
-            before, started = connection.connection.total_changes, time.monotonic()
+            before = connection.connection.total_changes
             cursor.execute(
                 "INSERT INTO search_trigrams (search_trigrams, rank) VALUES ('merge', %s)", [pages]
             )
             if connection.connection.total_changes - before < 2:
                 return
             pages = MERGE_PAGES
-            time.sleep(time.monotonic() - started)  # SQLite's lock has no queue, so leave gaps for writers.
+            locks.pause()
+
+
+def _rewrite_file() -> bool:
+    """`secure_delete` zeroes a deleted row, but not the copies left when it moved between pages."""
+    if Path(connection.settings_dict["NAME"]).stat().st_size > REWRITE_UP_TO_BYTES:
+        return True
+    patience_ends = time.monotonic() + WRITERS_WAIT_SECONDS
+    connection.connection.set_progress_handler(
+        lambda: time.monotonic() > patience_ends and write_queue.has_waiters(), CHECK_EVERY_INSTRUCTIONS
+    )
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("VACUUM")
+    except OperationalError:
+        return False
+    finally:
+        connection.connection.set_progress_handler(None, 0)
+        locks.pause()
+    return True
+
+
+def _empty_write_ahead_log() -> bool:
+    """Truncating it keeps writers out while it waits for readers, so the copying is done beforehand."""
+    with connection.cursor() as cursor:
+        [timeout] = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute(f"PRAGMA busy_timeout = {round(WRITERS_WAIT_SECONDS * 1000)}")
+        try:
+            for _ in range(10):
+                cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+                is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if not is_busy:
+                    return True
+                locks.pause()
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {timeout}")
+    return False

@@ -30,3 +30,6 @@ if BEHIND_PROXY:
     SECURE_HSTS_INCLUDE_SUBDOMAINS = True
     # Joining the browsers' preload list binds a whole domain, which is not an application's decision.
     SILENCED_SYSTEM_CHECKS = ["security.W021"]
+
+# A notice can quote a user, and by default a long one waits in the session, where erasure would miss it.
+MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"

@@ -7,11 +7,19 @@ _level = env.choice("CTXADMIN_LOG_LEVEL", "warning", ["debug", "info", "warning"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "formatters": {
+        "plain": {
+            "class": "ctxkit.redaction.LogFormatter",
+            "format": "{asctime} {levelname} {name}: {message}",
+            "style": "{",
+        }
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": _level},
     "loggers": {
         "django": {"level": _level},
+        # At the debug level these log users' text.
+        **{name: {"level": "INFO" if _level == "DEBUG" else _level} for name in ("anthropic", "markdown_it")},
         # A 4xx is the client's to see; here it would only bury our own faults.
         "django.request": {"level": "ERROR" if _level == "WARNING" else _level},
     },

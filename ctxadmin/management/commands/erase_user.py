@@ -19,5 +19,6 @@ class Command(BaseCommand):
             self.stdout.write(f"Stored: {erasure.stored_data(user_id)}.\nAdd --yes to erase them for good.")
             return
         stored = erasure.erase(user_id, actor=audit.COMMAND_LINE, how="ctxadmin erase_user")
-        scrubbing.scrub()  # There may be no worker.
+        if not scrubbing.scrub():  # There may be no worker.
+            self.stderr.write("The database is busy, so a worker will clear its free space later.")
         self.stdout.write(f"Erased: {stored}.\nThe calls are kept under an anonymous id.")

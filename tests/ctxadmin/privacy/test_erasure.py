@@ -1,16 +1,21 @@
 import random
+import sqlite3
+from contextlib import closing
 from io import StringIO
 from pathlib import Path
 
 import pytest
 from django.core.management import call_command
 from django.db import connection
+from django.utils import timezone
 
 from conversations import deletion
 from conversations.models import Conversation, Message
 from costs.models import Charge, DailySpend
 from ctxadmin.models import AuditEntry
 from ctxadmin.privacy import scrubbing
+from ctxkit import write_queue
+from ctxkit.models import Job
 from tests.support.chats import saved_chat
 from tests.support.people import signed_in_as
 from tests.support.stored import tables_holding
@@ -127,3 +132,26 @@ def test_the_command_only_previews_until_it_is_told_yes(transactional_db, monkey
     call_command("erase_user", USER, "--yes", stdout=StringIO())
     assert Conversation.objects.count() == 0
     assert AuditEntry.objects.about(USER).get().actor == "command line"
+
+
+@pytest.mark.parametrize("busy_with", ["a waiting writer", "a long read"])
+def test_scrubbing_gives_way_and_is_tried_again_later(transactional_db, run_jobs, monkeypatch, busy_with):
+    if connection.vendor != "sqlite":
+        pytest.skip("PostgreSQL's files are autovacuum's.")
+    monkeypatch.setattr(scrubbing, "WRITERS_WAIT_SECONDS", 0)
+    monkeypatch.setattr(scrubbing, "CHECK_EVERY_INSTRUCTIONS", 1)
+    name = connection.settings_dict["NAME"]
+    saved_chat("Hello")
+    with closing(sqlite3.connect(name)) as other, monkeypatch.context() as busy:
+        if busy_with == "a long read":
+            other.executescript("BEGIN; SELECT count(*) FROM messages")
+        else:
+            busy.setattr(write_queue, "has_waiters", lambda: True)
+        scrubbing.queue()
+        run_jobs()
+    later = Job.objects.get(kind="scrub", state=Job.State.QUEUED)
+    assert later.due_at > timezone.now()
+
+    scrubbing.queue()
+    run_jobs()
+    assert not Job.objects.filter(kind="scrub", state=Job.State.QUEUED).exists()
