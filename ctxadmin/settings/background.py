@@ -18,6 +18,9 @@ if CELERY_BROKER_URL == _FILES:
 else:
     # A message is not retried, since a sweep follows, and no wait on Redis is without a deadline.
     CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5}
+    # An acknowledgement that fails on its way to Redis takes up a prefetch slot for good. With every slot
+    # taken, a worker never reads from Redis again. Without emulation, acknowledgements stay in the worker.
+    CELERY_BROKER_TRANSPORT_OPTIONS["ack_emulation"] = False
 
 CELERY_TASK_DEFAULT_QUEUE = "quick"
 CELERY_TASK_IGNORE_RESULT = True
