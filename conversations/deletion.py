@@ -117,7 +117,8 @@ def _weights(pks: list[UUID]) -> Counter[UUID]:
     weights = Counter(
         dict(Conversation.objects.filter(pk__in=pks).values_list("pk", slices.weight(Conversation)))
     )
-    for model, field in [(Charge, "conversation_id"), *_children()]:
+    tables: list[tuple[type[Model], str]] = [(Charge, "conversation_id"), *_children()]
+    for model, field in tables:
         rows = model._base_manager.filter(**{f"{field}__in": pks}).order_by()
         weights.update(dict(rows.values_list(field).annotate(total=Sum(slices.weight(model)))))
     return weights

@@ -14,7 +14,7 @@ from conversations.models import Conversation, Message
 from costs.models import Charge, DailySpend
 from ctxadmin.models import AuditEntry
 from ctxadmin.privacy import scrubbing
-from ctxkit import write_queue
+from ctxkit import slices, write_queue
 from ctxkit.models import Job
 from tests.support.chats import saved_chat
 from tests.support.people import signed_in_as
@@ -62,10 +62,14 @@ def test_their_spend_stays_under_one_anonymous_id(customer, api):
     assert (DailySpend.objects.get().user_id, conversation_id) == (anonymous, None)
 
 
-def test_the_sqlite_file_and_its_search_index_keep_nothing(transactional_db, api, run_jobs, monkeypatch):
+@pytest.mark.parametrize("slice_weight", [50_000, 1_000_000], ids=["merged", "rebuilt"])
+def test_the_sqlite_file_and_its_search_index_keep_nothing(
+    transactional_db, api, run_jobs, monkeypatch, slice_weight
+):
     if connection.vendor != "sqlite":
         pytest.skip("PostgreSQL's files are autovacuum's.")
     monkeypatch.setattr(scrubbing, "MERGE_PAGES", 1)
+    monkeypatch.setattr(slices, "MAX_WEIGHT", slice_weight)
     word, chance = "ᚠᚢᚦ", random.Random(1)  # One trigram, which shares no prefix with its neighbours.
     for _ in range(60):  # Interleaved, so that rows move between pages and the index has many segments.
         saved_chat(*(f"{word} {SECRET} {'x' * chance.randrange(300)}" for _ in range(3)), user_id=USER)
