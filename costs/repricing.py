@@ -115,7 +115,6 @@ def _save(ids: list[int], prices: PriceList) -> None:
         charges = Charge.objects.filter(pk__in=ids)
         with ledger.locked_owners(charges):
             ledger.amend([_priced(charge, prices) for charge in charges])
-        locks.pause()
 
 
 def _priced(charge: Charge, prices: PriceList) -> Charge:

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.decorators import permission_required
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
+from django.utils.module_loading import import_string
 
 from costs.forms.filters import FilterForm
-from costs.models import Charge
-from costs.signals import titles_wanted
 from ctxkit.errors import Refused
 
 
@@ -45,5 +44,5 @@ def titles(request: HttpRequest, conversation_ids: Iterable[UUID | None]) -> dic
     """None for someone who may not read conversations."""
     if not request.user.has_perm("conversations.view_conversation"):
         return None
-    answers: list[Any] = titles_wanted.send(Charge, conversation_ids=set(filter(None, conversation_ids)))
-    return {pk: title for _, answer in answers for pk, title in answer.items()}
+    found: dict[UUID, str] = import_string(settings.CONVERSATION_TITLES)(set(filter(None, conversation_ids)))
+    return found
