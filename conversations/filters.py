@@ -1,5 +1,6 @@
 """The conversation list's filters. The lab chooses its conversations with the same ones."""
 
+from collections.abc import Iterable
 from datetime import date, datetime, time
 from functools import partial
 from typing import Any
@@ -11,7 +12,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from conversations import search
-from conversations.models import Conversation, Exchange
+from conversations.models import Conversation, ConversationTag, Exchange
+from ctxkit import tags
 
 Conversations = QuerySet[Conversation]
 
@@ -41,6 +43,23 @@ def _by_id_if_few(ids: QuerySet[Any, Any], test: Q | Exists) -> Q | Exists:
     """Testing each row down the list fills a page soon only where many pass. A few are found by index."""
     few = list(ids[:FEW])
     return Q(pk__in=few) if len(few) < FEW else test
+
+
+def tagged(conversations: Conversations, filters: Iterable[str]) -> Conversations:
+    for text in filters:
+        matches = ConversationTag.objects.filter(tags.condition(text))
+        has_one = Exists(matches.filter(conversation=OuterRef("pk")))
+        conversations = conversations.filter(
+            _by_id_if_few(matches.values_list("conversation", flat=True), has_one)
+        )
+    return conversations
+
+
+class TagFilter(django_filters.Filter):  # type: ignore[misc]
+    field_class = tags.FiltersField
+
+    def filter(self, conversations: Conversations, filters: list[str]) -> Conversations:
+        return tagged(conversations, filters)
 
 
 class Menu(forms.Select):
@@ -80,6 +99,7 @@ class ConversationFilter(django_filters.FilterSet):  # type: ignore[misc]
     user = django_filters.CharFilter("user_id", label="User", widget=forms.TextInput({"placeholder": "Any"}))
     app = django_filters.CharFilter(label="App", strip=False, widget=Menu("app"))
     model = django_filters.CharFilter(label="Model", strip=False, widget=Menu("model"))
+    tag = TagFilter(label="Tag")
     since = DayFilter(time.min, field_name="last_updated", lookup_expr="gte", label="Last active from")
     until = DayFilter(time.max, field_name="last_updated", lookup_expr="lte", label="Last active to")
     flag = django_filters.ChoiceFilter(

@@ -1,13 +1,14 @@
 """Routes for spend and budgets."""
 
+from typing import Any
+
 from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Body, Path, Query, Router, Status
 
 from costs import budgets, limits
 from costs.models import Budget, ExcludedApp
-from costs.reports import spend
-from costs.reports.selection import Selection
+from costs.reports import groups, spend
 from costs.schemas import (
     BudgetCheckOut,
     BudgetIn,
@@ -15,26 +16,41 @@ from costs.schemas import (
     BudgetStatusOut,
     DayOut,
     ExcludedApps,
+    GroupOut,
     SpendOut,
     SpendQuery,
 )
-from ctxkit import money
+from ctxkit import locks, money, paging
 from ctxkit.inputs import Identifier
 
 router = Router(tags=["Costs"])
 
 
-@router.get("/spend", response=SpendOut)
+@router.get("/spend", response=SpendOut, exclude_unset=True)
 def get_spend(request: HttpRequest, query: Query[SpendQuery]) -> SpendOut:
-    """Spend by day, for the days with calls."""
-    days = spend.by_day(Selection(**dict(query)))
+    """Spend by day, for the days with calls, and by group. The groups of all pages add up to the total."""
+    with locks.snapshot():
+        days = spend.by_day(query.selection)
+        grouped = _page_of_groups(query, query.group_by) if query.group_by else {}
     return SpendOut(
         total_usd=money.exact(sum(day.cost_nanos for day in days)),
         calls=sum(day.calls for day in days),
         unpriced_calls=sum(day.unpriced_calls for day in days),
         time_zone=timezone.get_current_timezone_name(),
         days=[DayOut(date=day.key, cost_usd=money.exact(day.cost_nanos), **vars(day)) for day in days],
+        **grouped,
     )
+
+
+def _page_of_groups(query: SpendQuery, group_by: str) -> dict[str, Any]:
+    skip, limit = paging.skipped(query.cursor), query.limit
+    found = groups.ranked(query.selection, group_by, skip, limit and limit + 1)
+    return {
+        "groups": [
+            GroupOut(key, money.exact(cost), calls, unpriced) for key, calls, unpriced, cost in found[:limit]
+        ],
+        "next": str(skip + limit) if limit and len(found) > limit else None,
+    }
 
 
 @router.get("/users/{any_text:user_id}/budget", response=BudgetCheckOut)

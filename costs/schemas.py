@@ -1,6 +1,7 @@
 """Request and response schemas of the costs API."""
 
 import datetime
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Self
 
@@ -13,8 +14,10 @@ from costs.budgets import BudgetCheck, BudgetStatus
 from costs.fields import MAX_DOLLARS
 from costs.models import Budget
 from costs.models.budget import MAX_LISTED, MAX_THRESHOLD, default_thresholds
-from ctxkit import money
-from ctxkit.inputs import Identifier
+from costs.reports import groups
+from costs.reports.selection import Selection
+from ctxkit import money, tags
+from ctxkit.inputs import Identifier, clean_text
 
 
 def _address(text: str) -> str:
@@ -27,15 +30,38 @@ def _address(text: str) -> str:
 
 Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS)]
 Percent = Annotated[int, Field(ge=1, le=MAX_THRESHOLD)]
+Text = Annotated[str, AfterValidator(clean_text)]
 Address = Annotated[str, AfterValidator(_address)]
 
 
 class SpendQuery(Schema):
-    user_id: Identifier | None = None
-    app: str | None = None
-    model: str | None = None
+    user_id: Annotated[Identifier, AfterValidator(clean_text)] | None = None
+    app: Text | None = None
+    model: Text | None = None
+    agent: Text | None = None
+    tag: tags.Filters = Field(default_factory=list)
     first: datetime.date = Field(datetime.date.min, alias="from", description="Inclusive.")
     last: datetime.date = Field(datetime.date.max, alias="to", description="Inclusive.")
+    group_by: Annotated[str, AfterValidator(groups.checked)] | None = Field(
+        None, description="`user`, `app`, `model`, `agent`, `purpose` or `tag:KEY`."
+    )
+    limit: int | None = Field(None, ge=1, le=1000, description="Groups on a page. Without it, all of them.")
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+
+    @property
+    def selection(self) -> Selection:
+        filters = self.model_dump(include={"first", "last", "user_id", "app", "model", "agent"})
+        return Selection(**filters, tags=tuple(self.tag))
+
+
+@dataclass(frozen=True)
+class GroupOut:
+    """Calls that lack the tag have the key ""."""
+
+    key: str
+    cost_usd: str
+    calls: int
+    unpriced_calls: int
 
 
 class DayOut(Schema):
@@ -55,6 +81,8 @@ class SpendOut(Schema):
     unpriced_calls: int = Field(description="Calls whose model has no price. The total lacks them.")
     time_zone: str
     days: list[DayOut]
+    groups: list[GroupOut] | None = Field(None, description="With `group_by`. The most expensive first.")
+    next: str | None = Field(None, description="With `limit`: the cursor for the next groups.")
 
 
 class BudgetIn(Schema):

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from costs.views import alerts, budgets, calls, prices, repricing, spend
+from costs.views import alerts, budgets, calls, groups, prices, repricing, spend
 
 app_name = "costs"
 urlpatterns = [
@@ -8,6 +8,8 @@ urlpatterns = [
     path("spend.csv", spend.export, name="export"),
     path("users/", spend.ranked_users, name="users"),
     path("users/<linked_text:user_id>/", spend.user, name="user"),
+    path("groups/", groups.index, name="groups"),
+    path("groups.csv", groups.export, name="export_groups"),
     path("calls/", calls.index, name="calls"),
     path("calls.csv", calls.export, name="export_calls"),
     path("calls/<int:pk>/", calls.detail, name="charge"),

@@ -25,3 +25,8 @@ def display(nanos: int) -> str:
     dollars = abs(to_dollars(nanos))
     places = max(2, 1 - dollars.adjusted()) if dollars else 2
     return f"{'−' if nanos < 0 else ''}${dollars:,.{places}f}"
+
+
+def to_cell(nanos: int | None) -> Decimal | None:
+    """Dollars for a CSV file, in which an unknown cost is empty."""
+    return None if nanos is None else to_dollars(nanos).normalize()

@@ -61,3 +61,10 @@ def _after(ordering: list[str], values: list[Any]) -> Q:
         # "a >= x and (a > x or …)" lets the database start from x in an index; "a > x or …" does not.
         after = Q((f"{beyond}e", value)) & (Q((beyond, value)) | after) if after else Q((beyond, value))
     return after
+
+
+def skipped(cursor: str | None) -> int:
+    """For a list of sums, which has no stored key to page by. Its cursor counts the rows before."""
+    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
+        raise Refused("This cursor is not one that this list gave out.")
+    return int(cursor or 0)

@@ -10,11 +10,12 @@ from ninja import Body, Field, Query, Router, Schema, Status
 from pydantic import field_validator
 
 from conversations import search
+from conversations.filters import Conversations, tagged
 from conversations.formats.records import ConversationIn, MessagesIn
 from conversations.models import Conversation, Message
 from conversations.models.conversation import NEWEST_FIRST
 from conversations.recording import writer
-from ctxkit import inputs, money
+from ctxkit import inputs, money, tags
 from ctxkit.paging import Page, PageOut, PageQuery, page_of
 
 router = Router(tags=["Conversations"])
@@ -31,11 +32,19 @@ class ConversationQuery(PageQuery):
     app: str | None = None
     model: str | None = None
     is_archived: bool | None = None
+    tag: tags.Filters = Field(default_factory=list)
 
     @field_validator("q", "user_id", "session_id", "app", "model")
     @classmethod
     def as_stored(cls, text: str | None) -> str | None:
         return text and inputs.clean_text(text)
+
+    def unsearched(self) -> Conversations:
+        """The conversations that pass every filter but `q`."""
+        exact = self.model_dump(
+            include={"user_id", "session_id", "app", "model", "is_archived"}, exclude_none=True
+        )
+        return tagged(Conversation.objects.filter(**exact), self.tag)
 
 
 class ConversationOut(Schema):
@@ -67,6 +76,11 @@ class ConversationOut(Schema):
 class ConversationDetail(ConversationOut):
     system_prompt: str
     tools: Any
+    tags: dict[str, list[str]] = Field(description="Every value that one of its calls had, by key.")
+
+    @staticmethod
+    def resolve_tags(conversation: Conversation) -> dict[str, list[str]]:
+        return conversation.tags.by_key()
 
 
 class MessageOut(Schema):
@@ -116,8 +130,7 @@ def append_messages(request: HttpRequest, id: UUID, record: Body[MessagesIn]) ->
 @router.get("/conversations", response=PageOut[ConversationOut])
 def list_conversations(request: HttpRequest, query: Query[ConversationQuery]) -> Page[Conversation]:
     """Conversations, the most recently active first."""
-    exact = query.model_dump(exclude={"q", "cursor", "limit"}, exclude_none=True)
-    conversations = Conversation.objects.filter(**exact).defer("system_prompt", "tools")
+    conversations = query.unsearched().defer("system_prompt", "tools")
     return search.page(conversations.order_by(*NEWEST_FIRST), query.q, query.cursor, query.limit)
 
 

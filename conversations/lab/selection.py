@@ -2,8 +2,8 @@
 
 from conversations.filters import ConversationFilter
 
-# A run outlives the erasure of a user, so it keeps neither an id nor the words that were searched for.
-_PRIVATE = {"user": "One user", "q": "A search"}
+# A run outlives the erasure of a user, so it keeps no id, no tag and no words that were searched for.
+_PRIVATE = {"user": "One user", "q": "A search", "tag": "A tag"}
 
 
 def describe(chosen: ConversationFilter) -> str:
@@ -11,6 +11,6 @@ def describe(chosen: ConversationFilter) -> str:
     for name, value in chosen.form.cleaned_data.items():
         if value:
             field = chosen.form.fields[name]
-            shown = dict(getattr(field, "choices", [])).get(value, value)
+            shown = dict(getattr(field, "choices", [])).get(str(value), value)
             parts.append(_PRIVATE.get(name, f"{field.label}: {shown}"))
     return " · ".join(parts) or "All conversations"

@@ -1,10 +1,13 @@
 from django.urls import path
 
-from conversations.views import listing, message, transcript
+from conversations.views import groups, listing, message, spreadsheet, transcript
 
 app_name = "conversations"
 urlpatterns = [
     path("", listing.index, name="list"),
+    path("list.csv", spreadsheet.export, name="export_list"),
+    path("groups/", groups.index, name="groups"),
+    path("groups.csv", groups.index, {"as_csv": True}, name="export_groups"),
     path("archive/", listing.archive, name="archive"),
     path("<uuid:pk>/", transcript.detail, name="detail"),
     path("<uuid:pk>/messages/<uuid:message_id>/", message.detail, name="message"),

@@ -10,8 +10,10 @@ from django.utils import timezone
 
 from costs import ledger
 from costs.models import Charge, DailyTotal, Period, Purpose
+from costs.reports import groups
 from costs.reports.charts import SPLITS
 from costs.reports.selection import MAX_DAYS, NO_APP, Selection
+from ctxkit import tags
 from ctxkit.inputs import MAX_ID_LENGTH
 
 DEFAULT_DAYS = 30
@@ -55,6 +57,9 @@ class FilterForm(DatesForm):
     user = text_field(forms.TextInput)
     app = text_field(forms.Select)
     model = text_field(forms.Select)
+    agent = text_field(forms.Select)
+    tag = tags.FiltersField(required=False)
+    group_by = forms.CharField(required=False, strip=False, widget=forms.TextInput({"list": "groupings"}))
     purpose = forms.ChoiceField(required=False, choices=[("", "Any"), *Purpose.choices])
     by = forms.ChoiceField(required=False, choices=SPLITS, widget=forms.HiddenInput)
     q = forms.CharField(label="Part of a user id", required=False, widget=forms.SearchInput)
@@ -65,11 +70,21 @@ class FilterForm(DatesForm):
 
     def __init__(self, data: Any) -> None:
         super().__init__(data)
-        used = list(DailyTotal.objects.values_list("app", "model").distinct())
-        menus = {"app": {app or NO_APP for app, _ in used}, "model": {model for _, model in used}}
+        used = list(DailyTotal.objects.values_list("app", "model", "agent").distinct())
+        menus = {
+            "app": {app or NO_APP for app, _, _ in used},
+            "model": {model for _, model, _ in used},
+            "agent": {agent for _, _, agent in used},
+        }
         for name, values in menus.items():
             listed = sorted((values | {data.get(name, "")}) - {""})
             self.fields[name].widget.choices = [("", "Any"), *((value, value) for value in listed)]
+
+    def clean_group_by(self) -> str:
+        try:
+            return groups.checked(self.cleaned_data["group_by"] or "agent")
+        except ValueError as error:
+            raise forms.ValidationError(f"You can {error}.") from None
 
     def clean(self) -> None:
         super().clean()
@@ -78,9 +93,11 @@ class FilterForm(DatesForm):
 
     @property
     def selection(self) -> Selection:
-        chosen = {name: self.cleaned_data[name] or None for name in ("user", "app", "model", "purpose")}
-        app = "" if chosen["app"] == NO_APP else chosen["app"]
-        return Selection(self.first, self.last, chosen["user"], app, chosen["model"], chosen["purpose"])
+        chosen = {name: self.cleaned_data[name] or None for name in ("app", "model", "purpose", "agent")}
+        if chosen["app"] == NO_APP:
+            chosen["app"] = ""
+        user_id, with_tags = self.cleaned_data["user"] or None, tuple(self.cleaned_data["tag"])
+        return Selection(self.first, self.last, user_id, tags=with_tags, **chosen)
 
     def charges(self) -> QuerySet[Charge]:
         charges = self.selection.charges()

@@ -7,21 +7,49 @@ from typing import Any
 from django.db.models import Sum
 
 from costs.models import Purpose
-from costs.reports import spend
+from costs.reports import groups, spend
 from costs.reports.selection import NO_APP, Selection
-from ctxkit import charts, money
+from ctxkit import charts, money, tags
 
-SPLITS = {"model": "Model", "app": "App", "purpose": "Purpose", "kind": "Token kind"}
+SPLITS = {"model": "Model", "app": "App", "agent": "Agent", "purpose": "Purpose", "kind": "Token kind"}
 MAX_NAME = 40
+NO_TAG = "(no such tag)"
 
 Series = list[tuple[str, Counter[date]]]
 
 
 def daily(selection: Selection, split: str = "model", limit_nanos: int | None = None) -> charts.Figure:
     """A click on a bar opens its day. A daily limit is drawn as a line."""
+    series = _by_kind(selection) if split == "kind" else _by_column(selection, split)
+    return _bars(selection, series, limit_nanos)
+
+
+def daily_groups(selection: Selection, group_by: str, ranked: list[groups.Group]) -> charts.Figure:
+    """The first of these groups, and all other spend as one, however many groups there are."""
+    rows, column = groups.rows_of(selection, group_by)
+    is_tag = group_by not in groups.COLUMNS
+    keys = [group.key for group in ranked if group.key or not is_tag][: charts.SERIES_COLOURS - 1]
+    costs = {key: Counter[date]() for key in keys}
+    days = rows.filter(**{f"{column}__in": keys}).values_list(column, "day").annotate(Sum("cost_nanos"))
+    for key, day, cost in days:
+        costs[key][day] = cost
+    whole = Counter({day.key: day.cost_nanos for day in spend.by_day(selection)})
+    series = [(name_of(group_by, key), costs[key]) for key in keys]
+    series.append(
+        ("Others, or no such tag" if is_tag else "Others", whole - sum(costs.values(), Counter[date]()))
+    )
+    return _bars(selection, [(name, days) for name, days in series if days.total()])
+
+
+def name_of(column: str, key: str) -> str:
+    if column == "purpose":
+        return Purpose(key).label
+    return key or (NO_TAG if tags.key_of_group(column) else NO_APP)
+
+
+def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) -> charts.Figure:
     days = selection.days
     urls = [selection.between(day, day).url for day in days]
-    series = _by_kind(selection) if split == "kind" else _by_column(selection, split)
     bars = [
         {
             "type": "bar",
@@ -49,10 +77,6 @@ def daily(selection: Selection, split: str = "model", limit_nanos: int | None = 
         yaxis={"tickprefix": "$", "tickformat": _dollar_format(series)},
         shapes=[_limit_line(limit_nanos)] if limit_nanos else [],
     )
-
-
-def name_of(column: str, key: str) -> str:
-    return Purpose(key).label if column == "purpose" else key or NO_APP
 
 
 def _by_column(selection: Selection, column: str) -> Series:

@@ -39,7 +39,7 @@ class UnpricedModel(NamedTuple):
 def unpriced_models(prices: PriceList) -> list[UnpricedModel]:
     earliest = Charge.objects.filter(cost_nanos=None, model=OuterRef("model")).order_by("day")
     rows = (
-        DailyTotal.objects.filter(unpriced_calls__gt=0)
+        DailyTotal.objects.exclude(unpriced_calls=0)
         .values_list("model")
         .annotate(count=Sum("unpriced_calls"), first=Min("day"), last=Max("day"))
         .annotate(example=Subquery(earliest.values("pk")[:1]))

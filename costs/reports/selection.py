@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlencode
 
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
-from costs.models import Charge, DailySpend, DailyTotal
+from costs.models import Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal
+from ctxkit import tags
 from ctxkit.errors import Refused
 
 MAX_DAYS = 366  # On a page. The API has no limit.
@@ -26,6 +27,8 @@ class Selection:
     app: str | None = None
     model: str | None = None
     purpose: str | None = None
+    agent: str | None = None
+    tags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.first > self.last:
@@ -47,14 +50,32 @@ class Selection:
     def between(self, first: date, last: date) -> Self:
         return replace(self, first=first, last=last)
 
-    def totals(self) -> QuerySet[DailySpend] | QuerySet[DailyTotal]:
-        return DailyTotal.objects.filter(self._condition) if self.user_id is None else self.per_user()
+    def with_tag(self, key: str, value: str) -> Self:
+        others = (text for text in self.tags if text not in (key, f"{key}:{value}"))
+        return replace(self, tags=(*others, f"{key}:{value}"))
 
-    def per_user(self) -> QuerySet[DailySpend]:
-        return DailySpend.objects.filter(self._condition)
+    def totals(self) -> QuerySet[Any]:
+        """The fewest rows that add up to it."""
+        if self.user_id is None and not self.tags:
+            return DailyTotal.objects.filter(self._condition)
+        if self._only_tag_key is not None:
+            return TagTotal.objects.filter(self._condition, tags.condition(self.tags[0]))
+        return self.per_user()
+
+    def per_user(self) -> QuerySet[Any]:
+        return self._tagged_spend() if self.tags else DailySpend.objects.filter(self._condition)
+
+    def by_tag(self, key: str) -> QuerySet[Any]:
+        """Totals of the calls that have this tag, each with its `value`."""
+        if self.user_id is None and not self.tags:
+            return TagTotal.objects.filter(self._condition, key=key).exclude(value="")
+        if self._only_tag_key == key:
+            return self.totals()
+        value = Tag.objects.filter(tag_set=OuterRef("tag_set"), key=key).values("value")
+        return self._tagged_spend().annotate(value=Subquery(value)).filter(value__gt="")
 
     def charges(self) -> QuerySet[Charge]:
-        return Charge.objects.filter(self._condition)
+        return Charge.objects.filter(self._condition, *self._in_tag_sets)
 
     @property
     def url(self) -> str:
@@ -72,12 +93,30 @@ class Selection:
             "app": NO_APP if self.app == "" else self.app,
             "model": self.model,
             "purpose": self.purpose,
+            "agent": self.agent,
+            "tag": self.tags,
         }
-        return urlencode({name: value for name, value in filters.items() if value is not None})
+        return urlencode({name: value for name, value in filters.items() if value is not None}, doseq=True)
+
+    def _tagged_spend(self) -> QuerySet[TaggedSpend]:
+        return TaggedSpend.objects.filter(self._condition, *self._in_tag_sets)
+
+    @property
+    def _only_tag_key(self) -> str | None:
+        """The key whose totals are enough, since no user and no second tag is asked for."""
+        return tags.only_key(self.tags[0]) if self.user_id is None and len(self.tags) == 1 else None
+
+    @property
+    def _in_tag_sets(self) -> list[Q]:
+        return [
+            Q(tag_set__in=Tag.objects.filter(tags.condition(text)).values("tag_set")) for text in self.tags
+        ]
 
     @property
     def _condition(self) -> Q:
-        filters = {"user_id": self.user_id, "app": self.app, "model": self.model, "purpose": self.purpose}
+        filters = {
+            column: getattr(self, column) for column in ("user_id", "app", "model", "purpose", "agent")
+        }
         chosen = {column: value for column, value in filters.items() if value is not None}
         days = {"day": self.first} if self.first == self.last else {"day__range": (self.first, self.last)}
         return Q(**days, **chosen)

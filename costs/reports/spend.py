@@ -77,7 +77,8 @@ def total(selection: Selection) -> Sums:
 
 def grouped(rows: QuerySet[Any], column: str) -> list[Sums]:
     groups = rows.values_list(column).annotate(*(Sum(name) for name in SUMS))
-    return [Sums(*row) for row in groups.order_by(column)]
+    # Shards that have not been merged yet can add up to no calls.
+    return [sums for row in groups.order_by(column) if (sums := Sums(*row)).calls]
 
 
 def costs_by_user(rows: QuerySet[Any]) -> QuerySet[Any, Any]:
@@ -91,7 +92,7 @@ def by_day(selection: Selection) -> list[Sums]:
 
 
 def by(column: str, selection: Selection) -> list[Sums]:
-    """By "model", "app" or "purpose", most expensive first."""
+    """By "model", "app", "agent" or "purpose", most expensive first."""
     return sorted(grouped(selection.totals(), column), key=lambda sums: -sums.cost_nanos)
 
 

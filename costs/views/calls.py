@@ -48,6 +48,10 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "current_nanos": prices.cost_of(charge.model, charge.usage, charge.created_at),
         "scope": Scope(charge.day, charge.day, charge.model),
         "users_day": Selection(charge.day, charge.day, charge.user_id),
+        "tags": [
+            (key, value, Selection(charge.day, charge.day).with_tag(key, value).url if value else None)
+            for key, value in sorted(charge.tags.items())
+        ],
         "titles": titles(request, [charge.conversation_id]),
     }
     return render(request, "costs/charge.html", context)

@@ -11,12 +11,13 @@ from django.utils import timezone
 
 from costs import budgets
 from costs.forms.filters import DEFAULT_DAYS, FilterForm
-from costs.models import Alert
+from costs.models import Alert, TagTotal
 from costs.reports import charts, exports, ranking, spend, users
 from costs.reports.heatmap import heat_map
 from costs.reports.selection import Selection
 from costs.views.calls import NEWEST_FIRST
 from costs.views.shared import filtered, titles
+from ctxkit import tags
 from ctxkit.spreadsheet import csv_response
 
 LISTED = 15
@@ -92,7 +93,10 @@ def _figures(form: FilterForm, limit_nanos: int | None = None) -> dict[str, Any]
         "split": split,
         "splits": charts.SPLITS,
         "figure": charts.daily(selection, split, limit_nanos) if selection.first < selection.last else None,
-        "breakdowns": {column: spend.by(column, selection) for column in ("model", "app", "purpose")},
+        "breakdowns": {
+            column: spend.by(column, selection) for column in ("model", "app", "agent", "purpose")
+        },
+        "tag_keys": tags.keys_in_use(TagTotal.objects.all()),
         "kinds": spend.by_kind(total),
     }
 

@@ -17,7 +17,7 @@ REPEATS = 21
 _requests = {}
 
 
-def compare(prepare, postgresql):
+def compare(prepare, postgresql, repeats=REPEATS):
     """`prepare(client, divisor)` stores the full data divided by that, and returns the requests by name.
 
     The sizes take turns, so that a machine whose speed drifts favours neither.
@@ -35,7 +35,7 @@ def compare(prepare, postgresql):
         )
         print("| | A tenth | Full | Ratio | First visit |\n|---|--:|--:|--:|--:|")
         for name in names:
-            rounds = ([site.submit(_time, name).result() for site in sites] for _ in range(1 + REPEATS))
+            rounds = ([site.submit(_time, name).result() for site in sites] for _ in range(1 + repeats))
             _, first = next(rounds)
             tenth, full = map(statistics.median, zip(*rounds, strict=True))
             print(f"| {name} | {tenth:.0f} | {full:.0f} | {full / tenth:.2f} | {first:.0f} |", flush=True)

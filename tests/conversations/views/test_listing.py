@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from conversations import filters
 from conversations.models import Conversation
-from conversations.views import filters, listing
+from conversations.views import listing
 from tests.support.chats import forgetful_chat, saved_chat
 
 pytestmark = pytest.mark.django_db
