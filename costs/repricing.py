@@ -115,6 +115,7 @@ def _save(ids: list[int], prices: PriceList) -> None:
         charges = Charge.objects.filter(pk__in=ids)
         with ledger.locked_owners(charges):
             ledger.amend([_priced(charge, prices) for charge in charges])
+        locks.pause()
 
 
 def _priced(charge: Charge, prices: PriceList) -> Charge:

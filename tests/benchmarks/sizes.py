@@ -44,8 +44,9 @@ def compare(prepare, postgresql, repeats=REPEATS):
 def _open(folder, url, prepare, divisor):
     os.environ.update(DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=url)
     django.setup()
-    from ctxadmin.operations.warming import warm_up
     from django.core.management import call_command
+
+    from ctxadmin.operations.warmup import warm_up
 
     call_command("migrate", verbosity=0)
     _requests.update(prepare(signed_in_client(), divisor))
