@@ -1,5 +1,6 @@
 """Which budget applies to whom, what counts toward it, and whether a user may make a call."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
@@ -143,6 +144,7 @@ def own_spend_today() -> int:
 
 
 # Every recorded call runs the queries below, and the ORM takes longer to build one than to run it.
+_COLUMNS = [field.attname for field in Budget._meta.concrete_fields]
 _NOT_EXCLUDED = "app NOT IN (SELECT name FROM costs_excludedapp)"
 
 
@@ -170,8 +172,15 @@ def spent_by_installation(first: date, last: date) -> int:
 
 
 def _budgets_of(user_ids: list[str]) -> list[Budget]:
-    query = f"SELECT * FROM costs_budget WHERE user_id IN ({_placeholders(user_ids)})"
-    return list(Budget.objects.raw(query, user_ids))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT {', '.join(_COLUMNS)} FROM costs_budget WHERE user_id IN ({_placeholders(user_ids)})",
+            user_ids,
+        )
+        budgets = [Budget.from_db(connection.alias, _COLUMNS, row) for row in cursor.fetchall()]
+    for budget in budgets:
+        budget.thresholds, budget.emails = json.loads(budget.thresholds), json.loads(budget.emails)
+    return budgets
 
 
 def _placeholders(values: Collection[str]) -> str:
