@@ -1,6 +1,6 @@
 """Conversations grouped by one tag's values. One that has several values is in the group of each."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 
@@ -33,7 +33,7 @@ def by_tag(
     untagged = Group("", *lacking.aggregate(**sums).values())
     first = [untagged] if untagged.conversations else []
     start, stop = max(skip - len(first), 0), None if count is None else skip + count - len(first)
-    groups = (
+    groups: QuerySet[Any, Any] = (
         conversations.filter(tags__key=key, tags__value__gt="").values_list("tags__value").annotate(**sums)
     )
     return [*first[skip:], *map(Group._make, groups.order_by("-count", "tags__value")[start:stop])]

@@ -134,7 +134,7 @@ def _sums(charges: QuerySet[Charge], columns: list[str]) -> QuerySet[Any, tuple[
 
 def _stored(table: type[Spend], day: date) -> totals.Rows:
     """Shards are added up, and those that cancel out are no total."""
-    rows = _rows(table, day).values_list("day", *table.KEY).annotate(*map(Sum, SUMS))
+    rows = _rows(table, day).values_list("day", *table.KEY).annotate(*(Sum(name) for name in SUMS))
     return {row[: -len(SUMS)]: sums for row in rows if any(sums := row[-len(SUMS) :])}
 
 

@@ -117,11 +117,10 @@ def _delete_empty(table: type[Spend], changed: Rows, shard: int) -> None:
     if not (keys := [key for key, sums in changed.items() if any(sums)]):
         return
     values = dict(zip(["day", *table.KEY], zip(*keys, strict=True), strict=True))
-    # The first two columns of its unique index find the rows, and name their owner.
-    rows = table._default_manager.filter(**{f"{name}__in": set(values[name]) for name in _unique(table)[:2]})
-    if issubclass(table, Shared):
-        rows = rows.filter(shard=shard, **dict.fromkeys(SUMS, 0))
-    rows.filter(calls=0).delete()
+    # Two columns of the unique index find the rows. In a table that is not shared, one names the owner.
+    ours = {f"{name}__in": set(values[name]) for name in _unique(table)[:2]}
+    empty = {"shard": shard, **dict.fromkeys(SUMS, 0)} if issubclass(table, Shared) else {"calls": 0}
+    table._default_manager.filter(**ours, **empty).delete()
 
 
 def _upsert(table: type[Spend], rows: Rows, shard: int) -> upserts.Upsert:

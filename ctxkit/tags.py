@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from django import forms
 from django.db.models import Q, QuerySet
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from pydantic import AfterValidator, Field
 
@@ -64,14 +64,15 @@ class FiltersInput(forms.TextInput):
         return [text for text in given if text]
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        first, *others = [*(value or [])[:MAX_FILTERS], ""]
-        boxes = [(first, attrs), *((text, {"aria-label": "And the tag"}) for text in others)]
+        texts: list[str] = [*(value or [])[:MAX_FILTERS], ""]
+        boxes = [(texts[0], attrs), *((text, {"aria-label": "And the tag"}) for text in texts[1:])]
         render_box = super().render
-        return format_html_join("", "{}", ([render_box(name, *box, renderer)] for box in boxes))
+        inputs = format_html_join("", "{}", ([render_box(name, *box, renderer)] for box in boxes))
+        return format_html('<div class="row">{}</div>', inputs)
 
 
 class FiltersField(forms.Field):
-    widget = FiltersInput({"placeholder": "key:value"})
+    widget = FiltersInput({"placeholder": "key:value", "size": 14})
 
     def to_python(self, value: Any) -> list[str]:
         texts = list(dict.fromkeys(value or []))

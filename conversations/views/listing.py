@@ -30,7 +30,7 @@ SORTS = {
     "cost": ("Cost", "cost_rank"),
     "active": ("Last active", "last_updated"),
 }
-FOLDED_FILTERS = ["since", "until", "stop", "slower", "archived"]
+FOLDED_FILTERS = ["tag", "since", "until", "stop", "slower", "archived"]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def index(request: HttpRequest) -> HttpResponse:
     context = {
         "form": filters.form,
         "folded": [filters.form[name] for name in FOLDED_FILTERS],
-        "unfolded": any(request.GET.get(name) for name in FOLDED_FILTERS),
+        "unfolded": any(filters.form[name].value() for name in FOLDED_FILTERS),
         "rows": [Row(conversation, query, matches.get(conversation.pk)) for conversation in page.items],
         "next": page.next,
         "sort": sort,

@@ -22,7 +22,11 @@ def daily_rows(selection: Selection) -> Iterator[Sequence[object]]:
         [*TOKENS, "calls", "unpriced_calls"],
     )
     yield [*labels, *sums, "cost_usd", "agent"]
-    rows = selection.per_user().values_list("agent", *labels).annotate(*map(Sum, [*sums, "cost_nanos"]))
+    rows = (
+        selection.per_user()
+        .values_list("agent", *labels)
+        .annotate(*(Sum(name) for name in [*sums, "cost_nanos"]))
+    )
     for agent, *cells, calls, unpriced, cost in rows.order_by(*labels, "agent").iterator():
         yield [*cells, calls, unpriced, money.to_cell(None if calls == unpriced else cost), agent]
 

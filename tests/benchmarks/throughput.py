@@ -105,8 +105,8 @@ def measure(options, processes):
         )
         verify(site, options.users, turns)
     median, slow = (1000 * statistics.quantiles(seconds, n=100)[at] for at in (49, 98))
-    figures = f"{len(calls) / elapsed:.0f} | {median:.0f} | {slow:.0f} | {1000 * cpu / len(calls):.1f} | {busy:.0f}%"
-    print(f"| {processes} | {figures} |", flush=True)
+    speed = f"{len(calls) / elapsed:.0f} | {median:.0f} | {slow:.0f}"
+    print(f"| {processes} | {speed} | {1000 * cpu / len(calls):.1f} | {busy:.0f}% |", flush=True)
 
 
 def main():
