@@ -24,6 +24,7 @@ from ctxkit.errors import Refused
 
 if TYPE_CHECKING:
     import anthropic
+    import httpx2
     from anthropic.resources import Messages
     from anthropic.types import Message
 
@@ -161,11 +162,18 @@ def _client(key: str, base_url: str) -> anthropic.Anthropic:
 
     from ctxkit import http_deadline
 
+    def skip_late_retry(response: httpx2.Response) -> None:
+        wait, left = response.headers.get("Retry-After", ""), http_deadline.seconds_left()
+        if wait.isdecimal() and left is not None and int(wait) >= left:
+            response.headers["X-Should-Retry"] = "false"  # Or the SDK would sleep past the deadline.
+
+    hooks = http_deadline.event_hooks()
+    hooks["response"].append(skip_late_retry)
     return anthropic.Anthropic(
         api_key=key,
         base_url=base_url or "https://api.anthropic.com",
         timeout=anthropic.Timeout(settings.MODEL_TIMEOUT_SECONDS, connect=CONNECT_SECONDS),
-        http_client=anthropic.DefaultHttpxClient(event_hooks=http_deadline.event_hooks()),
+        http_client=anthropic.DefaultHttpxClient(event_hooks=hooks),
     )
 
 

@@ -25,16 +25,19 @@ def event_hooks() -> dict[str, list[Callable[..., Any]]]:
     return {"request": [_shorten_timeouts], "response": [_watch_body]}
 
 
-def _seconds_left() -> float | None:
-    if (deadline := _deadline.get()) is None:
-        return None
-    if (left := deadline - time.monotonic()) <= 0:
+def seconds_left() -> float | None:
+    deadline = _deadline.get()
+    return None if deadline is None else deadline - time.monotonic()
+
+
+def _check() -> float | None:
+    if (left := seconds_left()) is not None and left <= 0:
         raise httpx2.ReadTimeout("The deadline has passed.")
     return left
 
 
 def _shorten_timeouts(request: httpx2.Request) -> None:
-    if left := _seconds_left():
+    if left := _check():
         timeouts = request.extensions["timeout"]
         request.extensions["timeout"] = {step: min(limit or left, left) for step, limit in timeouts.items()}
 
@@ -50,7 +53,7 @@ class _WatchedStream(httpx2.SyncByteStream):
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._stream:
-            _seconds_left()
+            _check()
             yield chunk
 
     def close(self) -> None:

@@ -148,3 +148,11 @@ def test_no_database_connection_is_held_while_claude_writes(conversation, claude
     ask(conversation)
 
     assert (held, Charge.objects.count()) == ([None], 1)
+
+
+def test_a_retry_that_would_come_after_the_deadline_is_left_to_the_caller(conversation, claude, settings):
+    settings.MODEL_TIMEOUT_SECONDS = 30
+    claude.fail(429, reason="Busy.", headers={"Retry-After": "45"})
+    with pytest.raises(jobs.Retry, match="429: Busy") as raised:
+        ask(conversation)
+    assert (raised.value.seconds, len(claude.requests)) == (45, 1)

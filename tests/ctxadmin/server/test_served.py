@@ -59,6 +59,7 @@ def test_recording_pages_exports_and_backups_work_through_pgbouncer(stack, tmp_p
     for path in ["/conversations/?q=pooled", f"/conversations/{pk}/", f"/conversations/{pk}/context/"]:
         assert "I am " in operator.get(path).text
     assert [operator.get(path).status_code for path in ("/", "/costs/", "/status/", "/healthz")] == [200] * 4
+    assert "pooled" in operator.get("/privacy/audit-log.csv").text
     for _ in range(8):  # More than there are connections, were one left open each time.
         assert "I am pooled." in operator.post("/import/export/", data={"ids": pk}).text
     site.run("backup", tmp_path / "backup.gz")
