@@ -131,7 +131,7 @@ def slow_chats(run):
         if not (is_count or "Well?" in str(request["messages"][-1]["content"])[:50]):
             return usual(request)  # A summary or memory job.
         arrived.append(request)
-        answer_now.wait()
+        answer_now.wait(10 if is_count else None)  # ctxadmin gives up on a count after 30 seconds.
         return Answer({"input_tokens": 4321} if is_count else message("Slowly."))
 
     def ask(number):
