@@ -45,7 +45,10 @@ def calibrate(job: Job) -> None:
 def _large_calls() -> dict[str, list[int]]:
     """The ids of whole, real calls, newest first, by family."""
     by_family = defaultdict(list)
-    newest = Exchange.objects.select_related("charge").only("charge").order_by("-pk")[:CALLS_SEEN]
+    whole = Exchange.objects.filter(
+        details__isnull=True
+    )  # Elsewhere the model saw more or less than we have.
+    newest = whole.select_related("charge").only("charge").order_by("-pk")[:CALLS_SEEN]
     for exchange in newest:
         charge = exchange.charge
         if charge and charge.prompt_tokens >= LARGE_TOKENS and not (charge.is_partial or charge.is_sample):

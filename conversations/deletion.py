@@ -14,7 +14,7 @@ from django.db.models import CASCADE, F, ForeignObjectRel, Model, QuerySet, Sum
 from django.utils import timezone
 
 from conversations import search
-from conversations.models import Conversation, Exchange, Message, UnindexedMessage
+from conversations.models import Conversation, Exchange, Message, PromptUse, UnindexedMessage
 from costs import ledger
 from costs.models import Charge
 from ctxkit import caches, jobs, slices
@@ -60,6 +60,7 @@ def resume(job: Job) -> None:
 def _delete_whole(pks: Sequence[UUID]) -> None:
     _delete_jobs(pks)
     Charge.objects.filter(conversation_id__in=pks).update(conversation_id=None)
+    PromptUse.objects.release(PromptUse.objects.filter(conversation__in=pks))
     Conversation.objects.filter(pk__in=pks).only("pk").delete()
     caches.clear_everywhere()
 
@@ -83,7 +84,7 @@ def _delete_in_slices(pk: UUID) -> None:
         rows = model._base_manager.filter(**{field: pk})
         for some in slices.until_empty(rows.order_by("-position") if model is Message else rows.order_by()):
             with ledger.locked(BEING_DELETED):
-                some.only("pk").delete()
+                PromptUse.objects.release(some) if model is PromptUse else some.only("pk").delete()
                 if model is Message:
                     _recount(pk)
     with ledger.locked(BEING_DELETED):

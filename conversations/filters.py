@@ -147,7 +147,7 @@ class ConversationFilter(django_filters.FilterSet):  # type: ignore[misc]
         return conversations.filter(FLAGS[flag][1])
 
     def stopped_by(self, conversations: Conversations, name: str, reason: str) -> Conversations:
-        calls = Exchange.objects.filter(stop_reason=reason)
+        calls = Exchange.objects.main().filter(stop_reason=reason)
         has_one = Exists(calls.filter(conversation=OuterRef("pk")))
         return conversations.filter(_by_id_if_few(calls.values_list("conversation", flat=True), has_one))
 

@@ -12,4 +12,5 @@ class ProjectConfig(AppConfig):
         import_module("ctxadmin.checks")
         import_module("ctxadmin.access.audit")
         import_module("ctxadmin.access.offboarding")
+        import_module("ctxadmin.privacy.redaction")
         post_migrate.connect(import_module("ctxadmin.access.roles").create_groups, sender=self)

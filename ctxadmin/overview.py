@@ -12,7 +12,7 @@ from conversations.filters import FLAGS
 from conversations.lab.advice import advise
 from conversations.lab.report import Report
 from conversations.models import Conversation, Exchange, LabRun
-from conversations.models.conversation import NEWEST_FIRST
+from conversations.models.conversation import LARGE_FIELDS, NEWEST_FIRST
 from costs.models import Alert, DailyTotal, Period
 from costs.reports import charts, spend, users
 from costs.reports.selection import Selection
@@ -68,7 +68,7 @@ def _money() -> dict[str, Any]:
 
 
 def _conversations() -> dict[str, Any]:
-    shown = Conversation.objects.filter(is_archived=False).defer("system_prompt", "tools", "metadata")
+    shown = Conversation.objects.filter(is_archived=False).defer(*LARGE_FIELDS, "metadata")
     flagged: list[FlaggedConversation] = []
     for flag, most in ROWS_BY_FLAG.items():
         matching = shown.filter(FLAGS[flag][1]).exclude(pk__in=[each.conversation.pk for each in flagged])

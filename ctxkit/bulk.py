@@ -1,46 +1,31 @@
-"""Inserting many rows at once."""
+"""Writing many rows at once."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.backends.utils import CursorWrapper
-from django.db.models import Model
+from django.db.models import Field, Model
 
 M = TypeVar("M", bound=Model)
 
-WORTH_COPYING = 10
-
 
 def insert(rows: Sequence[M]) -> None:
-    """`bulk_create` for new rows of one model. On PostgreSQL it uses COPY, which quotes and parses no SQL."""
-    if not rows:
-        return
-    connection, model = connections[DEFAULT_DB_ALIAS], type(rows[0])
-    if connection.vendor != "postgresql" or len(rows) < WORTH_COPYING:
-        model._default_manager.bulk_create(rows)
-        return
-    fields, quote = model._meta.concrete_fields, connection.ops.quote_name
-    columns = ", ".join(quote(str(field.column)) for field in fields)
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        _number([row for row in rows if row.pk is None], cursor)
-        with cursor.copy(f"COPY {quote(model._meta.db_table)} ({columns}) FROM STDIN") as copy:
-            for row in rows:
-                row._prepare_related_fields_for_save("insert")  # type: ignore[attr-defined]
-                copy.write_row(
-                    [each.get_db_prep_save(each.pre_save(row, True), connection) for each in fields]
-                )
-    for row in rows:
-        row._state.adding, row._state.db = False, connection.alias
-
-
-def _number(rows: Sequence[Model], cursor: CursorWrapper) -> None:
-    """COPY returns no ids, so they are drawn beforehand."""
+    """`bulk_create` for new rows of one model."""
     if rows:
-        meta = rows[0]._meta
-        cursor.execute(
-            "SELECT nextval((SELECT pg_get_serial_sequence(%s, %s))) FROM generate_series(1, %s)",
-            [meta.db_table, meta.pk.column, len(rows)],
-        )
-        for row, (pk,) in zip(rows, cursor, strict=True):
-            row.pk = pk
+        type(rows[0])._default_manager.bulk_create(rows)
+
+
+def update(model: type[Model], changes: Mapping[Any, Mapping[str, Any]]) -> None:
+    """Set the same fields of several rows, by primary key. `bulk_update` is slow to build its SQL."""
+    if not changes:
+        return
+    connection, names = connections[DEFAULT_DB_ALIAS], list(next(iter(changes.values())))
+    by_name: dict[str, Field[Any, Any]] = {field.attname: field for field in model._meta.concrete_fields}
+    fields = [*(by_name[name] for name in names), model._meta.pk]
+    *columns, key = (f"{connection.ops.quote_name(str(field.column))} = %s" for field in fields)
+    rows = [
+        [field.get_db_prep_save(value, connection) for field, value in zip(fields, cells, strict=True)]
+        for cells in ([*(values[name] for name in names), pk] for pk, values in changes.items())
+    ]
+    with connection.cursor() as cursor:
+        cursor.executemany(f"UPDATE {model._meta.db_table} SET {', '.join(columns)} WHERE {key}", rows)

@@ -1,22 +1,24 @@
-"""Conversations, messages and calls in Django admin. Every edit goes through the writer's upkeep."""
+"""Conversations, messages and calls in Django admin. Every edit goes through `recording`."""
 
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin.widgets import AdminTextareaWidget
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from conversations import search
+from conversations import deletion, search
 from conversations.filters import FLAGS, values_in_use
 from conversations.formats.records import MessageIn
 from conversations.models import Conversation, Exchange, Fragment, Message
 from conversations.models.conversation import NEWEST_FIRST
-from conversations.recording import editing, writer
-from costs import ledger
+from conversations.recording import editing, redacting, writer
 from ctxkit import inputs
 from ctxkit.admin import LargeAdmin, ReadOnlyAdmin
 from ctxkit.errors import Refused
@@ -66,6 +68,18 @@ class StorableForm(forms.ModelForm[Any]):
 
 
 class ConversationForm(StorableForm):
+    """The prompt and the tools may be those of a recorded call, so they are no plain columns."""
+
+    system_prompt = forms.CharField(widget=AdminTextareaWidget, required=False, strip=False)
+    tools = forms.JSONField(widget=AdminTextareaWidget, required=False)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial.update(system_prompt=self.instance.system_prompt, tools=self.instance.tools)
+
+    def clean_system_prompt(self) -> str:
+        return str(self.cleaned_data["system_prompt"]).replace("\r\n", "\n")
+
     def clean_tools(self) -> list[dict[str, Any]]:
         return self.objects_in("tools")
 
@@ -78,22 +92,15 @@ class MessageForm(StorableForm):
         return str(self.cleaned_data["content"]).replace("\r\n", "\n")
 
 
-class PartAdmin(LargeAdmin):
-    """For rows that their conversation counts."""
+class DeletingAdmin(LargeAdmin):
+    """Deletes one row as it deletes many."""
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
         self.delete_queryset(request, self.model.objects.filter(pk=obj.pk))
 
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
-        with ledger.locked():
-            touched = list(Conversation.objects.filter(pk__in=queryset.values("conversation")))
-            queryset.delete()
-            for conversation in touched:
-                editing.refresh(conversation)
-
 
 @admin.register(Conversation)
-class ConversationAdmin(LargeAdmin):
+class ConversationAdmin(DeletingAdmin):
     form = ConversationForm
     list_display = [
         "__str__",
@@ -110,6 +117,7 @@ class ConversationAdmin(LargeAdmin):
     search_help_text = "Any part of a message, the title, the user id or the session id."
     ordering = (*NEWEST_FIRST,)
     sortable_by = ["message_count", "last_updated"]
+    exclude = ["own_system_prompt", "own_tools"]
     readonly_fields = ["transcript", "token_count", "cost", "created_at", "last_updated", "is_sample"]
 
     @admin.display(description="Cost")
@@ -126,7 +134,20 @@ class ConversationAdmin(LargeAdmin):
         return (search.matching(queryset, query) if query else queryset), False
 
     def save_model(self, request: HttpRequest, obj: Conversation, form: Any, change: bool) -> None:
-        editing.relabel(obj, form.changed_data if change else None)
+        changed = [name for name in form.changed_data if name not in ("system_prompt", "tools")]
+        for name in ("system_prompt", "tools"):
+            if form.cleaned_data[name] != getattr(obj, name):
+                setattr(obj, name, form.cleaned_data[name])
+                changed += [f"own_{name}", "prompt"]
+        if "model" in changed:
+            obj.is_model_assumed = False
+            changed.append("is_model_assumed")
+        editing.relabel(obj, changed if change else None)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Conversation]) -> None:
+        deletion.delete_conversations(
+            Conversation.objects.filter(pk__in=list(queryset.values_list("pk", flat=True)))
+        )
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, Any, Any, Any]:
         """Counts, where Django would load and list every message. Charges are kept."""
@@ -136,7 +157,7 @@ class ConversationAdmin(LargeAdmin):
 
 
 @admin.register(Message)
-class MessageAdmin(PartAdmin):
+class MessageAdmin(DeletingAdmin):
     form = MessageForm
     list_display = ["beginning", "role", "conversation", "position", "tokens", "created_at", "pinned"]
     list_filter = ["role", "pinned", "superseded"]
@@ -172,21 +193,44 @@ class MessageAdmin(PartAdmin):
 
     def save_model(self, request: HttpRequest, obj: Message, form: Any, change: bool) -> None:
         if change:
-            editing.rewrite(obj)
+            redacting.edit(obj)
         else:
             [added] = writer.append(
                 obj.conversation_id, [MessageIn.model_validate(form.cleaned_data)]
             ).messages
+            assert added
             obj.pk, obj.position = added.pk, added.position  # For the admin's log and redirect.
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Message]) -> None:
+        chosen = list(queryset.order_by("conversation_id").values_list("conversation_id", "pk"))
+        for conversation_id, rows in groupby(chosen, itemgetter(0)):
+            redacting.delete(conversation_id, [pk for _, pk in rows])
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, Any, Any, Any]:
+        """What was made of a message goes with it, and needs no permission of its own."""
+        chosen = list(objs)
+        return [str(each) for each in chosen], {"messages": len(chosen)}, set(), []
 
 
 @admin.register(Exchange)
-class ExchangeAdmin(PartAdmin, ReadOnlyAdmin):
-    list_display = ["created_at", "conversation", "model", "held_count", "stop_reason", "latency_ms", "error"]
+class ExchangeAdmin(DeletingAdmin, ReadOnlyAdmin):
+    list_display = [
+        "created_at",
+        "conversation",
+        "is_main",
+        "model",
+        "held_count",
+        "stop_reason",
+        "latency_ms",
+        "error",
+    ]
     list_filter = [("error", admin.EmptyFieldListFilter), ("forgot", admin.EmptyFieldListFilter)]
     list_select_related = ["conversation"]
     search_fields = ["conversation__user_id__exact", "conversation__session_id__exact"]
-    exclude = ["last", "reply"]
+    exclude = ["last", "reply", "agent"]
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Exchange]) -> None:
+        editing.delete_calls(queryset)
 
     def view_on_site(self, exchange: Exchange) -> str:
         return Exchange.objects.placed().get(pk=exchange.pk).get_absolute_url()

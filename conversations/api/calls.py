@@ -21,32 +21,36 @@ class CallOut(Schema):
     cost_usd: str | None = Field(description="Null when the model has no price. A failed call costs 0.")
     duplicate: bool
     conversation_id: UUID | None
+    warnings: list[str] = Field([], description="What was lost in reading the call. Absent if nothing was.")
 
 
 class ExchangeOut(Schema):
     id: int
     created_at: datetime
     model: str
-    position: int | None = Field(description="Of the request's newest message.")
+    agent: str = Field(description="`main`, or the name of a side call or sub-agent.")
+    position: int | None = Field(description="Of the request's newest message. Null for a side call.")
     reply_id: UUID | None
     dropped: list[int] = Field(description="The positions of earlier messages that its request lacked.")
     stop_reason: str | None
     latency_ms: int | None
+    first_token_ms: int | None
+    details: dict[str, Any] = Field(description="What the provider said about the prompt that the model saw.")
     error: Any
     cost_usd: str | None
     forgot: str | None = Field(description="A dropped fact that the bot or the user missed in this call.")
 
 
-@router.post("/calls", response=CallOut)
+@router.post("/calls", response=CallOut, exclude_defaults=True)
 def record_call(request: HttpRequest, call: Body[CallIn]) -> CallOut:
     """Record one call. Sending it again changes nothing."""
     [recorded] = record_calls([call])
-    charge, conversation = recorded.charge, recorded.conversation
-    billed_to = charge.conversation_id if charge else None
+    charge = recorded.charge
     return CallOut(
         cost_usd=money.exact_or_none(charge.cost_nanos if charge else 0),
         duplicate=recorded.duplicate,
-        conversation_id=conversation.pk if conversation else billed_to,
+        conversation_id=recorded.conversation_id,
+        warnings=call.warnings,
     )
 
 
@@ -56,7 +60,9 @@ def list_exchanges(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> d
     conversation = get_object_or_404(Conversation, pk=id)
     serials = list(conversation.messages.current().values_list("serial", flat=True))
     page = page_of(
-        conversation.exchanges.with_dropped().in_order().select_related("charge"), query.cursor, query.limit
+        conversation.exchanges.with_dropped().in_order().select_related("charge", "agent"),
+        query.cursor,
+        query.limit,
     )
     return {"items": [_described(exchange, serials) for exchange in page.items], "next": page.next}
 
@@ -72,11 +78,14 @@ def _described(exchange: Exchange, serials: list[int]) -> ExchangeOut:
         id=exchange.pk,
         created_at=exchange.created_at,
         model=exchange.model,
-        position=exchange.position,
+        agent=exchange.agent_name,
+        position=exchange.position if exchange.is_main else None,
         reply_id=exchange.reply_id,
         dropped=exchange.dropped(serials),
         stop_reason=exchange.stop_reason or None,
         latency_ms=exchange.latency_ms,
+        first_token_ms=exchange.first_token_ms,
+        details=exchange.details or {},
         error=exchange.error,
         cost_usd=money.exact_or_none(exchange.charge.cost_nanos if exchange.charge else None),
         forgot=exchange.forgot or None,

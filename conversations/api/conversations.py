@@ -13,7 +13,7 @@ from conversations import search
 from conversations.filters import Conversations, tagged
 from conversations.formats.records import ConversationIn, MessagesIn
 from conversations.models import Conversation, Message
-from conversations.models.conversation import NEWEST_FIRST
+from conversations.models.conversation import LARGE_FIELDS, NEWEST_FIRST
 from conversations.recording import writer
 from ctxkit import inputs, money, tags
 from ctxkit.paging import Page, PageOut, PageQuery, page_of
@@ -83,6 +83,11 @@ class ConversationDetail(ConversationOut):
         return conversation.tags.by_key()
 
 
+class SavedOut(ConversationOut):
+    superseded: int = Field(0, description="Stored messages that this post has replaced. They are kept.")
+    warnings: list[str] = Field([], description="What was lost in reading the record.")
+
+
 class MessageOut(Schema):
     id: UUID
     position: int
@@ -110,11 +115,12 @@ class AppendedOut(Schema):
     message_count: int
 
 
-@router.post("/conversations", response={200: ConversationOut, 201: ConversationOut})
-def save_conversation(request: HttpRequest, record: Body[ConversationIn]) -> Status[ConversationOut]:
+@router.post("/conversations", response={200: SavedOut, 201: SavedOut})
+def save_conversation(request: HttpRequest, record: Body[ConversationIn]) -> Status[SavedOut]:
     """Start a conversation (201), or bring the one with that `user_id` and `session_id` up to date (200)."""
     saved = writer.save_conversation(record, recognise=False)
-    described = ConversationOut.from_orm(saved.conversation)
+    described = SavedOut.from_orm(saved.conversation)
+    described.superseded, described.warnings = saved.superseded, record.warnings
     if not saved.created and not request.auth.may_read:  # type: ignore[attr-defined]
         described.title, described.metadata = record.title, record.metadata
     return Status(201 if saved.created else 200, described)
@@ -130,7 +136,7 @@ def append_messages(request: HttpRequest, id: UUID, record: Body[MessagesIn]) ->
 @router.get("/conversations", response=PageOut[ConversationOut])
 def list_conversations(request: HttpRequest, query: Query[ConversationQuery]) -> Page[Conversation]:
     """Conversations, the most recently active first."""
-    conversations = query.unsearched().defer("system_prompt", "tools")
+    conversations = query.unsearched().defer(*LARGE_FIELDS)
     return search.page(conversations.order_by(*NEWEST_FIRST), query.q, query.cursor, query.limit)
 
 

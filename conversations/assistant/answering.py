@@ -34,7 +34,7 @@ def answer(conversation: Conversation, message: Content, settings: Settings) -> 
         if not response.content:
             _record(conversation, response=response, model=context.request["model"])
             raise Refused(f"Claude gave no answer ({response.stop_reason}). Nothing was stored.", status=424)
-        with ledger.locked():
+        with ledger.locked(conversation.user_id):
             # Deleted while the model wrote, the conversation gets no messages, but the call is still charged.
             request = context.request if Conversation.objects.filter(pk=conversation.pk).exists() else None
             if request:
@@ -68,7 +68,7 @@ def _call(conversation: Conversation, request: dict[str, Any]) -> tuple[Response
 
 def _record(conversation: Conversation, **call: Any) -> Charge | None:
     whose = {"user_id": conversation.user_id, "app": conversation.app, "created_at": timezone.now()}
-    with ledger.locked():
+    with ledger.locked(conversation.user_id):
         current = Conversation.objects.filter(pk=conversation.pk).first()  # It may have changed meanwhile.
         [recorded] = record_calls([CallIn.model_validate(whose | call)], into=current)
     return recorded.charge

@@ -60,7 +60,7 @@ class ContextMap:
     def recorded(self) -> RecordedRow | None:
         """The call that the URL names, or else the last one that was made here."""
         messages = self.conversation.messages.current()
-        calls = self.conversation.exchanges.filter(last__in=messages.filter(position=self.length - 1))
+        calls = self.conversation.exchanges.main().filter(last__in=messages.filter(position=self.length - 1))
         calls = calls.select_related("charge").order_by("created_at", "pk")
         call = None if self.message else calls.filter(pk=self.form.given("call")).first() or calls.last()
         serials = messages.values_list("serial", flat=True)[: self.length]

@@ -7,6 +7,7 @@ from typing import Any
 
 from conversations.context import text_of
 from conversations.models import Conversation
+from conversations.models.prompts import PartTexts
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ def calls_of(conversation: Conversation) -> Recorded:
 
 def _requests(conversation: Conversation) -> dict[int, Sent]:
     answered = conversation.exchanges.filter(reply__superseded=False, reply__conversation=conversation)
-    exchanges = list(answered.order_by("pk").values_list("reply__position", "held", "extra"))
+    exchanges = list(answered.order_by("pk").values_list("reply__position", "held", "extra", "prompt"))
     if not exchanges:
         return {}
     texts = {digest: _text(value) for digest, value in conversation.fragments.values_list("digest", "value")}
     stretches = list(_stretches(conversation))
-    requests = {}
-    for position, held, extra in exchanges:
+    parts, requests = PartTexts(), {}
+    parts.load(prompt for *_, prompt in exchanges)
+    for position, held, extra, prompt in exchanges:
         inserted, altered = dict(extra.get("inserted", [])), dict(extra.get("altered", []))
         spans = [
             range(max(run.start, serials.start) + shift, min(run.stop, serials.stop) + shift)
@@ -54,7 +56,9 @@ def _requests(conversation: Conversation) -> dict[int, Sent]:
             if run.start < serials.stop and serials.start < run.stop
         ]
         digests = [extra.get("head"), *inserted.values(), *altered.values()]
-        requests[position] = Sent(spans, [texts[digest] for digest in digests if digest in texts])
+        own = [texts[digest] for digest in digests if digest in texts]
+        system = parts.join({"system": prompt["system"]}) if prompt and "system" in prompt else None
+        requests[position] = Sent(spans, [_text(system), *own] if system else own)
     return requests
 
 

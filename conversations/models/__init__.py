@@ -1,3 +1,4 @@
+from conversations.models.agent import Agent
 from conversations.models.conversation import Conversation
 from conversations.models.exchange import Exchange, Fragment
 from conversations.models.imports import SyncSource, Upload, UploadChunk
@@ -14,12 +15,15 @@ from conversations.models.learnt import Embedding, TokenFactor
 from conversations.models.memory import Fact, FactCorrection, MemoryItem
 from conversations.models.message import Message
 from conversations.models.policy import Policy
+from conversations.models.prompts import PromptPart, PromptUse
+from conversations.models.redaction import Redaction
 from conversations.models.search import SearchEntry, UnindexedMessage
 from conversations.models.summary import Bookmark, Summary
 from conversations.models.tags import ConversationTag
 
 __all__ = [
     "REPLAY_JOB",
+    "Agent",
     "Bookmark",
     "Conversation",
     "ConversationTag",
@@ -37,6 +41,9 @@ __all__ = [
     "Policy",
     "Probe",
     "ProbeAnswer",
+    "PromptPart",
+    "PromptUse",
+    "Redaction",
     "SearchEntry",
     "Summary",
     "SyncSource",

@@ -1,12 +1,17 @@
+import re
 import uuid
+from functools import cached_property
+from typing import Any
 
 from django.db import models
 from django.db.models import F, Func, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from conversations.context import Settings
+from conversations.context import Settings, text_of
+from conversations.context.record import CLOSING, OPENING
 from conversations.models.policy import Policy
+from conversations.models.prompts import PartTexts
 from ctxkit.fields import OrderedJSONField
 
 DEFAULT_MODEL = "claude-sonnet-4-6"
@@ -14,6 +19,9 @@ DEFAULT_MODEL = "claude-sonnet-4-6"
 # An unknown cost sorts lowest. The -1 is in the SQL, since SQLite matches no parameter to an index.
 COST_RANK = Func("cost_nanos", template="COALESCE(%(expressions)s, -1)")
 NEWEST_FIRST = ["-last_updated", "-id"]
+LARGE_FIELDS = ["own_system_prompt", "own_tools", "prompt"]  # For lists to defer.
+
+_OUR_RECORD = re.compile(rf"{re.escape(OPENING)}.*{re.escape(CLOSING)}", re.DOTALL)
 
 
 class Conversation(models.Model):
@@ -24,9 +32,16 @@ class Conversation(models.Model):
     )
     app = models.CharField(max_length=255, blank=True, help_text="The bot or environment.")
     title = models.CharField(max_length=500, blank=True)
-    system_prompt = models.TextField(blank=True)
     model = models.CharField(max_length=255, default=DEFAULT_MODEL)
-    tools = OrderedJSONField(default=list, blank=True)
+    is_model_assumed = models.BooleanField(
+        default=False, editable=False, help_text="Nothing has named its model, so it prices no usage."
+    )
+    # Read and set these three through `system_prompt` and `tools`.
+    own_system_prompt = models.TextField("system prompt", blank=True, db_column="system_prompt")
+    own_tools = OrderedJSONField("tools", default=list, blank=True, db_column="tools")
+    prompt = OrderedJSONField(
+        default=dict, editable=False, help_text="The `system` and `tools` of its newest main call, as pieces."
+    )
     metadata = models.JSONField(default=dict, blank=True)
     policy = models.ForeignKey(
         "conversations.Policy", models.SET_NULL, null=True, blank=True, help_text="Empty: the default policy."
@@ -105,6 +120,38 @@ class Conversation(models.Model):
     def revise(self) -> None:
         """Note that stored messages have changed, so that no process uses its cached copy of them."""
         Conversation.objects.filter(pk=self.pk).update(revision=F("revision") + 1)
+
+    @property
+    def system_prompt(self) -> str:
+        """The one that was set last, by a call or by hand. A context's own record is not part of it."""
+        if "system" not in self.prompt:
+            return self.own_system_prompt
+        text = text_of(self._recorded("system"))
+        record = _OUR_RECORD.search(text)
+        return text[: record.start()].rstrip() + text[record.end() :] if record else text
+
+    @system_prompt.setter
+    def system_prompt(self, text: str) -> None:
+        self.own_system_prompt = text
+        self.prompt = {name: pieces for name, pieces in self.prompt.items() if name != "system"}
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        tools: list[dict[str, Any]] = self._recorded("tools") if "tools" in self.prompt else self.own_tools
+        return tools
+
+    @tools.setter
+    def tools(self, tools: list[dict[str, Any]]) -> None:
+        self.own_tools = tools
+        self.prompt = {name: pieces for name, pieces in self.prompt.items() if name != "tools"}
+
+    def _recorded(self, name: str) -> Any:
+        self._parts.load([self.prompt])
+        return self._parts.join({name: self.prompt[name]})[name]
+
+    @cached_property
+    def _parts(self) -> PartTexts:
+        return PartTexts()
 
     @property
     def effective_policy(self) -> Policy:

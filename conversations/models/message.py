@@ -45,6 +45,9 @@ class Message(models.Model):
     digest = models.BigIntegerField(
         default=0, editable=False, help_text="Of the role and content as they arrived, to know a repeat by."
     )
+    form = models.BigIntegerField(
+        null=True, editable=False, help_text="Tells apart the forms in which that content may be sent."
+    )
     after_gap = models.BooleanField(
         default=False, editable=False, help_text="No request has shown what came just before it."
     )

@@ -1,77 +1,207 @@
-"""Charges for imported messages that carry usage. A call that was also recorded live is not billed again."""
+"""Charges for posted and imported messages with usage. A call that was recorded live is not billed again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import groupby
 
+from django.db.models import Exists, OuterRef, QuerySet
+
+from conversations.formats.providers import anthropic
 from conversations.formats.records import MessageIn
-from conversations.models import Conversation, Message
-from conversations.recording import digests, twins
-from conversations.recording.calls import ROW_KEY
-from conversations.recording.transcript import Transcript
+from conversations.models import Conversation, Exchange, Message
+from conversations.recording import digests, loading
+from conversations.recording.charges import Charges
+from conversations.recording.drafts import Draft
+from conversations.recording.match import repeats
+from conversations.recording.match.messages import MessageRef
+from conversations.recording.match.repeats import ROW_KEY, SAME_CALL_WITHIN, Billed, Identity, Reports
+from conversations.recording.prepare import is_incomplete
 from costs import ledger
-from costs.models import Charge
+from costs.models import Charge, Purpose
+from costs.models.charge import MAIN_AGENT
 from costs.pricing import PriceList
+from ctxkit import locks
+
+AT_ONCE = 300  # Charges in one transaction.
 
 
-def bill(opened: Transcript, pairs: Sequence[tuple[MessageIn, Message]]) -> None:
-    _correct(opened, [(given, line) for given, line in pairs if given.usage and line.charge_id])
-    unbilled = [(given, line) for given, line in pairs if given.usage and line.charge_id is None]
-    if not unbilled:
-        return
-    charges = [_charge(opened, given, line) for given, line in unbilled]
-    rows = [(charge, line) for charge, (_, line) in zip(charges, unbilled, strict=True)]
-    for charge, _, live in twins.find(rows):
-        charge.key = live.key
-    adopted = []
-    for (_, line), (charge, duplicate) in zip(unbilled, ledger.record(charges), strict=True):
-        opened.bill(line, charge)
-        if not duplicate:
-            opened.count(charge)
-        elif charge.user_id == opened.conversation.user_id and _is_stray(charge, opened):
-            adopted.append(charge.pk)
-            opened.count(charge)
-    Charge.objects.filter(pk__in=adopted).update(conversation_id=opened.conversation.pk)
+@dataclass(eq=False)
+class Row:
+    """A message that carries usage."""
+
+    posted: MessageIn
+    message: MessageRef
+    replaced: MessageRef | None = None  # The version of it that was stored before.
 
 
-def _correct(opened: Transcript, billed: Sequence[tuple[MessageIn, Message]]) -> None:
-    """A row's counts may be filled in or mended later. What was recorded live stands."""
-    if not billed:
-        return
-    rows = Charge.objects.filter(conversation_id=opened.conversation.pk, key__startswith=ROW_KEY).in_bulk()
-    stale = [
-        (charge, given, line)
-        for given, line in billed
-        if (charge := rows.get(line.charge_id)) and charge.usage != given.usage
-    ]
-    if not stale:
-        return
+def bill(draft: Draft, rows: Sequence[Row], tags: dict[str, str]) -> Charges:
+    """Insert their charges. Save the draft, and then call `amend` on the result."""
     prices = PriceList.load()
-    for charge, given, line in stale:
-        charge.usage = given.usage
-        ledger.price(charge, prices)
-        opened.bill(line, charge)
-    ledger.amend([charge for charge, _, _ in stale])
-    opened.conversation.refresh_from_db(fields=["cost_nanos", "unpriced_calls"])
+    earlier = (message.charge_id for row in rows for message in (row.message, row.replaced) if message)
+    own = Charge.objects.filter(conversation_id=draft.conversation.pk, key__startswith=ROW_KEY)
+    from_rows = own.in_bulk(set(filter(None, earlier)))
+    for row in rows:
+        row.posted.note_refusals(_model(draft, row))
+        _take_over_charge(draft, row, from_rows)
+    unbilled = {row: _charge(draft, row, tags, prices) for row in rows if not row.message.charge_id}
+    identities = _identities(draft, unbilled)
+    known = loading.known_calls(list(identities.values()))
+    charges, reports = Charges(known.charges), Reports(known.reports)
+    for row, reported in unbilled.items():
+        first, _ = reports.first(identities[row])
+        reported.key = identities[row].key
+        stored = charges.of(first)
+        is_stray = stored is not None and _is_stray(stored, draft)
+        draft.billed[row.message] = charges.report(
+            first, reported, draft, agent=MAIN_AGENT, is_filed=is_stray
+        )
+    for row in rows:  # A row's counts or model may be filled in later. What was recorded live stands.
+        if row not in unbilled and (charge := from_rows.get(row.message.charge_id)):
+            model = _model(draft, row) if row.posted.model or not charge.model else charge.model
+            charges.reprice(charge, usage=row.posted.usage, is_partial=_is_partial(row), model=model)
+    charges.insert()
+    return charges
 
 
-def _is_stray(charge: Charge, opened: Transcript) -> bool:
-    """It was recorded without a conversation, or that one has been deleted."""
-    home = charge.conversation_id
-    return home is None or not (
-        home == opened.conversation.pk or Conversation.objects.filter(pk=home).exists()
-    )
+def restore(exported: Sequence[Charge]) -> list[Charge]:
+    """Save those of an export's charges that are not here. Returns the ones that have no conversation yet."""
+    prices, new = PriceList.load(), []
+    for start in range(0, len(exported), AT_ONCE):
+        some = {
+            Identity(each.user_id, each.key, each.alias): each for each in exported[start : start + AT_ONCE]
+        }
+        for charge in some.values():
+            ledger.price(charge, prices)
+        locks.pause()
+        with ledger.locked(*{charge.user_id for charge in some.values()}):
+            known = loading.known_calls(list(some), by_alias=[identity.key for identity in some])
+            charges, reports = Charges(known.charges), Reports(known.reports)
+            for identity, reported in some.items():
+                first, _ = reports.first(identity)
+                charge = charges.report(first, reported, None, agent=reported.agent, is_filed=False)
+                new += [charge] if not charge.conversation_id and charge.user_id == reported.user_id else []
+            charges.insert()
+            charges.amend()
+    return new
 
 
-def _charge(opened: Transcript, given: MessageIn, line: Message) -> Charge:
-    conversation = opened.conversation
-    row = [conversation.user_id, conversation.session_id or str(conversation.pk), line.serial, line.digest]
-    return Charge(
-        key=given.charge_key or f"{ROW_KEY}{digests.of_value(row):x}",
+def live_charges() -> QuerySet[Charge]:
+    return Charge.objects.filter(purpose=Purpose.CHAT).exclude(key__startswith=ROW_KEY)
+
+
+def replace_rows(arrived: Sequence[Charge]) -> None:
+    """These live calls came after their rows had been billed. Their charges take the rows' place."""
+    rows = _around(Charge.objects.filter(key__startswith=ROW_KEY), arrived)
+    rows = rows.filter(output_tokens__in={charge.output_tokens for charge in arrived})
+    replies = Message.objects.filter(charge__in=rows).select_related("charge").order_by("conversation")
+    for pk, group in groupby(list(replies), lambda reply: reply.conversation_id):
+        billed = {reply.charge.key: (reply.charge, reply) for reply in group if reply.charge}
+        with ledger.locked(*{charge.user_id for charge, _ in billed.values()}):
+            pairs = [(charge, reply.digest) for charge, reply in billed.values()]
+            for row_key, live in _recorded_live(pk, pairs).items():
+                Message.objects.filter(pk=billed[row_key][1].pk).update(charge=live)
+                Charge.objects.filter(pk=live.pk, conversation_id=None).update(conversation_id=pk)
+                ledger.remove(Charge.objects.filter(key=row_key))
+
+
+def _take_over_charge(draft: Draft, row: Row, from_rows: dict[int, Charge]) -> None:
+    """A reply whose text was mended, and whose usage is the same, is still one call."""
+    old = row.replaced
+    charge = from_rows.get(old.charge_id) if old and old.charge_id and not row.message.charge_id else None
+    if old and charge and charge.output_tokens == (row.posted.usage or {}).get("output_tokens"):
+        draft.billed |= {old: None, row.message: charge}
+        row.message.charge_id = charge.pk
+
+
+def _charge(draft: Draft, row: Row, tags: dict[str, str], prices: PriceList) -> Charge:
+    conversation, message = draft.conversation, row.message
+    place = [
+        conversation.user_id,
+        conversation.session_id or str(conversation.pk),
+        message.serial,
+        message.digest,
+    ]
+    charge = Charge(
+        key=row.posted.charge_key or f"{ROW_KEY}{digests.of_value(place):x}",
         user_id=conversation.user_id,
         app=conversation.app,
-        model=given.model or conversation.model,
-        conversation_id=conversation.pk,
-        created_at=given.created_at or line.created_at,
-        usage=given.usage,
-        is_partial=given.partial,
+        model=_model(draft, row),
+        tags=tags,
+        created_at=row.posted.created_at or message.created_at,
+        usage=row.posted.usage,
+        is_partial=_is_partial(row),
         is_sample=conversation.is_sample,
     )
+    ledger.price(charge, prices)
+    return charge
+
+
+def _model(draft: Draft, row: Row) -> str:
+    """Empty, and so unpriced, if neither the message nor its conversation has named one."""
+    default = "" if draft.conversation.is_model_assumed else draft.conversation.model
+    if row.posted.charge_key and row.posted.model:  # An export names the model that was billed.
+        return row.posted.model
+    return anthropic.billed_model(default, row.posted.model or default)
+
+
+def _is_partial(row: Row) -> bool:
+    return row.posted.partial or is_incomplete(row.posted.usage or {})
+
+
+def _identities(draft: Draft, charges: dict[Row, Charge]) -> dict[Row, Identity]:
+    conversation = draft.conversation
+    live = _recorded_live(conversation.pk, [(charge, row.message.digest) for row, charge in charges.items()])
+    return {
+        row: Identity.of_row(conversation.user_id, live.get(charge.key, charge).key)
+        for row, charge in charges.items()
+    }
+
+
+def _recorded_live(conversation_id: object, replies: Sequence[tuple[Charge, int]]) -> dict[str, Charge]:
+    """The live charges of rows that lack a response id, by row key. Each row has its reply's digest."""
+    replies = [(charge, digest) for charge, digest in replies if charge.key.startswith(ROW_KEY)]
+    if not replies:
+        return {}
+    rows = [charge for charge, _ in replies]
+    nearby = _around(live_charges(), rows).filter(output_tokens__in={charge.output_tokens for charge in rows})
+    live = {charge.key: charge for charge in nearby.defer("usage", "lines")}
+    # A live call is free unless a row has it. It may have stored its reply in a conversation of its own.
+    stored = defaultdict(list)
+    if live:
+        holders = Message.objects.filter(charge__in=nearby).annotate(
+            has_call=Exists(Exchange.objects.filter(charge=OuterRef("charge")))
+        )
+        for key, pk, digest, has_call in holders.values_list(
+            "charge__key", "conversation", "digest", "has_call"
+        ):
+            stored[key].append(digest if has_call and pk != conversation_id else None)
+    free = [
+        _billed(charge, next(iter(stored[key]), None))
+        for key, charge in live.items()
+        if len(stored[key]) < 2 and None not in stored[key]
+    ]
+    found = repeats.same_calls([_billed(charge, digest) for charge, digest in replies], free)
+    return {row_key: live[key] for row_key, key in found.items()}
+
+
+def _billed(charge: Charge, reply: int | None) -> Billed:
+    prompt_tokens = (charge.prompt_tokens, charge.input_tokens)
+    return Billed(charge.key, charge.created_at, prompt_tokens, charge.output_tokens, reply)
+
+
+def _around(candidates: QuerySet[Charge], charges: Sequence[Charge]) -> QuerySet[Charge]:
+    times = [charge.created_at for charge in charges]
+    first, last = min(times) - SAME_CALL_WITHIN, max(times) + SAME_CALL_WITHIN
+    return candidates.filter(
+        user_id__in={charge.user_id for charge in charges},
+        day__range=(first.date() - timedelta(days=1), last.date() + timedelta(days=1)),  # For the index.
+        created_at__range=(first, last),
+    )
+
+
+def _is_stray(charge: Charge, draft: Draft) -> bool:
+    """It was recorded without a conversation, or that one has been deleted."""
+    home = charge.conversation_id
+    return home != draft.conversation.pk and not (home and Conversation.objects.filter(pk=home).exists())

@@ -1,152 +1,210 @@
-"""Recording model calls: their messages, exchanges, charges, totals and alerts, in one transaction."""
+"""Recording model calls. Their messages, exchanges, charges, totals and alerts are committed together."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from uuid import uuid4
+from functools import cached_property
+from itertools import count
+from uuid import UUID, uuid4
 
-from django.utils import timezone
+from django.db import IntegrityError, connection
 
-from conversations.formats.records import UNKNOWN_USER, CallIn, fidelity
-from conversations.models import Conversation, Exchange, Message
-from conversations.recording import editing, transcript
-from conversations.recording.exchanges import Drafts
-from conversations.recording.sessions import Sessions
+from conversations.analysis import forgetting
+from conversations.formats.records import CallIn
+from conversations.models import Conversation, Exchange
+from conversations.recording import agents, editing, exchanges, loading, prompts, refiling, slicing, store
+from conversations.recording.charges import Charges
+from conversations.recording.drafts import Draft
+from conversations.recording.match import Decision, State, match, redactions, unnamed
+from conversations.recording.match.repeats import FAILURE, Report
+from conversations.recording.match.sessions import Session
+from conversations.recording.prepare import PreparedCall, prepare_calls
 from costs import ledger
 from costs.models import Charge
-from costs.pricing import PriceList
+from ctxkit import bulk
 
-ROW_KEY = "row:"  # Of a charge that was made from an imported message, which lacked a response id.
+MOST_CONFLICTS = 3
 
 
 @dataclass
 class RecordedCall:
     record: CallIn
     charge: Charge | None
-    duplicate: bool = False
-    conversation: Conversation | None = None
-    exchange: Exchange | None = None
+    duplicate: bool
+    conversation_id: UUID | None
 
-    @property
-    def key(self) -> str:
-        return self.charge.key if self.charge else self.record.key
+    @cached_property
+    def conversation(self) -> Conversation | None:
+        return Conversation.objects.filter(pk=self.conversation_id).first() if self.conversation_id else None
 
 
 def record_calls(
     records: Sequence[CallIn], *, is_sample: bool = False, into: Conversation | None = None
 ) -> list[RecordedCall]:
     """A call given `into` a conversation answers its last stored message, so only the reply is new."""
-    calls = [RecordedCall(record, _charge(record, is_sample)) for record in records]
-    if not calls:
+    if not records:
         return []
-    with ledger.locked():
-        batch, now = _Batch(calls, is_sample), timezone.now()
-        for call in sorted(calls, key=lambda call: call.record.created_at or now):
-            batch.add(call, into)
-        batch.save()
-    return calls
+    calls = prepare_calls(records, is_sample=is_sample)
+    for call in calls if into else []:
+        call.label = True
+    batch = _commit(calls, into, is_sample)
+    forgetting.check_due(batch.needing_analysis)
+    return batch.recorded
+
+
+def _commit(calls: list[PreparedCall], into: Conversation | None, is_sample: bool) -> "_Batch":
+    users, conflicts = {call.record.user_id for call in calls}, 0
+    for attempt in count():
+        large: list[Draft] = []
+        try:
+            with ledger.locked(*users):
+                unkeyed = [call.identity.key for call in calls if call.charge and not call.has_response_id]
+                known = loading.known_calls([call.identity for call in calls], by_alias=unkeyed)
+                # The first report of a call may have named another user, or none.
+                if others := {report.user_id for report in known.reports} - users:
+                    users |= others
+                    continue
+                batch = _Batch(calls, known, into, is_sample)
+                if attempt < slicing.MOST_HEAD_STARTS:
+                    large = list(filter(slicing.needs_head_start, batch.drafts.values()))
+                if not large:
+                    batch.save()
+                    return batch
+        except IntegrityError:
+            # Under another user's lock, a writer has stored the same key or deleted a shared prompt part.
+            conflicts += 1
+            if conflicts == MOST_CONFLICTS or connection.in_atomic_block:
+                raise
+        for draft in large:
+            slicing.head_start(draft)
+    raise AssertionError
 
 
 class _Batch:
-    def __init__(self, calls: list[RecordedCall], is_sample: bool) -> None:
-        self.calls = calls
-        self.sessions = Sessions([call.record for call in calls], is_sample=is_sample)
-        self.drafts = Drafts(self.sessions)
-        self.stored = ledger.stored([call.charge for call in calls if call.charge])
-        self.amended: dict[int, Charge] = {}
-        self.misfiled: list[Exchange] = []
-        self.replaced: list[int] = []  # Charges that replies had before their calls were recorded.
+    """Some calls, matched against what is stored."""
 
-        exchanges = Exchange.objects.select_related("conversation")
-        by_charge = {each.charge_id: each for each in exchanges.filter(charge__in=self.stored.values())}
-        self.seen = {key: by_charge[each.pk] for key, each in self.stored.items() if each.pk in by_charge}
-        failures = [call.key for call in calls if call.key and not call.charge]
-        self.seen |= {str(each.failure_key): each for each in exchanges.filter(failure_key__in=failures)}
+    def __init__(
+        self, calls: list[PreparedCall], known: loading.Known, into: Conversation | None, is_sample: bool
+    ) -> None:
+        self._known, self._adopts_setup = known, into is None
+        self._charges = Charges(known.charges)
+        tail = loading.LOOKBACK + max(len(call.messages) for call in calls)
+        opened = loading.open_drafts([into] if into else loading.conversations_of(calls), tail=tail)
+        by_session = {draft.session: draft for draft in opened}
+        state = State(known.reports, list(by_session))
+        self._decisions = match(state, list(map(copy, calls)), into=opened[0].session if into else None)
+        self.drafts: dict[Session, Draft] = {}
+        for decision in sorted(self._decisions, key=lambda decision: decision.call.at):
+            if (session := decision.session) and session not in self.drafts:
+                self.drafts[session] = by_session.get(session) or self._start(
+                    session, decision.call, is_sample
+                )
+        self.needing_analysis: set[UUID] = set()
 
-    def add(self, call: RecordedCall, into: Conversation | None) -> None:
-        record, earlier = call.record, self.seen.get(call.key)
-        billed_to = self.stored[call.key].user_id if call.key in self.stored else record.user_id
-        # Of two spans for one call, the first to arrive may not know the user.
-        names_the_user = billed_to == UNKNOWN_USER != record.user_id
-        has_messages = bool(record.request and record.request.messages)
-        if earlier and not (names_the_user and has_messages):
-            call.duplicate, call.conversation = True, earlier.conversation
-        elif not call.charge or (has_messages and billed_to in (UNKNOWN_USER, record.user_id)):
-            self.misfiled += [earlier] if earlier else []
-            call.exchange = self.drafts.add(record, into)
-            call.conversation = call.exchange.conversation
-            if call.key:
-                self.seen[call.key] = call.exchange
-        elif conversation := into or self.sessions.named(record):
-            call.conversation = self.sessions.opened(conversation).conversation
-        if call.charge and call.conversation:
-            call.charge.conversation_id = call.conversation.pk
+    def _start(self, session: Session, call: PreparedCall, is_sample: bool) -> Draft:
+        draft = Draft.start(session, call.at, wanted_id=session.session_id, is_sample=is_sample)
+        if any(each.conversation.pk == draft.conversation.pk for each in self.drafts.values()):
+            draft.conversation.pk = uuid4()
+        return draft
+
+    @property
+    def recorded(self) -> list[RecordedCall]:
+        homes: dict[Report, UUID | None] = {
+            first: exchange.conversation_id for first, exchange in self._known.exchanges.items()
+        }
+        homes |= {each.first: self._draft(each).conversation.pk for each in self._decisions if each.is_filed}
+        recorded = []
+        for decision in self._decisions:
+            charge = self._charges.of(decision.first)
+            home = homes.get(decision.first) or (charge.conversation_id if charge else None)
+            recorded.append(RecordedCall(decision.call.record, charge, decision.is_repeat, home))
+        return recorded
 
     def save(self) -> None:
-        charged = [(call, call.charge) for call in self.calls if call.charge]
-        results = ledger.record([charge for _, charge in charged])
-        for (call, reported), (charge, duplicate) in zip(charged, results, strict=True):
-            call.charge, call.duplicate = charge, duplicate
-            if duplicate:
-                self._amend(call, charge, reported)
-            self._link(call, charge)
-        transcript.save(self.sessions.open.values())
-        editing.discard_calls(self.misfiled)
-        self.drafts.save()
-        ledger.amend(list(self.amended.values()))
-        if self.replaced:
-            ledger.remove(Charge.objects.filter(pk__in=self.replaced, key__startswith=ROW_KEY))
+        filed = sorted((each for each in self._decisions if each.is_filed), key=lambda each: each.call.at)
+        for decision in sorted(self._decisions, key=lambda decision: decision.is_repeat):
+            self._charge(decision)
+        self._charges.insert()
+        requests = exchanges.Requests()
+        rows = {decision.call: self._exchange(decision, requests) for decision in filed}
+        store.save(list(self.drafts.values()))
+        misfiled = self._known.exchanges
+        editing.discard_calls([misfiled[each.first] for each in filed if each.first in misfiled])
+        for decision in filed:
+            requests.describe(rows[decision.call], self._draft(decision), decision.call)
+        requests.save()
+        bulk.insert(list(rows.values()))
+        self._charges.amend()
+        self.needing_analysis |= {row.conversation_id for row in rows.values() if row.needs_analysis}
+        for decision in filed:
+            self._recheck_later_calls(decision)
+        for session, draft in self.drafts.items():
+            if session.needs_refiling:
+                refiling.refile(Conversation.objects.get(pk=draft.conversation.pk), settle_old_calls=True)
+                self.needing_analysis.add(draft.conversation.pk)
+        agents.learn(self.drafts)
 
-    def _amend(self, call: RecordedCall, stored: Charge, reported: Charge) -> None:
-        """A second report of a call may know more than the first."""
-        first = self.stored.get(reported.key, stored)  # As it was before the ledger completed a partial one.
-        before = first.user_id, first.conversation_id, first.usage
-        if stored.user_id == UNKNOWN_USER:
-            stored.user_id = reported.user_id
-        if call.exchange or (stored.user_id == reported.user_id and not stored.conversation_id):
-            stored.conversation_id = reported.conversation_id
-        if fidelity(reported.usage) > fidelity(stored.usage) and not reported.is_partial:
-            stored.usage = reported.usage
-            ledger.price(stored, PriceList.load())
-        if (stored.user_id, stored.conversation_id, stored.usage) != before:
-            self.amended[stored.pk] = stored
-            counts = {"input_tokens": stored.prompt_tokens, "output_tokens": stored.output_tokens}
-            Message.objects.filter(charge=stored).update(**counts)
+    def _draft(self, decision: Decision[PreparedCall]) -> Draft:
+        assert decision.session
+        return self.drafts[decision.session]
 
-    def _link(self, call: RecordedCall, charge: Charge) -> None:
-        opened = self.sessions.open.get(call.conversation.pk) if call.conversation else None
-        if opened is None:
-            return
-        if not call.duplicate:
-            opened.count(charge)
-        if _is_one_pass(charge):
-            opened.note_size(charge.prompt_tokens)
-        if exchange := call.exchange:
-            exchange.charge = charge
-            if reply := exchange.reply:
-                if reply.charge_id and reply.charge_id != charge.pk:
-                    self.replaced.append(reply.charge_id)
-                opened.bill(reply, charge)
+    def _charge(self, decision: Decision[PreparedCall]) -> None:
+        call, draft = decision.call, self._draft(decision) if decision.session else None
+        if not decision.is_filed:
+            call.is_main = not unnamed.is_known_side(call)
+        if call.charge:
+            self._charges.report(
+                decision.first, call.charge, draft, agent=call.agent_name, is_filed=decision.is_filed
+            )
+        if draft:
+            draft.tags.append(call.record.tags)
+
+    def _exchange(self, decision: Decision[PreparedCall], requests: exchanges.Requests) -> Exchange:
+        """Start the call's exchange, and note its outcome in the conversation."""
+        call, draft, charge = decision.call, self._draft(decision), self._charges.of(decision.first)
+        record, conversation, split = call.record, draft.conversation, call.split
+        if (system := redactions.scrub(draft.session.redactions, call.head.get("system"))) != call.head.get(
+            "system"
+        ):
+            split = prompts.split(call.head | {"system": system}, ())
+        exchange = Exchange(
+            conversation_id=conversation.pk,
+            charge_id=charge.pk if charge else None,
+            failure_key=None if charge else call.identity.key.removeprefix(FAILURE) or None,
+            agent_id=call.agent.id,
+            label=call.label,
+            prompt=requests.use(draft, split),
+            details=record.details or None,
+            model=record.model,
+            stop_reason=record.response.stop_reason if record.response else "",
+            latency_ms=_rounded(record.latency_ms),
+            first_token_ms=_rounded(record.first_token_ms),
+            error=record.error and record.error.model_dump(),
+            created_at=call.at,
+        )
+        conversation.app = conversation.app or record.app
+        conversation.slowest_ms = max(conversation.slowest_ms, exchange.latency_ms or 0)
+        conversation.failed_calls += record.error is not None
+        if call.is_main:
+            if self._adopts_setup and draft.session.is_newest(call):
+                exchanges.adopt_setup(draft, record.model, call.head, split.pieces)
+            exchanges.note_window(draft, exchange.stop_reason, exchange.error, charge)
+        if charge and (reply := call.placement.reply):
+            if reply.charge_id not in (None, charge.pk):
+                self._charges.replace_row(reply.charge_id)
+            draft.billed[reply] = charge
+        return exchange
+
+    def _recheck_later_calls(self, decision: Decision[PreparedCall]) -> None:
+        """A call that arrives late may bring the fact that one of those after it missed."""
+        draft, reply = self._draft(decision), decision.call.placement.reply
+        if (
+            reply
+            and decision.call.placement.is_late
+            and forgetting.mark_due(draft.conversation, after=reply.position)
+        ):
+            self.needing_analysis.add(draft.conversation.pk)
 
 
-def _charge(record: CallIn, is_sample: bool) -> Charge | None:
-    if record.response is None:
-        return None
-    return Charge(
-        key=record.response.id or record.key or f"call:{uuid4().hex}",
-        alias=record.alias,
-        user_id=record.user_id,
-        app=record.app,
-        model=record.billed_model,
-        tags=record.tags,
-        created_at=record.created_at or timezone.now(),
-        usage=record.billed_usage,
-        is_partial=record.partial,
-        is_sample=is_sample,
-    )
-
-
-def _is_one_pass(charge: Charge) -> bool:
-    """Where server tools or compaction ran, the billed input adds up several passes over the prompt."""
-    used_tools = any((charge.usage.get("server_tool_use") or {}).values())
-    passes = charge.usage.get("iterations") or []
-    return not used_tools and [each.get("type") for each in passes] in ([], ["message"])
+def _rounded(milliseconds: float | None) -> int | None:
+    return None if milliseconds is None else round(milliseconds)

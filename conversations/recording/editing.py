@@ -1,4 +1,4 @@
-"""Keeping a conversation's counters, positions and search entries right after edits outside the writer."""
+"""Changes to stored conversations that come from an operator or a sync, and not from a call."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -9,9 +9,11 @@ from django.db.models.functions import Coalesce
 from django.dispatch import receiver
 
 from conversations import search
-from conversations.context import count_content, has_secret, starts_turn, text_of
-from conversations.models import Conversation, Exchange, Message
-from conversations.recording import digests
+from conversations.context import has_secret, starts_turn
+from conversations.models import Conversation, Exchange, Message, PromptUse
+from conversations.recording import exchanges, loading, store
+from conversations.recording.match.messages import Incoming
+from conversations.recording.writer import locked_conversation
 from costs import ledger
 from costs.models import Charge, Purpose
 from costs.signals import charges_changed
@@ -19,7 +21,8 @@ from costs.signals import charges_changed
 
 def relabel(conversation: Conversation, changed: list[str] | None) -> None:
     """Save a new conversation, or the columns that changed. Its charges follow its user and app."""
-    with ledger.locked():
+    owners = Conversation.objects.filter(pk=conversation.pk).values_list("user_id", flat=True)
+    with ledger.locked(conversation.user_id, *owners):
         conversation.save(update_fields=changed)
         if changed is None:
             search.index([], [conversation])
@@ -35,43 +38,49 @@ def relabel(conversation: Conversation, changed: list[str] | None) -> None:
 
 
 def rewrite(message: Message) -> None:
-    """Save an edited message. Where it has blocks, its text follows from them."""
-    message.content = text_of(message.body)
-    message.tokens = count_content(message.body)
-    message.digest = digests.of_message(message.role, message.body)
-    with ledger.locked():
-        message.save()
-        refresh(message.conversation)
+    """Save a message's new role and content. Where it has blocks, its text follows from them."""
+    new = Incoming.of(message.role, message.body)
+    message.content, message.tokens, message.digest, message.form = new.text, new.tokens, new.digest, new.form
+    with locked_conversation(message.conversation_id) as conversation:
+        draft = loading.open_whole(conversation, settle_old_calls=True)
+        edited = ["role", "content", "content_blocks", "tokens", "digest", "form", "pinned", "metadata"]
+        message.save(update_fields=edited)
+        search.reindex_message(message)
+        for stored in (each for each in draft.transcript.messages if each.id == message.pk):
+            conversation.token_count += new.tokens - stored.tokens
+            stored.tokens, stored.role = new.tokens, new.role
+            draft.transcript.rewrite(stored, starts_turn=starts_turn(new.role, new.content))
+        conversation.revision += 1
+        conversation.has_secret = new.has_secret or (conversation.has_secret and holds_secret(conversation))
+        store.save([draft])
 
 
-def refresh(conversation: Conversation) -> None:
-    with ledger.locked():
-        moved, turns, count, tokens, secret = [], 0, 0, 0, False
-        for position, message in enumerate(conversation.messages.current().iterator()):
-            turns += starts_turn(message.role, message.body)
-            count += 1
-            tokens += message.tokens
-            secret = secret or has_secret(message.content)
-            if (message.position, message.turn) != (position, max(turns, 1)):
-                moved.append(Message(pk=message.pk, position=position, turn=max(turns, 1)))
-        Message.objects.bulk_update(moved, ["position", "turn"], 200)
-        for column in ("last", "reply"):
-            conversation.exchanges.exclude(**{f"{column}__in": conversation.messages.all()}).update(
-                **{column: None}
+def holds_secret(conversation: Conversation) -> bool:
+    return any(map(has_secret, conversation.messages.values_list("content", flat=True).iterator()))
+
+
+def delete_calls(calls: Iterable[Exchange]) -> None:
+    """With the parts of their requests that no other call holds. Their charges and messages stay."""
+    by_conversation: dict[UUID, list[int]] = {}
+    for call in calls:
+        by_conversation.setdefault(call.conversation_id, []).append(call.pk)
+    for pk, chosen in by_conversation.items():
+        with locked_conversation(pk) as conversation:
+            Exchange.objects.filter(pk__in=chosen).delete()
+            Conversation.objects.filter(pk=pk).update(
+                failed_calls=conversation.exchanges.filter(error__isnull=False).count(),
+                forgot=conversation.exchanges.exclude(forgot="").exists(),
             )
-        failed = conversation.exchanges.filter(error__isnull=False).count()
-        Conversation.objects.filter(pk=conversation.pk).update(
-            message_count=count, token_count=tokens, has_secret=secret, failed_calls=failed
-        )
-        conversation.revise()
-        search.reindex(conversation)
+            exchanges.delete_unused([pk])
 
 
-def discard_calls(exchanges: Iterable[Exchange]) -> None:
+def discard_calls(calls: Collection[Exchange]) -> None:
     """Delete calls that were filed under the wrong conversation, and it too if it had no others."""
-    for exchange in exchanges:
-        exchange.delete()
-        Conversation.objects.filter(pk=exchange.conversation_id, exchanges=None).delete()
+    if calls:
+        delete_calls(calls)
+        emptied = Conversation.objects.filter(pk__in={call.conversation_id for call in calls}, exchanges=None)
+        PromptUse.objects.release(PromptUse.objects.filter(conversation__in=emptied))
+        emptied.delete()
 
 
 @receiver(charges_changed)

@@ -39,6 +39,7 @@ class _Export:
                 if not (fields["response"] or fields["error"]):
                     raise Refused(_why_no_usage(call))
                 records.append(self._validated(fields))
+                self.warnings += records[-1].warnings
         return records
 
     def save(self, records: list[CallIn]) -> None:

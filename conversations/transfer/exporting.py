@@ -13,12 +13,10 @@ from conversations.formats.records import ConversationIn, Record
 from conversations.models import (
     Conversation,
     ConversationTag,
-    Exchange,
-    Fragment,
     Message,
     Policy,
 )
-from conversations.transfer import context_data, portable
+from conversations.transfer import call_data, context_data, portable
 from conversations.transfer.columns import columns_of
 from costs.models import Charge
 
@@ -32,7 +30,8 @@ _COLUMNS = [name for name in ConversationIn.model_fields if name not in ("messag
 # Each is read before those that it points at, so a call that arrives meanwhile leaves no loose end.
 _PARTS: list[QuerySet[Any]] = [
     *context_data.PARTS,
-    *(model.objects.order_by("pk") for model in (ConversationTag, Exchange, Fragment)),
+    *call_data.PARTS,
+    ConversationTag.objects.order_by("pk"),
     Message.objects.select_related("charge").order_by("superseded", "position", "serial"),
     Charge.objects.defer("lines").order_by("created_at", "key"),
 ]
@@ -65,8 +64,6 @@ def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversatio
 def _record(conversation: Conversation, parts: Parts, default_policy: Policy | None) -> Json:
     messages: list[Message] = parts[Message]
     indexes = {message.pk: index for index, message in enumerate(messages)}
-    by_serial = {message.serial: index for index, message in enumerate(messages)}
-    keys = {charge.pk: charge.key for charge in parts[Charge]}
 
     def rows(model: type[Model], shape: type[Record]) -> list[Json]:
         return [columns_of(row, shape, indexes) for row in parts[model]]
@@ -74,19 +71,14 @@ def _record(conversation: Conversation, parts: Parts, default_policy: Policy | N
     extras = {
         "format": portable.FORMAT,
         "tags": sorted((tag.key, tag.value) for tag in parts[ConversationTag]),
-        "near_window": conversation.near_window,
         "replaced": [_message(each) | {"position": each.position} for each in messages if each.superseded],
-        "after_gap": [indexes[each.pk] for each in messages if each.after_gap],
         **context_data.export(conversation, parts, indexes, default_policy),
         "charges": rows(Charge, portable.ChargeIn),
-        "exchanges": [
-            _exchange(each, indexes, by_serial) | {"charge_key": keys.get(each.charge_id)}
-            for each in parts[Exchange]
-        ],
-        "fragments": [(each.digest, each.value) for each in parts[Fragment]],
+        **call_data.export(conversation, parts, indexes),
     }
     return {
         **{name: getattr(conversation, name) for name in _COLUMNS},
+        "model": "" if conversation.is_model_assumed else conversation.model,
         "messages": [_message(each) for each in messages if not each.superseded],
         "ctxadmin": _given(extras),
     }
@@ -96,7 +88,7 @@ def _message(message: Message) -> Json:
     charge = message.charge
     optional = {
         "id": message.pk,
-        "model": message.model_used,
+        "model": message.model_used or (charge and charge.model),
         "usage": charge and charge.usage,
         "charge_key": charge and charge.key,
         "partial": charge and charge.is_partial,
@@ -111,16 +103,6 @@ def _message(message: Message) -> Json:
         "created_at": message.created_at,
         **_given(optional),
     }
-
-
-def _exchange(exchange: Exchange, indexes: dict[UUID, int], by_serial: dict[int, int]) -> Json:
-    exchange.hold([by_serial[serial] for serial in exchange.serials if serial in by_serial])
-    altered = [
-        [by_serial[serial], digest]
-        for serial, digest in exchange.extra.get("altered", [])
-        if serial in by_serial
-    ]
-    return columns_of(exchange, portable.ExchangeIn, indexes) | _given(exchange.extra | {"altered": altered})
 
 
 def _given(values: Json) -> Json:

@@ -1,8 +1,8 @@
 """Import a file through the writer, a record at a time, so that a bad record costs only itself."""
 
 import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import IO
 
 from pydantic import ValidationError
@@ -12,8 +12,12 @@ from conversations.formats.files import Fields, Found, Options, Problem
 from conversations.formats.files.base import explain
 from conversations.formats.records import CallIn, ConversationIn
 from conversations.recording import calls, writer
+from conversations.recording.prepare import is_incomplete
 from conversations.transfer import portable
 from ctxkit.errors import Refused
+
+MOST_WARNINGS = 20
+OTHER_WARNINGS = "There were other warnings too."
 
 
 @dataclass
@@ -24,7 +28,11 @@ class Tally:
     messages: int = 0
     calls: int = 0
     without_usage: int = 0
+    without_model: int = 0
+    partial: int = 0
+    superseded: int = 0
     refused: int = 0
+    warnings: dict[str, int] = field(default_factory=dict)  # How many records each concerns.
 
     def __str__(self) -> str:
         counts = f"{self.new:,} new, {self.grown:,} grown, {self.unchanged:,} unchanged"
@@ -38,6 +46,28 @@ class Tally:
         self.grown += bool(saved.added) and not saved.created
         self.unchanged += not (saved.added or saved.created)
         self.messages += saved.added
+        self.superseded += saved.superseded
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            key = (
+                warning if warning in self.warnings or len(self.warnings) < MOST_WARNINGS else OTHER_WARNINGS
+            )
+            self.warnings[key] = self.warnings.get(key, 0) + 1
+
+    @property
+    def notes(self) -> list[str]:
+        """What was kept, but not quite as the file had it."""
+        counted = {
+            "Stored messages that the file superseded, kept as earlier versions": self.superseded,
+            "Replies with no usage, whose cost is unknown": self.without_usage,
+            "Replies whose usage names no model, unpriced until imported with one": self.without_model,
+            "Replies whose usage lacks a count, and whose charge is marked partial": self.partial,
+        }
+        return [
+            *(f"{what}: {count:,}." for what, count in counted.items() if count),
+            *(f"{warning} Records: {count:,}." for warning, count in self.warnings.items()),
+        ]
 
 
 def import_file(
@@ -77,6 +107,7 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
 def _save_call(fields: Fields, tally: Tally) -> None:
     [recorded] = calls.record_calls([CallIn.model_validate(fields)])
     tally.calls += not recorded.duplicate
+    tally.warn(recorded.record.warnings)
 
 
 def _save_conversation(fields: Fields, options: Options, tally: Tally) -> None:
@@ -84,9 +115,15 @@ def _save_conversation(fields: Fields, options: Options, tally: Tally) -> None:
         _check_is_empty_on_purpose(fields)
     record = ConversationIn.model_validate(_with_user(fields, options))
     record.model = record.model or options.model
-    tally.count(portable.restore(record, fields))
-    replies = (message for message in record.messages if message.role == "assistant")
-    tally.without_usage += sum(reply.usage is None for reply in replies)
+    saved = portable.restore(record, fields)
+    tally.count(saved)
+    tally.warn(record.warnings)
+    for message in record.messages:
+        if message.usage:
+            tally.without_model += saved.conversation.is_model_assumed
+            tally.partial += message.partial or is_incomplete(message.usage)
+        else:
+            tally.without_usage += message.role == "assistant"
 
 
 def _check_is_empty_on_purpose(fields: Fields) -> None:

@@ -12,6 +12,7 @@ from conversations.formats.records import as_uuid
 from conversations.models import Conversation, Upload
 from conversations.transfer import exporting, uploads
 from conversations.transfer.forms import UploadForm
+from conversations.transfer.importing import Tally
 
 RECENT_UPLOADS = 20
 
@@ -29,7 +30,11 @@ def index(request: HttpRequest) -> HttpResponse:
 @permission_required("conversations.add_conversation", raise_exception=True)
 def report(request: HttpRequest, pk: int) -> HttpResponse:
     upload = get_object_or_404(Upload.objects.exclude(job=None), pk=pk)
-    return render(request, "transfer/report.html", {"upload": upload, "job": upload.job})
+    result = (upload.job and upload.job.result) or {}
+    tally = Tally(**{name: value for name, value in result.items() if name != "problems"})
+    return render(
+        request, "transfer/report.html", {"upload": upload, "job": upload.job, "notes": tally.notes}
+    )
 
 
 @require_POST

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 from conversations import search
 from conversations.filters import ConversationFilter, Conversations
 from conversations.models import Conversation, Message
-from conversations.models.conversation import COST_RANK
+from conversations.models.conversation import COST_RANK, LARGE_FIELDS
 from conversations.search.excerpts import excerpt, marked
 from conversations.views.forms import ArchiveForm
 from ctxkit.errors import Refused
@@ -64,9 +64,7 @@ class Row:
 
 @permission_required("conversations.view_conversation", raise_exception=True)
 def index(request: HttpRequest) -> HttpResponse:
-    filters = ConversationFilter(
-        request.GET, Conversation.objects.defer("system_prompt", "tools", "metadata")
-    )
+    filters = ConversationFilter(request.GET, Conversation.objects.defer(*LARGE_FIELDS, "metadata"))
     sort = request.GET.get("sort", "")
     if sort.removeprefix("-") not in SORTS:
         sort = DEFAULT_SORT

@@ -91,8 +91,8 @@ class TranscriptPage:
 
     @cached_property
     def _calls(self) -> QuerySet[Exchange]:
-        calls = self.conversation.exchanges.placed().filter(last__superseded=False)
-        return calls.defer("failure_key", "held", "held_count", "extra", "model")
+        calls = self.conversation.exchanges.main().placed().filter(last__superseded=False)
+        return calls.defer("failure_key", "held", "held_count", "extra", "prompt", "traits", "model")
 
     @cached_property
     def _nearby_calls(self) -> list[Exchange]:

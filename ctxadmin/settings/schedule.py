@@ -11,6 +11,7 @@ RETRY_SECONDS = env.seconds("CTXADMIN_RETRY_SECONDS", 10)
 CELERY_IMPORTS = [
     "ctxkit.tasks",
     "costs.tasks",
+    "conversations.analysis.tasks",
     "conversations.calibration",
     "conversations.embeddings.vectors",
     "conversations.transfer.tasks",
@@ -23,6 +24,7 @@ _EVERY_SECONDS = {
     "ctxkit.tasks.sweep": SWEEP_SECONDS,
     "costs.tasks.deliver_alerts": SWEEP_SECONDS,
     "costs.tasks.settle_totals": SWEEP_SECONDS,
+    "conversations.analysis.tasks.analyse_calls": 3 * SWEEP_SECONDS,
     "costs.tasks.check_silence": 60,
     "costs.tasks.queue_daily_digest": 600,
     "conversations.ingest.tasks.sync_database": 60,

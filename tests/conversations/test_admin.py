@@ -4,9 +4,18 @@ from django.contrib import admin
 from django.urls import reverse
 
 from conversations import search
-from conversations.models import Conversation, Message, SearchEntry, UnindexedMessage, UploadChunk
+from conversations.models import (
+    Conversation,
+    Message,
+    PromptPart,
+    PromptUse,
+    Redaction,
+    SearchEntry,
+    UnindexedMessage,
+    UploadChunk,
+)
 from costs.models import Charge, PendingCheck
-from ctxkit.models import CacheClearing
+from ctxkit.models import CacheClearing, Trigger
 from tests.support.chats import forgetful_chat, saved_chat
 
 pytestmark = pytest.mark.django_db
@@ -30,7 +39,11 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
     assert {model for model in OURS if not admin.site.is_registered(model)} == {
         CacheClearing,
         PendingCheck,
+        PromptPart,
+        PromptUse,
+        Redaction,
         SearchEntry,
+        Trigger,
         UnindexedMessage,
         UploadChunk,
     }

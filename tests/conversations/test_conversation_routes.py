@@ -4,12 +4,16 @@ from uuid import uuid4
 import pytest
 
 from conversations.models import Conversation
-from conversations.recording import transcript
+from conversations.recording.match import transcript
 from ctxadmin.models import ApiKey
 from tests.conftest import ApiClient
 from tests.conversations.transfer.files import chat
 
-BILLED = {"content": "Noted.", "usage": {"input_tokens": 1000, "output_tokens": 200}}
+BILLED = {
+    "content": "Noted.",
+    "model": "claude-sonnet-4-6",
+    "usage": {"input_tokens": 1000, "output_tokens": 200},
+}
 
 
 def pages(api, path, **query):

@@ -16,10 +16,16 @@ def customer(api, admin_user, run_jobs):
         for turn in range(turns):
             said.append({"role": "user", "content": f"My order is {secret}-{4821 + turn}. Where is it?"})
             reply = message(f"I found {secret}-4821 in step {turn}.")
-            request = {"model": reply["model"], "system": f"You serve {secret}.", "messages": said}
+            request = {
+                "model": reply["model"],
+                "system": f"You serve {secret}. " + "Be brief. " * 20,
+                "messages": said,
+            }
             body = {"user_id": user_id, "session_id": secret, "request": request, "response": reply, **call}
             pk = api.post("/calls", body).json()["conversation_id"]
             said.append({"role": "assistant", "content": reply["content"]})
+        titling = request | {"system": "You write titles.", "messages": [{"role": "user", "content": secret}]}
+        api.post("/calls", body | {"request": titling, "response": None, "error": "Overloaded"})
         chat = Conversation.objects.get(pk=pk)
         first = chat.messages.current()[0]
         assert api.post(f"/conversations/{pk}/summaries", {"summary": f"About {secret}."}).status_code < 300

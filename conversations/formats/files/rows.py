@@ -55,8 +55,14 @@ def pair_counts(messages: list[Fields]) -> None:
             asked = counts or asked
             continue
         if (asked or counts) and not message.get("usage"):
-            message["usage"] = {"input_tokens": 0, "output_tokens": 0, **asked, **counts}
+            message["usage"] = _usage(asked | counts, message)
         asked = {}
+
+
+def _usage(counts: Fields, reply: Fields) -> Fields:
+    """A count that is left out makes the charge partial. No prompt is empty, so there 0 means unknown."""
+    known = {"input_tokens": 0} if counts.keys() - {"output_tokens"} else {}
+    return known | ({"output_tokens": 0} if reply.get("output_tokens") == 0 else {}) | counts
 
 
 def _with_times(record: Found, options: Options) -> Found | Problem:

@@ -38,6 +38,6 @@ class Command(BaseCommand):
             self.stderr.write(f"{path}: {error.strerror or error}.")
             return 1
         self.stdout.write(f"{path}: {tally}")
-        if tally.without_usage:
-            self.stdout.write(f"  Replies with no usage, whose cost is unknown: {tally.without_usage:,}.")
+        for note in tally.notes:
+            self.stdout.write(f"  {note}")
         return tally.refused

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from conversations.formats.files.base import explain
 from conversations.models import SyncSource
-from conversations.recording import twins
+from conversations.recording import billing
 from conversations.transfer.importing import Tally
 from conversations.transfer.sync import database, storing
 from costs.models import Charge
@@ -77,9 +77,9 @@ class Sync:
 
     def _drop_rows_since_recorded_live(self) -> None:
         """Done here, so that recording a live call needs no query for it."""
-        source, live = self._source, twins.live_charges().defer("usage", "lines").order_by("pk")
+        source, live = self._source, billing.live_charges().defer("usage", "lines").order_by("pk")
         while arrived := list(live.filter(pk__gt=source.compared_up_to)[:500]):
-            twins.replace_rows(arrived)
+            billing.replace_rows(arrived)
             source.compared_up_to = arrived[-1].pk
 
 

@@ -1,5 +1,6 @@
 """Storing one conversation of an application's database. Storing it again changes nothing."""
 
+from contextlib import nullcontext
 from itertools import groupby
 from uuid import UUID, uuid5
 
@@ -8,20 +9,22 @@ from conversations.formats.files.rows import pair_counts
 from conversations.formats.records import ConversationIn, MessageIn, as_uuid
 from conversations.models import Conversation, Message, Summary
 from conversations.recording import editing, writer
-from conversations.recording.calls import ROW_KEY
+from conversations.recording.match.repeats import ROW_KEY
 from conversations.summaries import versions
 from conversations.transfer.sync.database import Row, Rows
 from costs import ledger
 from ctxkit import inputs
 
 SUMMARY_AUTHOR = "the application"
+MOST_AT_ONCE = 1000  # Messages in one transaction.
 
 
 def store(rows: Rows, app: str) -> writer.Saved:
     pk = rows.conversation["id"]
     stored = Conversation.objects.filter(pk=pk, session_id=str(pk)).first()
     record = _record(rows, stored, app)
-    with ledger.locked():
+    # A long conversation is stored in slices. A pass that stops between them reads it again.
+    with ledger.locked(record.user_id) if len(record.messages) <= MOST_AT_ONCE else nullcontext():
         if stored:
             _follow_updates(stored, record, {row["id"] for row in rows.messages if row["is_new"]})
         saved = writer.save_conversation(record)
@@ -114,4 +117,5 @@ def _add_summary(conversation: Conversation, row: Row, covers: Message | None) -
     )
     if row["created_at"] and not known:
         summary.created_at = row["created_at"]
-    versions.add(conversation, summary, after=versions.lock(conversation))
+    with ledger.locked(conversation.user_id):
+        versions.add(conversation, summary, after=versions.lock(conversation))

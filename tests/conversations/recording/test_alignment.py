@@ -258,7 +258,7 @@ def test_a_changed_system_prompt_stays_one_chat_and_each_call_keeps_its_own(api)
     assert chat.said == said
     assert [chat.request(number)["system"] for number in range(3)] == prompts
     assert Conversation.objects.get().system_prompt == "Be brief."
-    assert Fragment.objects.count() == 2
+    assert not Fragment.objects.exists()
 
 
 @pytest.mark.parametrize("batch", [1, 8, 24])

@@ -6,8 +6,8 @@ import pytest
 
 from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange, Message
-from conversations.recording import transcript
 from conversations.recording.calls import record_calls
+from conversations.recording.match import transcript
 from costs import ledger
 from costs.models import Charge
 from tests.conversations.recording.bots import Chat, call, calls_of, numbered

@@ -5,16 +5,21 @@ from django.apps import apps
 
 from conversations import models
 from conversations.formats.records import ConversationIn, MessageIn
-from conversations.transfer import portable
+from conversations.transfer import call_data, portable
 from conversations.transfer.context_data import schemas
 from costs.models import Charge
 
 # The record that reads each model back, and the columns that travel under another key.
 EXPORTED = {
-    models.Conversation: (ConversationIn, "policy near_window"),
+    models.Conversation: (
+        ConversationIn,
+        "policy near_window is_model_assumed own_system_prompt own_tools prompt",
+    ),
     models.Message: (MessageIn, "position content_blocks model_used charge superseded after_gap"),
     models.ConversationTag: (None, "key value"),
-    models.Exchange: (portable.ExchangeIn, "charge extra"),
+    models.Exchange: (call_data.ExchangeIn, "charge extra"),
+    models.PromptUse: (None, "part"),
+    models.Redaction: (call_data.RedactionIn, ""),
     models.Fragment: (None, "digest value"),
     Charge: (portable.ChargeIn, "conversation_id user_id is_sample"),
     models.Policy: (schemas.PolicyIn, ""),
@@ -30,10 +35,10 @@ COLUMNS_LEFT_OUT = {
     "An import works it out again": {
         models.Conversation: "revision next_serial message_count token_count cost_nanos unpriced_calls "
         "failed_calls slowest_ms forgot has_secret",
-        models.Message: "serial turn tokens digest",
-        models.Exchange: "held_count",
-        Charge: "day lines cost_nanos input_tokens output_tokens cache_read_tokens cache_write_tokens "
-        "input_nanos output_nanos cache_read_nanos cache_write_nanos search_nanos saved_nanos",
+        models.Message: "serial turn tokens digest form",
+        Charge: "day tag_set lines cost_nanos input_tokens output_tokens cache_read_tokens "
+        "cache_write_tokens input_nanos output_nanos cache_read_nanos cache_write_nanos search_nanos "
+        "saved_nanos",
     },
     "An import starts no paid work": {models.Conversation: "context_fetched_at fetched_settings"},
     "It is the state of running work": {models.Conversation: "answering_until", models.Bookmark: "draft"},

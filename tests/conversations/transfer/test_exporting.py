@@ -48,11 +48,13 @@ def everything(api):
     whose = {"user_id": "u", "session_id": conversation.session_id}
     again = {**conversation.exchanges.latest("pk").request(), "system": "Be brief."}
     later = {"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content": BLOCKS}]}
+    titling = {**again, "system": "You write titles. " * 20}
     for call in (
-        {"request": again, "response": message("Regenerated."), "partial": True},
+        {"request": again, "response": message("Regenerated."), "partial": True, "agent": "main"},
         {"request": again, "error": {"status": 429}, "key": "failure-1"},
         {"request": later, "response": message(model="not-priced")},
         {"response": message()},
+        {"request": titling, "response": message("A tent"), "agent": "title", "tags": {"step": "last"}},
     ):
         assert api.post("/calls", whose | call).status_code == 200
     summary_call = Charge(
@@ -155,7 +157,7 @@ def test_conversations_are_read_in_batches_of_bounded_size(monkeypatch, django_a
     monkeypatch.setattr(exporting, "MESSAGES_AT_ONCE", 10)
     sessions = [saved_chat("a", "b").session_id for _ in range(10)]
 
-    with django_assert_num_queries(2 + 2 * 11):
+    with django_assert_num_queries(2 + 2 * 13):
         records = [json.loads(line) for line in exporting.lines(Conversation.objects.all())]
 
     assert [record["session_id"] for record in records] == sessions

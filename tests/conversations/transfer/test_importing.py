@@ -11,7 +11,9 @@ from costs.models import Charge, DailySpend
 from tests.conversations.transfer.files import chat, import_path, jsonl, transcripts
 from tests.support.claude import message
 
-BILLED = {"content": "Noted.", "usage": {"input_tokens": 1000, "output_tokens": 200}}  # $0.006
+MODEL = "claude-sonnet-4-6"
+USAGE = {"input_tokens": 1000, "output_tokens": 200}
+BILLED = {"content": "Noted.", "model": MODEL, "usage": USAGE}  # $0.006
 HEADER = "user_id,session_id,role,content,input_tokens,output_tokens\n"
 
 
@@ -73,7 +75,11 @@ def test_openai_form_is_converted(load):
         {"role": "tool", "tool_call_id": "a", "content": "Shipped"},
         {"role": "tool", "tool_call_id": "b", "content": None},
     ]
-    load(jsonl(chat(messages=messages, tools=[{"type": "function", "function": {"name": "find"}}])))
+    load(
+        jsonl(
+            chat(messages=messages, model=MODEL, tools=[{"type": "function", "function": {"name": "find"}}])
+        )
+    )
 
     stored = Conversation.objects.get()
     assert (stored.system_prompt, stored.tools) == (
@@ -137,16 +143,18 @@ def test_text_that_no_database_takes_is_stored_with_a_mark(load):
 
 
 def test_counts_on_a_question_and_its_reply_are_one_call(load):
-    load(HEADER + 'u,s,user,Hello,"1,000",\nu,s,assistant,Hi,,200\n', name="a.csv")
+    load(HEADER + 'u,s,user,Hello,"1,000",\nu,s,assistant,Hi,,200\n', "--model", MODEL, name="a.csv")
 
     assert (Charge.objects.count(), spent()) == (1, 6_000_000)
 
 
 def test_a_mended_row_takes_its_place_and_corrects_its_charge(load):
     rows = HEADER + "u,s,user,a,1000,\nu,s,assistant,b,,200\nu,s,user,c,{},\nu,s,assistant,d,,200\n"
-    assert load(rows.format("#REF!"), name="a.csv").failed
+    assert load(rows.format("#REF!"), "--model", MODEL, name="a.csv").failed
 
-    assert not load(rows.format(1000) + "u,s,user,e,1000,\nu,s,assistant,f,,200\n", name="a.csv").failed
+    assert not load(
+        rows.format(1000) + "u,s,user,e,1000,\nu,s,assistant,f,,200\n", "--model", MODEL, name="a.csv"
+    ).failed
 
     assert (transcripts(), spent()) == ({"s": list("abcdef")}, 18_000_000)
     assert Message.objects.get(content="d").input_tokens == 1000

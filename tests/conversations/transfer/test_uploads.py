@@ -34,7 +34,7 @@ def test_a_worker_imports_the_file_and_then_deletes_its_bytes(operator, run_jobs
 
     page = operator.get(report).text
     assert transcripts() == {"s": ["订单", "Hi"]}
-    assert "1 reply carries no usage" in page
+    assert "Replies with no usage, whose cost is unknown: 1." in page
     assert "not &#x27;&lt;b&gt;&#x27;" in page
     assert not UploadChunk.objects.exists()
     assert "chats.jsonl" in operator.get(reverse("transfer:index")).text

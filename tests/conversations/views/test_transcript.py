@@ -32,7 +32,12 @@ def test_markdown_is_rendered_and_markup_stays_text(admin_client):
 
 def test_a_reply_without_usage_has_an_unknown_cost(admin_client):
     usage = {"input_tokens": 1000, "output_tokens": 100}
-    page = shown(admin_client, saved_chat("One", {"content": "Paid", "usage": usage}, "Two", "Unknown"))
+    page = shown(
+        admin_client,
+        saved_chat(
+            "One", {"content": "Paid", "model": "claude-sonnet-4-6", "usage": usage}, "Two", "Unknown"
+        ),
+    )
     assert "$0.0045" in page
     assert page.count("No usage was recorded") == 1
 

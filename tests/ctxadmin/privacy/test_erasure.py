@@ -40,6 +40,7 @@ def test_no_table_holds_an_erased_users_words_or_id_and_other_users_keep_theirs(
         "conversations_embedding",
         "conversations_labresult",
         "conversations_fragment",
+        "conversations_promptpart",
         "django_admin_log",
     }
     assert places_of_id >= {"costs_alert", "costs_budget", "costs_charge", "ctxadmin_auditentry"}

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from conversations.models import Conversation, Exchange
-from conversations.recording import transcript
+from conversations.recording.match import transcript
 from costs.models import Charge
 from tests.conversations.recording.bots import talk
 from tests.support.claude import message

@@ -1,0 +1,175 @@
+"""Recognising which of an app's agents made a call, by its label or else by its prompt and tools."""
+
+import re
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+from zlib import crc32
+
+from django.utils import timezone
+
+from conversations.models import Agent
+from conversations.recording import digests, prompts
+from conversations.recording.match.calls import AgentRoles
+from conversations.recording.match.sessions import Session
+from ctxkit import locks
+
+MOST_AGENTS = 100  # Unlabelled ones, for each app. Further prompts are filed under no agent.
+SIMILAR_TEXT = 0.6
+SIMILAR_TOOLS = 0.5
+OPENING_WORDS = 20  # Prompts that open with as many equal words are one agent's, whatever is retrieved below.
+HEAD, TAIL = 1500, 500  # The characters of a prompt that are compared.
+NEW_VERSION_BYTES = 1500
+NEW_VERSION_EVERY = timedelta(minutes=1)
+
+_VARYING = re.compile(
+    r"^[ *#-]*(?:\w+ ){0,2}"
+    r"(?:time|date|now|today|customer|user|name|account|plan|locale|language|id)\W{0,2}:.{0,80}$"
+    r"|\d+|\b(?:\w{3,6}day|jan\w*|feb\w*|march|april|may|june|july|august|\w+ember|october|[ap]m)\b",
+    re.MULTILINE,
+)
+
+
+@dataclass
+class Signature:
+    """What identifies the agent of one call."""
+
+    app: str
+    label: str
+    task: str
+    system: str
+    head: dict[str, Any]
+
+    @cached_property
+    def tools(self) -> list[str]:
+        return sorted({str(tool.get("name") or tool.get("type")) for tool in self.head.get("tools") or []})
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Of the prompt's two ends, without times, numbers and lines such as `Customer: …`."""
+        ends = self.system[:HEAD] + self.system[max(HEAD, len(self.system) - TAIL) :]
+        text = _VARYING.sub(" ", ends.lower())
+        return (
+            text.split() if text.count(" ") * 20 > len(text) else list(text)
+        )  # Some scripts have no spaces.
+
+    @cached_property
+    def fingerprint(self) -> int:
+        return digests.of_value([self.label] if self.label else [self.task, self.tools, " ".join(self.words)])
+
+    @cached_property
+    def word_pairs(self) -> set[int]:
+        return {crc32(f"{one} {other}".encode()) for one, other in pairwise(["", *self.words])}
+
+    @cached_property
+    def opening(self) -> int | None:
+        words = self.words[:OPENING_WORDS]
+        return digests.of_value(words) if len(words) == OPENING_WORDS else None
+
+    def resembles(self, agent: Agent) -> bool:
+        return (
+            (agent.label, agent.task) == ("", self.task)
+            and _similarity(set(agent.tools), set(self.tools)) >= SIMILAR_TOOLS
+            and (
+                (self.opening is not None and agent.opening == self.opening)
+                or _similarity(_unpack(agent.word_pairs), self.word_pairs) >= SIMILAR_TEXT
+            )
+        )
+
+
+class Agents:
+    """The agents of some apps. It is used before any user's lock is taken."""
+
+    def __init__(self, apps: Iterable[str], labels: Iterable[str]) -> None:
+        self._stored = Agent.objects.filter(app__in=set(apps), label__in={"", *labels}).order_by("pk")
+        self._known = list(self._stored)
+        self._found: dict[tuple[str, int], Agent | None] = {}
+        self._segments: dict[int, set[int]] = {}
+
+    def of(self, signature: Signature) -> Agent | None:
+        key = signature.app, signature.fingerprint
+        if key not in self._found:
+            self._found[key] = self._find(signature) or self._create(signature)
+        return self._found[key]
+
+    def split(self, agent: Agent | None, head: dict[str, Any]) -> prompts.Split:
+        """A request that shares too little with the agent's last version becomes its next."""
+        if agent is None:
+            return prompts.split(head, ())
+        if agent.pk not in self._segments:
+            self._segments[agent.pk] = _unpack(agent.segments)
+        split = prompts.split(head, self._segments[agent.pk])
+        if split.unshared > NEW_VERSION_BYTES and timezone.now() - agent.segments_at > NEW_VERSION_EVERY:
+            agent.segments, agent.segments_at = prompts.segment_hashes(head), timezone.now()
+            Agent.objects.filter(pk=agent.pk).update(segments=agent.segments, segments_at=agent.segments_at)
+            del self._segments[agent.pk]
+        return split
+
+    def _find(self, signature: Signature) -> Agent | None:
+        own = [agent for agent in self._known if agent.app == signature.app]
+        same = (agent for agent in own if agent.fingerprint == signature.fingerprint)
+        return next(same, None) or (None if signature.label else next(filter(signature.resembles, own), None))
+
+    def _create(self, signature: Signature) -> Agent | None:
+        if not signature.label and len(self._names(signature.app)) >= MOST_AGENTS:
+            return None
+        with locks.holding(locks.AGENTS):
+            self._known = list(self._stored.all())  # Another process may have just made it.
+            if found := self._find(signature):
+                return found
+            agent = Agent.objects.create(
+                app=signature.app,
+                label=signature.label,
+                name=signature.label or _new_name(signature.task, self._names(signature.app)),
+                task=signature.task,
+                fingerprint=signature.fingerprint,
+                opening=signature.opening,
+                word_pairs=array("I", sorted(signature.word_pairs)).tobytes(),
+                tools=signature.tools,
+                segments=prompts.segment_hashes(signature.head),
+            )
+        self._known.append(agent)
+        return agent
+
+    def _names(self, app: str) -> list[str]:
+        return [agent.name for agent in self._known if agent.app == app and not agent.label]
+
+
+def roles_of(agent_id: int | None, role: str | None, learnt_role: str | None, task: str | None) -> AgentRoles:
+    return AgentRoles(agent_id, _is_main(role), _is_main(learnt_role), bool(task))
+
+
+def learn(sessions: Iterable[Session]) -> None:
+    """An agent that has once been main stays so, so each row is written twice at most."""
+    lessons = {
+        (pk, is_main)
+        for session in sessions
+        for call in session.calls
+        if (pk := call.agent.id) and (is_main := session.learnt.get(pk)) is not None
+        if call.agent.learnt is None or (is_main and not call.agent.learnt)
+    }
+    for pk, is_main in sorted(lessons):
+        rows = Agent.objects.filter(pk=pk).exclude(learnt_role=Agent.Role.MAIN)
+        rows.update(learnt_role=Agent.Role.MAIN if is_main else Agent.Role.SIDE)
+
+
+def _is_main(role: str | None) -> bool | None:
+    return role == Agent.Role.MAIN if role else None
+
+
+def _new_name(task: str, taken: list[str]) -> str:
+    """It takes no words from the prompt, since charges keep the name after an erasure."""
+    numbered = (f"{task or 'agent'}-{number}" for number in range(2 if task else 1, len(taken) + 3))
+    return next(name for name in [*filter(None, [task]), *numbered] if name not in taken)
+
+
+def _unpack(hashes: bytes | memoryview) -> set[int]:
+    return set(array("I", bytes(hashes)))
+
+
+def _similarity(one: set[Any], other: set[Any]) -> float:
+    return len(one & other) / len(one | other) if one or other else 1

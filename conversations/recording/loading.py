@@ -1,0 +1,213 @@
+"""Reading the digests that `match` needs. The caller holds the users' locks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+from uuid import UUID
+
+from django.db.models import F, Q
+
+from conversations.formats.records import MAX_MESSAGES
+from conversations.models import Conversation, Exchange, Message, Redaction
+from conversations.recording import agents
+from conversations.recording.drafts import BARE_FAILURES, Draft
+from conversations.recording.match import NewCall, redactions, unnamed
+from conversations.recording.match.calls import Call, Traits
+from conversations.recording.match.messages import Incoming, MessageRef
+from conversations.recording.match.repeats import FAILURE, Identity, Report
+from conversations.recording.match.sessions import Session
+from conversations.recording.match.transcript import Transcript
+from costs.models import Charge
+
+LOOKBACK = 1000  # Messages further back than this, beyond a request's own length, are not searched for.
+MOST_CALLS = 400  # Of a session's newest, as evidence.
+REVISABLE_CALLS = 300  # Older ones stay in their threads, since the calls before them are out of sight.
+OLDER_MAIN_CALLS = 5
+CANDIDATES = 5
+BATCH = 500
+
+_MESSAGE = [
+    *("pk", "serial", "role", "digest", "form", "created_at", "position", "turn"),
+    *("after_gap", "superseded", "tokens", "charge_id"),
+]
+_CALL = [
+    *("pk", "created_at", "traits", "is_main", "label", "reply_id"),
+    *("agent_id", "agent__role", "agent__learnt_role", "agent__task"),
+]
+
+
+@dataclass
+class Known:
+    """The calls that were reported before."""
+
+    charges: dict[Report, Charge] = field(default_factory=dict)
+    exchanges: dict[Report, Exchange] = field(default_factory=dict)
+
+    @property
+    def reports(self) -> list[Report]:
+        return list(self.charges | self.exchanges)
+
+
+def known_calls(identities: Sequence[Identity], *, by_alias: Collection[str] = ()) -> Known:
+    """`by_alias` are keys that an earlier report may have given as its alias."""
+    keys = {key for identity in identities for key in identity.keys}
+    failures = {key.removeprefix(FAILURE) for key in keys if key.startswith(FAILURE)}
+    charges = [
+        *_where_in(Charge.objects.all(), "key", {key for key in keys if not key.startswith(FAILURE)}),
+        *_where_in(Charge.objects.filter(alias__gt=""), "alias", by_alias),
+    ]
+    reports = {charge.pk: Report(charge.key, charge.alias, charge.user_id) for charge in charges}
+    known = Known({reports[charge.pk]: charge for charge in charges})
+    exchanges = Exchange.objects.annotate(user_id=F("conversation__user_id")) if charges or failures else None
+    for exchange in _where_in(exchanges, "charge", reports):
+        reports[exchange.charge_id].has_exchange = True
+        known.exchanges[reports[exchange.charge_id]] = exchange
+    for exchange in _where_in(exchanges, "failure_key", failures):
+        known.exchanges[Report(FAILURE + exchange.failure_key, "", exchange.user_id, True)] = exchange
+    return known
+
+
+def conversations_of(calls: Sequence[NewCall]) -> list[Conversation]:
+    """The conversations that these calls name, and those that calls with no session id may belong to."""
+    named = {(call.identity.user_id, call.session_id) for call in calls if call.session_id}
+    rows = Conversation.objects.filter(user_id__in={user_id for user_id, _ in named}) if named else None
+    found = [
+        each
+        for each in _where_in(rows, "session_id", {id for _, id in named})
+        if (each.user_id, each.session_id) in named
+    ]
+    found += [
+        each for call in calls if call.needs_exchange and not call.session_id for each in _candidates(call)
+    ]
+    return list({each.pk: each for each in found}.values())
+
+
+def open_drafts(conversations: Sequence[Conversation], *, tail: int, with_calls: bool = True) -> list[Draft]:
+    """Each with its last `tail` messages."""
+    offsets = {each.pk: max(0, each.message_count - tail) for each in conversations}
+    messages = _messages({each.pk: offsets[each.pk] for each in conversations if each.next_serial})
+    calls = _call_rows(list(offsets)) if with_calls else {}
+    drafts = []
+    for conversation in conversations:
+        pk = conversation.pk
+        session = Session(
+            conversation.user_id,
+            conversation.session_id or "",
+            conversation.app,
+            conversation.last_updated,
+            Transcript(
+                messages[pk], offset=offsets[pk], next_serial=conversation.next_serial, read_text=_text
+            ),
+            redactions=read_redactions(conversation),
+            holds_bare_failures=conversation.title == BARE_FAILURES,
+        )
+        add_calls(session, calls.get(pk, []), is_whole=len(calls.get(pk, [])) < MOST_CALLS)
+        drafts.append(Draft(conversation, session))
+    return drafts
+
+
+def open_whole(conversation: Conversation, *, settle_old_calls: bool) -> Draft:
+    [draft] = open_drafts([conversation], tail=MAX_MESSAGES, with_calls=False)
+    rows = list(conversation.exchanges.order_by("-pk").values_list(*_CALL))
+    add_calls(draft.session, rows, is_whole=len(rows) < MOST_CALLS or not settle_old_calls)
+    return draft
+
+
+def add_calls(session: Session, rows: Sequence[Sequence[Any]], *, is_whole: bool) -> None:
+    """`rows` are the newest first."""
+    for age, (pk, at, evidence, is_main, label, _, *agent) in enumerate(rows):
+        call = Call(at=at, agent=agents.roles_of(*agent), label=label, is_main=is_main, exchange_id=pk)
+        call.traits = evidence and Traits(evidence[0], tuple(evidence[1]), *evidence[2:])
+        call.is_settled = not is_whole and age >= REVISABLE_CALLS
+        session.calls.append(call)
+    session.calls.sort(key=attrgetter("at", "exchange_id"))
+    transcript, replies = session.transcript, {row[5] for row in rows}
+    transcript.answered = {
+        each for each in [*transcript.messages, *transcript.superseded] if each.id in replies
+    }
+    if not is_whole:  # No call is expected to arrive so late.
+        oldest = min((each.position for each in transcript.answered), default=len(transcript))
+        transcript.answered |= {each for each in transcript.messages if each.position < oldest}
+    session.has_transcript = len(transcript) > 0 and not any(
+        call.is_main and call.traits for call in session.calls
+    )
+
+
+def read_redactions(conversation: Conversation) -> list[redactions.Redaction]:
+    rows = (
+        Redaction.objects.filter(conversation=conversation).select_related("message")
+        if conversation.revision
+        else []
+    )
+    return [
+        redactions.Redaction(
+            row.digest,
+            row.before,
+            row.after,
+            [redactions.Quote(*quote) for quote in row.quotes],
+            Incoming.of(row.message.role, row.message.body) if row.message else None,
+        )
+        for row in rows
+    ]
+
+
+def _messages(offsets: dict[UUID, int]) -> dict[UUID, list[MessageRef]]:
+    """Conversations that are read whole share a query."""
+    whole = [pk for pk, offset in offsets.items() if not offset]
+    filters = [Q(conversation__in=whole[start : start + BATCH]) for start in range(0, len(whole), BATCH)]
+    filters += [Q(conversation=pk, position__gte=offset) for pk, offset in offsets.items() if offset]
+    found: dict[UUID, list[MessageRef]] = defaultdict(list)
+    for condition in filters:
+        for *row, pk in Message.objects.filter(condition).values_list(*_MESSAGE, "conversation_id"):
+            found[pk].append(MessageRef(*row))
+    for messages in found.values():
+        messages.sort(key=attrgetter("position"))
+    return found
+
+
+def _text(message: MessageRef) -> str:
+    return Message.objects.values_list("content", flat=True).get(pk=str(message.id))
+
+
+def _call_rows(pks: list[UUID]) -> dict[UUID, list[Sequence[Any]]]:
+    """Each conversation's newest calls. Several share a query, unless one of them has too many."""
+    found: dict[UUID, list[Sequence[Any]]] = defaultdict(list)
+    if not pks:
+        return found
+    calls = (
+        Exchange.objects.filter(conversation__in=pks).order_by("-pk").values_list(*_CALL, "conversation_id")
+    )
+    rows = list(calls[:MOST_CALLS]) if len(pks) <= BATCH else None
+    if rows is None or (len(rows) == MOST_CALLS and len(pks) > 1):
+        return _call_rows(pks[::2]) | _call_rows(pks[1::2])
+    if len(rows) == MOST_CALLS:  # A long tool loop must not hide the main thread.
+        rows += calls.filter(is_main=True, pk__lt=rows[-1][0])[:OLDER_MAIN_CALLS]
+    for *row, pk in rows:
+        found[pk].append(row)
+    return found
+
+
+def _candidates(call: NewCall) -> Iterator[Conversation]:
+    chats = Conversation.objects.filter(user_id=call.identity.user_id, session_id=None, app=call.app)
+    if not call.messages:
+        yield from chats.filter(title=BARE_FAILURES)[:1]
+        return
+    # Many chats may share a canned reply, and those that have gone on since are less likely.
+    since = F("message_count") - F("messages__position")
+    for digests in [[call.continues]] if call.continues is not None else unnamed.clues(call):
+        yield from chats.filter(messages__digest__in=digests).order_by(since, "-last_updated")[:CANDIDATES]
+    is_first = len(call.real) == 1
+    if is_first:
+        yield from chats.filter(failed_calls__gt=0, message_count=1).order_by("-last_updated")[:CANDIDATES]
+    if (is_side := unnamed.is_known_side(call)) or is_first:
+        recent = chats.filter(last_updated__gte=call.at - unnamed.SIDE_CALL_WITHIN).order_by("-last_updated")
+        yield from (each for each in recent[:1] if is_side or not each.message_count)
+
+
+def _where_in(rows: Any, column: str, values: Collection[Any]) -> list[Any]:
+    """The rows of a queryset whose column has one of these values, however many."""
+    values = list(values)
+    batches = (values[start : start + BATCH] for start in range(0, len(values), BATCH))
+    return [row for batch in batches for row in rows.filter(**{f"{column}__in": batch})]

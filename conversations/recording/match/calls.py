@@ -1,0 +1,93 @@
+"""A model call, as matching sees it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from conversations.context import text_of
+from conversations.context.record import ACKNOWLEDGEMENT, OPENING
+from conversations.context.validity import OPENER
+from conversations.recording.match.messages import Incoming, MessageRef
+
+
+class Traits(NamedTuple):
+    """The evidence of which thread a call belongs to. It is stored with the call, and holds no text."""
+
+    reply: int | None  # A digest that later requests have in `carried`, if the reply comes back.
+    carried: tuple[int, ...]  # The same digests, of the request's newest replies. The newest is first.
+    question: int  # The digest of the request's newest message.
+    is_long_question: bool
+    answers_tool: bool
+    calls_tool: bool
+    prompt: int  # A digest of the prompt, without what usually varies.
+    settings: int  # A digest of the model, and of the limits on the reply.
+    side_score: int  # How many signs of a side call it shows.
+    reply_length: int
+
+
+@dataclass(frozen=True)
+class AgentRoles:
+    """What is known of a call's agent. Each role is True for main, False for side, and None if unknown."""
+
+    id: int | None = None
+    marked: bool | None = None  # By an operator.
+    learnt: bool | None = None  # From the app's other sessions.
+    has_task: bool = False  # Its prompt asks for a title, a verdict or the like.
+
+
+@dataclass
+class Placement:
+    """Which of a transcript's messages a call held."""
+
+    held: dict[int, MessageRef] = field(default_factory=dict)  # By their indexes in the request, in order.
+    altered: list[int] = field(default_factory=list)  # Indexes of those that it sent in other words.
+    reply: MessageRef | None = None
+    last: MessageRef | None = None  # The request's newest message, or the one that a side call follows.
+    is_late: bool = False  # The transcript had already gone on past its reply.
+
+
+@dataclass(eq=False, kw_only=True)
+class Call:
+    """A stored call has its `messages`, `reply` and `placement` only while it is being filed again."""
+
+    at: datetime
+    traits: Traits | None = None  # None for a call with no messages, and for one that 0.1.0 stored.
+    agent: AgentRoles = AgentRoles()
+    label: bool | None = None  # Whether the bot said that it is main.
+    is_main: bool = True
+    is_settled: bool = False  # Its thread is no longer in question.
+    exchange_id: int | None = None
+
+    messages: list[Incoming] = field(default_factory=list)
+    reply: Incoming | None = None
+    is_timed: bool = True  # If not, `at` is when it arrived, which says little of its place.
+    continues: int | None = None  # The digest of the reply that it follows, in a history that a server holds.
+    placement: Placement = field(default_factory=Placement)
+
+    @property
+    def given_role(self) -> bool | None:
+        """Whether it is main, if an operator or the bot has said."""
+        return self.label if self.agent.marked is None else self.agent.marked
+
+    @cached_property
+    def real(self) -> list[int]:
+        """The indexes of its messages, without those that ctxadmin's own contexts add."""
+        openings = [opening_words(message) for message in self.messages]
+        ours = {index for index, words in enumerate(openings) if words.startswith((OPENING, OPENER))}
+        ours |= {index + 1 for index in ours if openings[index + 1 : index + 2] == [ACKNOWLEDGEMENT]}
+        return [index for index in range(len(openings)) if index not in ours]
+
+    @cached_property
+    def history(self) -> list[Incoming]:
+        """Its real messages, and then its reply."""
+        return [self.messages[index] for index in self.real] + ([self.reply] if self.reply else [])
+
+    @cached_property
+    def digests(self) -> list[int]:
+        """Of `history`."""
+        return [message.digest for message in self.history]
+
+
+def opening_words(message: Incoming) -> str:
+    return message.content if isinstance(message.content, str) else text_of(message.content[:1])

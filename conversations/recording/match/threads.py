@@ -1,0 +1,234 @@
+"""Which of a session's calls make the main thread, the one that the customer sees.
+
+A call's parent is the call whose reply its request carries last. A call is *continued* when a call with a
+newer user message descends from it: the chat went on from its reply. A side call is never continued, and
+a sub-agent's replies come back only in its own tool loop. So, from the surest evidence to the weakest:
+
+1. An operator's mark, or the bot's label.
+2. Agents whose calls are continued are main, unless they ran inside another agent's tool call.
+3. While no call is continued, the agent that looks least like a side call is main.
+4. An agent that goes on from the main thread's last reply is a hand-over, unless it looks like a side call.
+
+The answer depends on the set of calls and their times, and not on the order in which they arrived.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median_low
+
+from conversations.recording.match.calls import Call, Traits
+
+SIDE_MARGIN = 2  # A call looks like a side call when its score is this far above the main thread's.
+
+
+@dataclass(eq=False)
+class _Node:
+    call: Call
+    traits: Traits
+    order: int
+    parent: "_Node | None" = None
+    children: list["_Node"] = field(default_factory=list)
+    is_continued: bool = False
+    is_main: bool = False
+
+    def __post_init__(self) -> None:
+        call = self.call
+        self.agent = self.traits.prompt if call.agent.id is None else call.agent.id
+        self.given = call.is_main if call.is_settled else call.given_role
+
+    @property
+    def tool_answer(self) -> "_Node | None":
+        """The call that brought the result of this call's tool."""
+        return next((child for child in self.children if child.traits.answers_tool), None)
+
+    def mark_main(self) -> None:
+        """The replies that it carries are the main thread's too."""
+        node: _Node | None = self
+        while node and not node.is_main and node.given is not False:
+            node.is_main, node = True, node.parent
+
+
+@dataclass
+class Threads:
+    main: set[Call]
+    learnt: dict[int, bool]  # By agent id: whether this session has shown it to be main.
+
+
+def assign(calls: Sequence[Call], *, has_transcript: bool = False) -> Threads:
+    """`calls` are in time order. `has_transcript` says that the conversation has messages from elsewhere."""
+    nodes = [_Node(call, call.traits, order) for order, call in enumerate(calls) if call.traits]
+    _link(nodes)
+    open_nodes = [node for node in nodes if node.given is None]
+    for node in [*(node for node in nodes if node.given), *_continued_threads(nodes)]:
+        node.mark_main()
+    proven = [node for node in nodes if node.is_main]
+    if not proven and (likeliest := _likeliest(open_nodes, nodes, has_transcript)):
+        likeliest.mark_main()
+    if main := [node for node in nodes if node.is_main]:
+        score = median_low(node.traits.side_score for node in main)
+        _add_calls_of_main_agents(open_nodes, main, score)
+        _add_hand_overs(open_nodes, nodes, score)
+    without_evidence = {call for call in calls if not call.traits and call.given_role is not False}
+    return Threads({node.call for node in nodes if node.is_main} | without_evidence, _learnt(nodes, proven))
+
+
+def _link(nodes: list[_Node]) -> None:
+    by_reply: dict[int | None, list[_Node]] = defaultdict(list)
+    for node in nodes:
+        by_reply[node.traits.reply].append(node)
+    for node in nodes:
+        candidates = (each for digest in node.traits.carried if (each := _sender(node, by_reply[digest])))
+        if parent := next(candidates, None):
+            node.parent = parent
+            parent.children.append(node)
+    for node in nodes:
+        ancestor = None if node.traits.answers_tool else node.parent
+        while ancestor and not ancestor.is_continued:
+            ancestor.is_continued, ancestor = True, ancestor.parent
+
+
+def _sender(node: _Node, alike: list[_Node]) -> _Node | None:
+    """Of the calls that gave one reply, the one that `node` most likely has it from."""
+    earlier = [each for each in alike if each.order < node.order]
+    # A later one is a call that named no time and arrived late. It must not close a circle.
+    candidates = earlier[::-1] or [each for each in alike[:1] if node not in _ancestry(each)]
+    return next((each for each in candidates if each.agent == node.agent), next(iter(candidates), None))
+
+
+def _ancestry(node: _Node | None) -> Iterator[_Node]:
+    while node:
+        yield node
+        node = node.parent
+
+
+def _continued_threads(nodes: list[_Node]) -> list[_Node]:
+    """The continued calls, less those of a sub-agent or a checker that keeps a history of its own."""
+    accepted = [node for node in nodes if node.given]
+    families = _families([node for node in nodes if node.is_continued and node.given is not False])
+    for family in sorted(families, key=lambda family: (_lowest_score(family), -len(family))):
+        agents = {node.agent for node in family}
+        whole = [node for node in nodes if node.agent in agents]
+        if agents & {node.agent for node in accepted} or not (
+            _is_inside_tool_call(family[0], nodes, agents, answered=True) or _runs_beside(whole, accepted)
+        ):
+            accepted += family
+    return accepted
+
+
+def _families(continued: list[_Node]) -> list[list[_Node]]:
+    """Calls are one family when they share an agent, or when one carries the other's reply."""
+    family_of: dict[int, set[int]] = {node.agent: {node.agent} for node in continued}
+    for node in continued:
+        if node.parent and node.parent.agent in family_of.keys() - family_of[node.agent]:
+            joined = family_of[node.agent] | family_of[node.parent.agent]
+            family_of |= dict.fromkeys(joined, joined)
+    families: dict[int, list[_Node]] = defaultdict(list)
+    for node in continued:
+        families[min(family_of[node.agent])].append(node)
+    return list(families.values())
+
+
+def _is_inside_tool_call(node: _Node, nodes: list[_Node], own: set[int], *, answered: bool = False) -> bool:
+    """Whether it began while a tool call of an agent other than `own` was waiting for its result."""
+    for caller in nodes[: nodes.index(node)]:
+        if caller.traits.calls_tool and caller.agent not in own:
+            answer = caller.tool_answer
+            if (answer.order > node.order and answer.agent not in own) if answer else not answered:
+                return True
+    return False
+
+
+def _runs_beside(family: list[_Node], main: list[_Node]) -> bool:
+    """Whether it works on the same turns as the main thread, where a hand-over would take its own."""
+    if not main:
+        return False
+    if _lowest_score(family) >= _lowest_score(main) + SIDE_MARGIN or family[0].call.agent.learnt is False:
+        return True
+    questions = {node.traits.question for node in main if node.traits.is_long_question}
+    if any(node.traits.question in questions for node in family):
+        return True
+    agents = {node.agent for node in main}
+    turns = [
+        node for node in [*main, *(child for each in main for child in each.children)] if node.agent in agents
+    ]
+    return all(any(a.order < turn.order < b.order for turn in turns) for a, b in pairwise(family))
+
+
+def _lowest_score(nodes: Iterable[_Node]) -> int:
+    return min(node.traits.side_score for node in nodes)
+
+
+def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool) -> _Node | None:
+    def rank(node: _Node) -> tuple[bool, bool, int, bool, int]:
+        is_nested = _is_inside_tool_call(node, nodes, {node.agent})
+        traits = node.traits
+        return (
+            is_nested,
+            not node.call.agent.learnt,
+            traits.side_score,
+            not traits.calls_tool,
+            -traits.reply_length,
+        )
+
+    candidates = {  # Each agent's first call stands for it.
+        (node.agent, node.traits.settings): node
+        for node in reversed(open_nodes)
+        if node.call.agent.learnt is not False and not (has_transcript and node.call.agent.has_task)
+    }
+    return min(sorted(candidates.values(), key=lambda node: node.order), key=rank, default=None)
+
+
+def _add_calls_of_main_agents(open_nodes: list[_Node], main: list[_Node], score: int) -> None:
+    """Such a call is the latest turn or an edited one, unless the bot uses its prompt for side calls."""
+    agents, settings = {node.agent for node in main}, {node.traits.settings for node in main}
+    candidates = [node for node in open_nodes if node.agent in agents and not node.is_main]
+    asked_after: dict[int, set[_Node | None]] = defaultdict(set)
+    for node in candidates:
+        if node.traits.is_long_question and node.parent and not node.traits.answers_tool:
+            asked_after[node.traits.question].add(node.parent)
+    for node in candidates:
+        traits = node.traits
+        is_instruction = len(asked_after[traits.question]) > 1  # It is put after one reply and another.
+        looks_side = traits.settings not in settings and traits.side_score >= score + SIDE_MARGIN
+        in_side_loop = traits.answers_tool and node.parent and node.parent.order < node.order
+        if not (is_instruction or looks_side or (in_side_loop and node.parent and not node.parent.is_main)):
+            node.is_main = True
+
+
+def _add_hand_overs(open_nodes: list[_Node], nodes: list[_Node], score: int) -> None:
+    """A new agent's reply has had no chance to come back, if it is the session's latest."""
+    main = [node for node in nodes if node.is_main]
+    agents, latest = {node.agent for node in main}, main[-1]
+    passed_over = {node.agent for node in nodes[: latest.order] if node.order < latest.order} | agents
+    while candidates := [
+        node
+        for node in open_nodes
+        if node.order > latest.order
+        and (node.agent not in passed_over or (node.agent == latest.agent and node.agent not in agents))
+        and _takes_over(node, latest)
+        and (node.call.agent.learnt or node.traits.side_score < score + SIDE_MARGIN)
+        and node.call.agent.learnt is not False
+    ]:
+        latest = min(candidates, key=lambda node: (not node.call.agent.learnt, node.traits.side_score))
+        latest.is_main = True
+
+
+def _takes_over(node: _Node, latest: _Node) -> bool:
+    if latest.traits.reply is None or (latest.traits.calls_tool and node.parent is not latest):
+        # It failed, or its tool call is left out of the history: the same question is answered afresh.
+        return node.traits.question == latest.traits.question and node.parent is latest.parent
+    return node.parent is latest
+
+
+def _learnt(nodes: list[_Node], proven: list[_Node]) -> dict[int, bool]:
+    """An agent is a side one when the main thread has gone on past its call."""
+    if not proven:
+        return {}
+    agents = {node.agent for node in proven}
+    went_on = max(node.order for node in nodes if node.is_main and node.agent in agents)
+    main = {node.agent for node in nodes if node.is_main}
+    side = [node for node in nodes if node.order < went_on and node.agent not in main]
+    lessons = [*((node, False) for node in side), *((node, True) for node in proven)]
+    return {node.call.agent.id: is_main for node, is_main in lessons if node.call.agent.id is not None}

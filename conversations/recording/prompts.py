@@ -1,0 +1,78 @@
+"""Splitting a request's prompt, tools and settings into parts that calls share, and text that is their own.
+
+An agent keeps the hashes of one request's segments. Runs of segments that a later request has too become
+shared parts, and what lies between them, such as the time or the customer's name, stays with the call. The
+hashes only choose the cuts: the pieces always join up to the exact request.
+"""
+
+import re
+from array import array
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import groupby
+from typing import Any
+from zlib import crc32
+
+from pydantic_core import to_json
+
+from conversations.models.prompts import Pieces
+
+SHORTEST_SHARED = 100  # Bytes. A reference takes about 40.
+LONGEST_INLINE = 1000  # Longer text of a call's own is a part too, since its next call may repeat it.
+
+# In JSON text: a line or a sentence, or else about 400 bytes. It never ends inside a character.
+_SEGMENT = re.compile(rb"(?=.)[^\\.]{0,400}[^\\. ]{0,40}[\x80-\xbf]*(?:\\.|\.)?(?:\\n| )*", re.DOTALL)
+
+
+@dataclass
+class Split:
+    pieces: Pieces = field(default_factory=dict)
+    parts: dict[str, str] = field(default_factory=dict)  # By their digests.
+    unshared: int = 0  # Bytes that the agent's hashes did not know.
+
+
+def digest_of(part: bytes) -> str:
+    return sha256(part).hexdigest()[:32]
+
+
+def segment_hashes(head: dict[str, Any]) -> bytes:
+    """What an agent keeps, to split later requests by."""
+    hashes = set()
+    for text in map(to_json, head.values()):
+        if len(text) >= SHORTEST_SHARED:
+            hashes |= {crc32(text), *map(crc32, _SEGMENT.findall(text))}
+    return array("I", sorted(hashes)).tobytes()
+
+
+def split(head: dict[str, Any], known: Collection[int]) -> Split:
+    result = Split()
+    for name, value in head.items():
+        pieces = result.pieces[name] = []
+        for is_shared, run in _runs(to_json(value), known):
+            result.unshared += 0 if is_shared else len(run)
+            if is_shared or len(run) > LONGEST_INLINE:
+                digest = digest_of(run)
+                result.parts[digest] = run.decode()
+                pieces.append([digest])
+            else:
+                pieces.append(run.decode())
+    return result
+
+
+def _runs(text: bytes, known: Collection[int]) -> Iterator[tuple[bool, bytes]]:
+    if len(text) < SHORTEST_SHARED or crc32(text) in known:
+        yield len(text) >= SHORTEST_SHARED, text
+        return
+    own = []
+    for is_known, segments in groupby(_SEGMENT.findall(text), lambda segment: crc32(segment) in known):
+        run = b"".join(segments)
+        if not is_known or len(run) < SHORTEST_SHARED:
+            own.append(run)
+            continue
+        if own:
+            yield False, b"".join(own)
+            own = []
+        yield True, run
+    if own:
+        yield False, b"".join(own)
