@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.utils import timezone
+from pydantic import ValidationError
 
 from conversations.formats.providers.anthropic import billed_model, billed_usage
+from conversations.formats.records import ResponseIn
 from conversations.models import Conversation
-from costs import budgets, ledger
+from costs import budgets, ledger, pricing
 from costs.models import Charge, Purpose
 from ctxkit import inputs, jobs, money, waiting
 from ctxkit.errors import Refused
@@ -63,10 +65,22 @@ def available(conversation: Conversation) -> bool:
     return bool(settings.ANTHROPIC_API_KEY) and not conversation.is_sample
 
 
-def require(conversation: Conversation) -> None:
-    """Refuse, with the remedy, where Claude may not be called for this conversation."""
+def require(conversation: Conversation, *, priced: bool = False) -> None:
+    """Refuse, with the remedy, where Claude may not be called. With `priced`, its model needs a price."""
     if not available(conversation):
         raise Refused(SAMPLE if settings.ANTHROPIC_API_KEY else NO_KEY, status=409)
+    if priced and (reason := missing_price(conversation.model)):
+        raise Refused(reason, status=409)
+
+
+def missing_price(model: str) -> str:
+    """Why one of ctxadmin's own calls may not go to this model, if it has no price. Otherwise empty."""
+    if pricing.cost_of(model, {"input_tokens": 1, "output_tokens": 1}, timezone.now()) is not None:
+        return ""
+    return (
+        f"{model} has no price, so the daily spending cap could not count its calls. "
+        "It is not called until you add a price under Costs, Prices."
+    )
 
 
 def client() -> anthropic.Anthropic:
@@ -84,6 +98,8 @@ def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
     Call it outside a transaction, so that no lock waits for the model and no rollback loses the charge.
     """
     require(conversation)
+    if reason := missing_price(request["model"]):
+        raise Refused(reason, status=409)
     if not allowance():
         raise Refused(
             f"ctxadmin's own calls have reached today's cap of ${settings.OWN_DAILY_CAP_USD}. "
@@ -92,11 +108,13 @@ def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
         )
     message, latency_ms = send(conversation, **request)
     body: dict[str, Any] = message.to_dict(mode="json", warnings=False)
+    model = billed_model(request["model"], message.model)
     charge = Charge(
         key=message.id,
         user_id=conversation.user_id,
         app=conversation.app,
-        model=billed_model(request["model"], message.model),
+        # A proxy may answer under another name, which must not take the call out of the cap.
+        model=request["model"] if missing_price(model) else model,
         purpose=purpose,
         conversation_id=conversation.pk,
         created_at=timezone.now(),
@@ -120,9 +138,19 @@ def send(conversation: Conversation, **request: Any) -> tuple[Message, int]:
     started = time.monotonic()
     with _calling(settings.MODEL_TIMEOUT_SECONDS) as messages:
         message = messages.create(**request)
-    if not isinstance(message, Message) or None in (message.id, message.usage, message.content):
+    if not isinstance(message, Message) or not _is_well_formed(message):
         raise Refused("The answer was not a Messages API response. Check ANTHROPIC_BASE_URL.", status=424)
     return message, round((time.monotonic() - started) * 1000)
+
+
+def _is_well_formed(message: Message) -> bool:
+    """The SDK checks nothing of what a proxy sends back."""
+    body = message.to_dict(mode="json", warnings=False)
+    try:
+        response = ResponseIn.model_validate(inputs.clean(body))
+    except ValidationError:
+        return False
+    return bool(response.id and response.model) and isinstance(body.get("content"), list)
 
 
 def count(conversation: Conversation, request: dict[str, Any]) -> int:

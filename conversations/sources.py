@@ -9,6 +9,7 @@ from django.db.models import Case, Q, When
 from django.utils import timezone
 
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
+from conversations.corrections import stored_corrections
 from conversations.embeddings.vectors import similarity_in
 from conversations.models import Conversation, Message, TokenFactor
 from ctxkit import caches
@@ -66,6 +67,7 @@ def source_of(conversation: Conversation) -> Iterator[Source]:
             summaries=_summaries(conversation),
             memory=_memory(conversation),
             facts=list(conversation.facts.order_by("pk").values_list("text", flat=True)),
+            corrections=stored_corrections(conversation, history),
             token_factor=learnt_factor(conversation.model),
             similarity=similarity_in(conversation),
         )
@@ -89,14 +91,17 @@ def history_of(conversation: Conversation) -> Iterator[History]:
 
 def _summaries(conversation: Conversation) -> list[StoredSummary]:
     rows = conversation.summaries.order_by("version").values_list(
-        "summary", _position("covers_up_to_message")
+        "summary", _position("covers_up_to_message"), "is_redacted", "operator_sentences"
     )
-    return [StoredSummary(text, 0 if last is None else last + 1) for text, last in rows]
+    return [
+        StoredSummary(text, 0 if last is None or is_redacted else last + 1, tuple(own))
+        for text, last, is_redacted, own in rows
+    ]
 
 
 def _memory(conversation: Conversation) -> list[StoredMemory]:
-    items = conversation.memory.cited().filter(is_deleted=False)
-    rows = items.values_list("kind", "text", "message__position", _position("ended_by"), "edited_by")
+    items = conversation.memory.cited().filter(is_deleted=False, edited_by="")  # The edited are corrections.
+    rows = items.values_list("kind", "text", "message__position", _position("ended_by"))
     return list(map(StoredMemory._make, rows))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.forms import ModelForm
+from django.forms import CharField, HiddenInput, ModelForm, ValidationError
 from django.http import HttpRequest
 
 from conversations.context import has_secret, mask
@@ -14,6 +14,28 @@ from ctxkit.admin import ReadOnlyAdmin
 from ctxkit.templatetags.kit import truncatechars
 
 OF_CONVERSATION = ["conversation__user_id__exact", "conversation__session_id__exact"]
+
+
+class ConflictCheckingForm(ModelForm[Any]):
+    """Refuses once to overwrite a change that the editor has not seen, and keeps their text in the form."""
+
+    seen = CharField(required=False, widget=HiddenInput)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["seen"] = self.instance.etag if self.instance.pk else ""
+
+    def clean(self) -> dict[str, Any]:
+        if seen := self.cleaned_data.get("seen"):
+            versions.lock(self.instance.conversation)
+            theirs = type(self.instance).objects.filter(pk=self.instance.pk).first()
+            if theirs and theirs.etag != seen:
+                self.data = {**dict(self.data.items()), "seen": theirs.etag}
+                state = "is deleted" if getattr(theirs, "is_deleted", False) else f"reads “{theirs.text}”"
+                raise ValidationError(
+                    f"Somebody changed this meanwhile: it now {state}. Save again to replace that."
+                )
+        return self.cleaned_data
 
 
 @admin.register(Summary)
@@ -53,7 +75,18 @@ class MemoryItemAdmin(admin.ModelAdmin[MemoryItem]):
     list_select_related = ["conversation"]
     search_fields = ["text", *OF_CONVERSATION]
     show_full_result_count = False
-    fields = ["conversation", "message", "kind", "text", "is_deleted", "ended_by", "source", "edited_by"]
+    fields = [
+        "conversation",
+        "message",
+        "kind",
+        "text",
+        "is_deleted",
+        "ended_by",
+        "source",
+        "edited_by",
+        "seen",
+    ]
+    form = ConflictCheckingForm
     readonly_fields = ["conversation", "message", "ended_by", "source", "edited_by"]
     actions = ["discard"]
 
@@ -79,7 +112,8 @@ class FactAdmin(admin.ModelAdmin[Fact]):
     search_fields = ["text", "author", *OF_CONVERSATION]
     raw_id_fields = ["conversation"]
     show_full_result_count = False
-    fields = ["conversation", "text"]
+    fields = ["conversation", "text", "seen"]
+    form = ConflictCheckingForm
 
     def save_model(self, request: HttpRequest, obj: Fact, form: ModelForm[Fact], change: bool) -> None:
         obj.text, obj.author = mask(obj.text), request.user.get_username()

@@ -49,6 +49,9 @@ class ContextOut(Schema):
     request: dict[str, Any] = Field(description="Arguments for `messages.create`.")
     tokens: int = Field(description="An estimate of the prompt as the model counts it.")
     over_budget: bool
+    unsent_operator_text: list[str] = Field(
+        description="What operators wrote that the budget had no room for."
+    )
     fates: list[Fate] = Field(description="One for each stored message, in order.")
     strategy: str = Field(validation_alias="settings.strategy")
     token_budget: int | None = Field(validation_alias="settings.token_budget")

@@ -10,6 +10,7 @@ from ninja import Field, Query, Router, Schema, Status
 from pydantic import StringConstraints
 
 from conversations.context import has_secret
+from conversations.corrections import corrections_of, with_corrected_text
 from conversations.models import Conversation, MemoryItem, Summary
 from conversations.summaries import review, rolling, versions
 from conversations.summaries.memory import extraction
@@ -39,6 +40,7 @@ class SummaryOut(Schema):
     id: UUID
     version: int
     summary: str
+    corrected_summary: str = Field(description="With operators' corrections applied, as contexts send it.")
     source: Summary.Source
     author: str
     based_on: int | None
@@ -66,7 +68,7 @@ class SummariesOut(PageOut[SummaryOut]):
 class MemoryOut(Schema):
     id: int
     kind: MemoryItem.Kind
-    text: str
+    text: str = Field(alias="corrected_text", description="With operators' corrections applied.")
     message_id: UUID
     position: int = Field(alias="message.position", description="Of the message that it came from.")
     source: MemoryItem.Source
@@ -104,7 +106,10 @@ def list_summaries(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> d
 @router.get("/conversations/{id}/memory", response=PageOut[MemoryOut])
 def list_memory(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> Page[MemoryItem]:
     """Current items, oldest first: none that was corrected, settled or deleted."""
-    return page_of(get_object_or_404(Conversation, pk=id).memory.current(), query.cursor, query.limit)
+    conversation = get_object_or_404(Conversation, pk=id)
+    page = page_of(conversation.memory.current(), query.cursor, query.limit)
+    with_corrected_text(page.items, corrections_of(conversation))
+    return page
 
 
 @router.post("/conversations/{id}/memory", response={202: JobOut})
@@ -119,6 +124,7 @@ def _described(checked: review.Review) -> SummaryOut:
         id=summary.pk,
         version=summary.version,
         summary=summary.summary,
+        corrected_summary=checked.text,
         source=Summary.Source(summary.source),
         author=summary.author,
         based_on=summary.based_on,

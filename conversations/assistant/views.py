@@ -20,7 +20,7 @@ def try_message(request: HttpRequest, pk: UUID) -> HttpResponse:
     form = TrialForm(request.POST if request.method == "POST" else None, initial=request.GET.dict())
     context: dict[str, object] = {"conversation": conversation, "form": form}
     try:
-        claude.require(conversation)
+        claude.require(conversation, priced=True)
     except Refused as error:
         context["unavailable"] = error
     else:

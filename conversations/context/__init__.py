@@ -2,6 +2,7 @@
 
 from conversations.context.blocks import Block, Content, starts_turn, text_of
 from conversations.context.building import Context, Fate, build
+from conversations.context.corrections import Corrections, StoredCorrection
 from conversations.context.extractive import summarise
 from conversations.context.facts import KeyFact, key_facts
 from conversations.context.history import Entry, History
@@ -19,12 +20,14 @@ __all__ = [
     "Block",
     "Content",
     "Context",
+    "Corrections",
     "Entry",
     "Fate",
     "History",
     "KeyFact",
     "Settings",
     "Source",
+    "StoredCorrection",
     "StoredMemory",
     "StoredSummary",
     "build",

@@ -8,8 +8,9 @@ from typing import Literal
 from conversations.context.blocks import Content
 from conversations.context.history import Entry
 from conversations.context.plan import Plan
+from conversations.context.record import CORRECTIONS, Record
 from conversations.context.rendering import Request, render
-from conversations.context.scene import Scene
+from conversations.context.scene import UNLIMITED, Cut, Scene
 from conversations.context.source import Settings, Source
 from conversations.context.strategies import STRATEGIES
 from conversations.context.tokens import binds_thinking
@@ -44,6 +45,11 @@ class Context:
     @property
     def over_budget(self) -> bool:
         return self.settings.token_budget is not None and self.tokens > self.settings.token_budget
+
+    @property
+    def unsent_operator_text(self) -> list[str]:
+        """The corrections, facts and sentences of the summary that the budget had no room for."""
+        return self.plan.record.unsent_operator_text
 
     @property
     def is_truncated(self) -> bool:
@@ -104,15 +110,26 @@ def build(
         stored -= 1
     settings = with_defaults(settings)
     scene = Scene(source, settings, stored, None if message is None else Entry.of("user", message))
-    plan = STRATEGIES[settings.strategy].plan
     if not scene.thinking(scene.turn_start(1), scene.length):
-        return Context(scene, plan(scene), upto)
+        return Context(scene, _plan(scene), upto)
 
     # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
-    at_turn_start = Context(scene, plan(Scene(source, settings, min(scene.question + 1, stored))), upto)
-    if not at_turn_start.over_budget or at_turn_start.plan == plan(scene):
+    at_turn_start = Context(scene, _plan(Scene(source, settings, min(scene.question + 1, stored))), upto)
+    if not at_turn_start.over_budget or at_turn_start.plan == _plan(scene):
         return at_turn_start
-    return Context(scene, plan(scene), upto, unbinds_thinking=binds_thinking(source.model))
+    return Context(scene, _plan(scene), upto, unbinds_thinking=binds_thinking(source.model))
+
+
+def _plan(scene: Scene) -> Plan:
+    """The strategy's plan. Operators' corrections go first, whatever the strategy."""
+    strategy = STRATEGIES[scene.settings.strategy]
+    if not scene.corrections.lines:
+        return strategy.plan(scene)
+    room = UNLIMITED if scene.settings.strategy == "full" else scene.room - scene.size(Cut(scene.latest_cut))
+    corrections = Record(room)
+    corrections.add_operator_lines(CORRECTIONS, scene.corrections.lines)
+    plan = strategy.plan(scene.reserving(corrections.tokens))
+    return replace(plan, record=plan.record.after(corrections))
 
 
 def with_defaults(settings: Settings) -> Settings:

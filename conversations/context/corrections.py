@@ -38,6 +38,11 @@ class Corrections:
         table: dict[str, str] = {}
         told: list[StoredCorrection] = []
         for correction in oldest_first:
+            own = dict(correction.replacements)
+            earlier = cls(
+                replacements=tuple(Replacement(*pair) for pair in table.items() if pair[0] not in own)
+            )
+            text = earlier.limited_to(correction.original).apply(correction.text)
             for old, new in correction.replacements:
                 shown = table.get(old, old)
                 if shown not in (old, new, REMOVED):
@@ -48,7 +53,7 @@ class Corrections:
                     each._replace(text=later.apply(each.text)) if holds(each.original, old) else each
                     for each in told
                 ]
-            told.append(correction)
+            told.append(correction._replace(text=text))
         lines = tuple(dict.fromkeys(each.text for each in told if each.text))
         return cls(lines, tuple(Replacement(old, new) for old, new in table.items() if old != new))
 
@@ -60,6 +65,10 @@ class Corrections:
             if self._names_both(sentence) and sentence in text:
                 return sentence.join(self.apply(part, operator_sentences) for part in text.split(sentence))
         return self._pattern.sub(lambda match: self._table[match[0]], text)
+
+    def limited_to(self, text: str) -> "Corrections":
+        """The corrections of values that `text` holds."""
+        return Corrections(replacements=tuple(each for each in self.replacements if holds(text, each.old)))
 
     def _names_both(self, sentence: str) -> bool:
         return any(holds(sentence, old) and holds(sentence, new) for old, new in self.replacements)

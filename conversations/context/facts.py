@@ -3,13 +3,14 @@
 import math
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from conversations.context.blocks import blocks_of, is_call
+from conversations.context.corrections import REMOVED, Corrections
 from conversations.context.history import History
 from conversations.context.masking import MaskedTexts, masked_text
 from conversations.context.values import FoundValue, find_values
@@ -89,6 +90,9 @@ class FactIndex:
             self.repeated_at.append(NEVER)
             self.weights.append(mention.weight)
 
+    def latest(self, value: str) -> Mention | None:
+        return self.mentions[self._latest[value]] if value in self._latest else None
+
     def ranked(self, end: int) -> Iterator[tuple[Mention, float]]:
         """Each value's last mention before `end`, with its score, the highest first."""
         count = bisect_left(self.positions, end)
@@ -101,6 +105,21 @@ class FactIndex:
 def key_facts(history: History, upto: int | None = None, limit: int | None = None) -> list[KeyFact]:
     """The facts of the first `upto` messages, the likeliest to matter first."""
     return list(islice(ranked_facts(history, len(history) if upto is None else upto), limit))
+
+
+def first_mention(history: History, value: str) -> Mention | None:
+    """Where a value was first said, and with which label. None if it is not a key fact."""
+    return history.index(FactIndex, len(history)).latest(value)
+
+
+def corrected_facts(facts: Iterable[KeyFact], corrections: Corrections) -> Iterator[KeyFact]:
+    """Without those that were struck out, or that a correction made into a repeat."""
+    seen = set()
+    for fact in facts:
+        value = corrections.apply(fact.value)
+        if REMOVED not in value and value not in seen:
+            seen.add(value)
+            yield fact._replace(value=value, label=corrections.apply(fact.label))
 
 
 def ranked_facts(history: History, end: int) -> Iterator[KeyFact]:

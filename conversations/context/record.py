@@ -1,14 +1,15 @@
 """The text that stands in for messages which a request leaves out, and how it is fitted into its room."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from conversations.context.extractive import summarise
 from conversations.context.facts import KeyFact
 from conversations.context.scene import Scene
-from conversations.context.source import StoredMemory
+from conversations.context.source import StoredMemory, StoredSummary
+from conversations.context.summary_fitting import GAP_TOKENS, shortened_summary
 from conversations.context.tokens import MESSAGE_TOKENS, count_text
 
 TAG = "conversation_record"
@@ -17,6 +18,7 @@ CLOSING = f"</{TAG}>"
 ACKNOWLEDGEMENT = "Noted."
 
 PINNED, FACTS, MEMORY, SUMMARY, RECALLED = "Pinned", "Key facts", "Memory", "Summary", "Related messages"
+CORRECTIONS = "Corrected by an operator"
 
 _OUR_TAG = re.compile(rf"<(?=/?{TAG})", re.IGNORECASE)
 _MAX_COUNTS = 20_000
@@ -45,7 +47,12 @@ def _escaped(line: str) -> str:
 
 def quote(scene: Scene, position: int) -> str:
     entry = scene.entry(position)
-    return f"{entry.speaker}: {entry.text}"
+    return f"{entry.speaker}: {scene.corrections.apply(entry.text)}"
+
+
+def operator_tokens(summary: StoredSummary | None) -> int:
+    """The most that operators' sentences take of a summary that has to be shortened."""
+    return sum(line_tokens(each) + GAP_TOKENS for each in summary.operator_sentences) if summary else 0
 
 
 def memory_line(item: StoredMemory) -> str:
@@ -64,6 +71,7 @@ class Record:
     summarised: int = 0  # The messages before this position.
     summary_tokens: int = 0  # Of the stored summary.
     has_extracts: bool = False  # Extracts fill in for a summary that is missing or behind.
+    unsent_operator_text: list[str] = field(default_factory=list)  # What there was no room for.
 
     @property
     def text(self) -> str:
@@ -81,8 +89,14 @@ class Record:
         self.sections.setdefault(title, []).append(line)
         return True
 
-    def add_pinned(self, scene: Scene, positions: Iterable[int]) -> None:
-        self.quoted += [at for at in positions if self.add(PINNED, quote(scene, at))]
+    def add_operator_lines(self, title: str, lines: Sequence[str]) -> None:
+        """If they do not all fit, the newest do."""
+        unsent = [line for line in reversed(lines) if not self.add(title, line)]
+        self.sections.get(title, []).reverse()
+        self.unsent_operator_text += reversed(unsent)
+
+    def add_pinned(self, scene: Scene, positions: Iterable[int], reserve: int = 0) -> None:
+        self.quoted += [at for at in positions if self.add(PINNED, quote(scene, at), reserve)]
 
     def add_memory(self, items: Sequence[StoredMemory], reserve: int = 0) -> None:
         """If they do not all fit, the newest do."""
@@ -107,16 +121,15 @@ class Record:
                 facts.pop()
             self.facts += facts
 
-    def add_summary(self, text: str, covers: int, reserve: int = 0) -> None:
-        """Whole if it fits, or else as much of its beginning as does."""
-        room = self.left(SUMMARY) - reserve
-        if line_tokens(text) > room:
-            end = bisect_left(
-                range(len(text)), room + 1, key=lambda at: count_text(f"{text[: at + 1]}…\n") + 2
-            )
-            text = f"{text[:end]}…" if end else ""
+    def add_summary(self, summary: StoredSummary, reserve: int = 0) -> None:
+        """Whole if it fits. Or else operators' sentences, which may use the reserve, and its beginning."""
+        text = shortened_summary(summary, self.left(SUMMARY), reserve, line_tokens)
         if text and self.add(SUMMARY, text):
-            self.summarised, self.summary_tokens = covers, line_tokens(text)
+            self.summarised, self.summary_tokens = summary.covers, line_tokens(text)
+        else:
+            text = ""
+        if text != summary.text:
+            self.unsent_operator_text += [each for each in summary.operator_sentences if each not in text]
 
     def add_extracts(self, scene: Scene, end: int, most: int) -> None:
         """Fill the gap between the stored summary, if any, and the message at `end`."""
@@ -124,8 +137,21 @@ class Record:
         if start < end and room > 0:
             key = "extracts", start, end, room
             text = scene.history.cached(key, lambda: summarise(scene.history, start, end, tokens=room))
-            if text and self.add(SUMMARY, text):
+            lines = scene.corrections.apply(text).splitlines()
+            while lines and not self.add(SUMMARY, "\n".join(lines)):  # A correction may have made it longer.
+                lines.pop()
+            if lines:
                 self.summarised, self.has_extracts = end, True
+
+    def after(self, first: "Record") -> Self:
+        """A copy that starts with the sections of `first`."""
+        shared_frame = frame_tokens() if first.sections and self.sections else 0
+        return replace(
+            self,
+            tokens=first.tokens + self.tokens - shared_frame,
+            sections=first.sections | self.sections,
+            unsent_operator_text=first.unsent_operator_text + self.unsent_operator_text,
+        )
 
     def _overhead(self, title: str) -> int:
         if title in self.sections:

@@ -2,8 +2,11 @@
 
 import math
 from bisect import bisect_left
-from typing import NamedTuple
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Self
 
+from conversations.context.corrections import REMOVED, Corrections
 from conversations.context.history import Entry
 from conversations.context.source import Settings, Source, StoredMemory, StoredSummary
 from conversations.context.validity import OPENER_TOKENS
@@ -23,6 +26,7 @@ class Scene:
     def __init__(self, source: Source, settings: Settings, stored: int, message: Entry | None = None) -> None:
         self.source, self.settings, self.history = source, settings, source.history
         self.stored, self.message = stored, message
+        self._reserved = 0
         self.length = stored + (message is not None)
         self._message_weight = (
             message.weight_after(self.entry(stored - 1) if stored else None) if message else 0
@@ -39,11 +43,9 @@ class Scene:
     def room(self) -> int:
         """What the budget leaves for messages and for the record of older ones."""
         budget = self.settings.token_budget
-        return (
-            UNLIMITED
-            if budget is None
-            else math.floor(budget / self.source.factor - 1e-6) - self.fixed_tokens
-        )
+        if budget is None:
+            return UNLIMITED
+        return math.floor(budget / self.source.factor - 1e-6) - self.fixed_tokens - self._reserved
 
     @property
     def fixed_tokens(self) -> int:
@@ -54,16 +56,31 @@ class Scene:
         """The size of all the messages, with nothing taken out."""
         return self.weight(self.first, self.length) + self.opener_size(Cut(self.first))
 
-    @property
+    @cached_property
+    def corrections(self) -> Corrections:
+        return Corrections.of(each for each in self.source.corrections if each.position < self.stored)
+
+    @cached_property
     def summary(self) -> StoredSummary | None:
-        """The newest summary that covers no message after this turn."""
-        return next((each for each in reversed(self.source.summaries) if each.covers <= self.stored), None)
+        """The newest summary that covers no message after this turn, corrected."""
+        newest = next((each for each in reversed(self.source.summaries) if each.covers <= self.stored), None)
+        return newest.corrected(self.corrections) if newest and self.corrections.replacements else newest
 
     @property
     def memory(self) -> list[StoredMemory]:
-        return [
+        items = [
             item for item in self.source.memory if item.position < self.stored <= (item.ended_at or UNLIMITED)
         ]
+        if not self.corrections.replacements:
+            return items
+        corrected = (item._replace(text=self.corrections.apply(item.text)) for item in items)
+        return [item for item in corrected if REMOVED not in item.text]
+
+    def reserving(self, tokens: int) -> Self:
+        """The same scene with less room."""
+        scene = copy(self)
+        scene._reserved += tokens
+        return scene
 
     def entry(self, position: int) -> Entry:
         return self.message if self.message and position == self.stored else self.history.entries[position]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from conversations.context.blocks import Block
+from conversations.context.corrections import Corrections, StoredCorrection
 from conversations.context.history import History
 from conversations.context.tokens import count_text, count_tools, default_factor
 
@@ -13,6 +14,12 @@ from conversations.context.tokens import count_text, count_tools, default_factor
 class StoredSummary(NamedTuple):
     text: str
     covers: int  # How many leading messages it stands for.
+    operator_sentences: tuple[str, ...] = ()  # The last to be cut. The newest edit's come first.
+
+    def corrected(self, corrections: Corrections) -> "StoredSummary":
+        own = self.operator_sentences
+        sentences = tuple(corrections.apply(sentence, [sentence]) for sentence in own)
+        return StoredSummary(corrections.apply(self.text, own), self.covers, sentences)
 
 
 class StoredMemory(NamedTuple):
@@ -20,7 +27,6 @@ class StoredMemory(NamedTuple):
     text: str
     position: int
     ended_at: int | None = None  # The message that corrected or settled it.
-    edited_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Source:
     token_factor: float | None = None
     # A question's cosine with each message, or NaN.
     similarity: Callable[[str], Sequence[float]] | None = None
+    corrections: Sequence[StoredCorrection] = ()  # Oldest first.
 
     @cached_property
     def factor(self) -> float:

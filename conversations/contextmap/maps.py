@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from conversations import search
-from conversations.context import STRATEGIES, Settings, Source, build, key_facts
+from conversations.context import STRATEGIES, Corrections, Settings, Source, build, key_facts
+from conversations.context.facts import corrected_facts
 from conversations.contextmap.forms import MapForm
 from conversations.contextmap.rows import RecordedRow, Row, StrategyRow
 from conversations.contextmap.strips import Cell, Strips, fate_counts
@@ -107,7 +108,8 @@ class ContextMap:
 
     @cached_property
     def suggestions(self) -> list[str]:
-        return [fact.value for fact in key_facts(self.source.history, self.length, SUGGESTED_FACTS)]
+        found = key_facts(self.source.history, self.length, SUGGESTED_FACTS)
+        return [fact.value for fact in corrected_facts(found, Corrections.of(self.source.corrections))]
 
     def only_in(self, row: Row, other: Row) -> str:
         """The turns of which `row` has a message word for word that `other` has not."""

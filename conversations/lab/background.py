@@ -74,7 +74,7 @@ class BackgroundWork:
 
     def _update_summary(self, end: int) -> list[ModelCall]:
         history, tokens = self.source.history, summary_tokens(self._settings)
-        previous, start = self._summaries[0] if self._summaries else ("", 0)
+        previous, start, _ = self._summaries[0] if self._summaries else StoredSummary("", 0)
         text = summarise(history, start, end, previous, tokens)
         self._summaries[:] = [StoredSummary(text, end)]
         fixed = count_text(instructions(self._policy, tokens)) + count_text(previous)

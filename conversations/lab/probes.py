@@ -98,7 +98,7 @@ def estimate(model: str, cells: Sequence[Cell]) -> Estimate:
 
 def queue(conversation: Conversation, setup: dict[str, Any]) -> Job:
     """`setup` holds the arguments of `setups`. A probe added later was not in the estimate, so it waits."""
-    claude.require(conversation)
+    claude.require(conversation, priced=True)
     asked = list(conversation.probes.values_list("pk", flat=True))
     return ask_claude.enqueue(conversation.pk, setup=setup, probes=asked)
 

@@ -13,6 +13,7 @@ from conversations.context import (
     STRATEGIES,
     Content,
     Context,
+    Corrections,
     Settings,
     Source,
     build,
@@ -91,7 +92,17 @@ class Replay:
         entries = source.history.entries
         fixed = "\n".join([source.system_prompt, *map(as_json, source.tools)])
         self._facts = Needs([entry.role for entry in entries], [entry.text for entry in entries], fixed)
-        self._needs = {call: self._facts.of(call.reply, call.always_sent_from) for call in calls_in(source)}
+        correct = Corrections.of(
+            source.corrections
+        ).apply  # A value that an operator corrected is not needed.
+        self._needs = {
+            call: [
+                need
+                for need in self._facts.of(call.reply, call.always_sent_from)
+                if correct(need.text) == need.text
+            ]
+            for call in calls_in(source)
+        }
         self.needed = sum(map(len, self._needs.values()))
 
     def under(self, policy: Policy, settings: Settings | None = None) -> Outcome:

@@ -82,6 +82,8 @@ class MemoryItem(models.Model):
 
     objects = MemoryQuerySet.as_manager()
 
+    corrected_text: str  # Set by `corrections.with_corrected_text`.
+
     def __str__(self) -> str:
         return self.text
 
@@ -173,7 +175,3 @@ class FactCorrection(models.Model):
     def replacements(self) -> list[Replacement]:
         new = self.corrected_value or REMOVED
         return [Replacement(old, new) for old in [*self.earlier_values, self.value]]
-
-    @property
-    def etag(self) -> str:
-        return _etag(self.corrected_value)

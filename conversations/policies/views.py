@@ -1,5 +1,6 @@
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
 from django.db.models import Count
@@ -7,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from conversations import claude
 from conversations.context import STRATEGIES
 from conversations.models import Conversation, Policy, TokenFactor
 from conversations.policies.forms import AssignForm, PolicyForm
@@ -18,6 +20,8 @@ def index(request: HttpRequest) -> HttpResponse:
     policies = Policy.objects.annotate(assigned=Count("conversation")).order_by("-is_default", "name")
     rows = [(policy, STRATEGIES[policy.strategy]) for policy in policies]
     context = {"rows": rows, "strategies": STRATEGIES, "factors": TokenFactor.objects.order_by("family")}
+    models = sorted({policy.summary_model for policy in policies}) if settings.ANTHROPIC_API_KEY else []
+    context["missing_prices"] = list(filter(None, map(claude.missing_price, models)))
     return render(request, "policies/index.html", context)
 
 

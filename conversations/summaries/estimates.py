@@ -37,7 +37,7 @@ def estimate(conversation: Conversation) -> Estimate:
     answer = summary_tokens(conversation.context_settings())
     transcript = tokens + count * reading.TAG_TOKENS
     calls = math.ceil(transcript / prompts.CHUNK_TOKENS)
-    carried = count_text(step.previous) + (calls - 1) * answer
+    carried = count_text(step.previous.text) + (calls - 1) * answer
     prompt = count_text(by_claude.instructions(policy, answer)) + (transcript + carried) / calls
     usage = {"input_tokens": round(prompt * default_factor(policy.summary_model)), "output_tokens": answer}
     each = pricing.cost_of(policy.summary_model, usage, timezone.now())

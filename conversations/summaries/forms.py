@@ -1,5 +1,7 @@
 """What operators type on the Summary tab."""
 
+from typing import Any
+
 from django import forms
 
 from conversations.models import Conversation, Fact, MemoryItem
@@ -26,6 +28,29 @@ class MemoryForm(forms.Form):
     text = forms.CharField(
         max_length=MAX_ITEM_CHARACTERS, widget=forms.Textarea({"rows": 2, "autofocus": True})
     )
+    seen = forms.CharField(required=False, widget=forms.HiddenInput)
+
+
+class FactEditForm(forms.Form):
+    text = forms.CharField(max_length=MAX_ITEM_CHARACTERS)
+    seen = forms.CharField(required=False)
+
+
+class CorrectionForm(forms.Form):
+    value = forms.CharField(max_length=MAX_ITEM_CHARACTERS)
+    text = forms.CharField(max_length=MAX_ITEM_CHARACTERS, required=False)
+    seen = forms.CharField(required=False)
+    action = forms.ChoiceField(choices=[("strike", "Strike out"), ("restore", "Restore")], required=False)
+
+    def clean(self) -> dict[str, Any]:
+        if not (self.errors or self.cleaned_data["action"] or self.cleaned_data["text"]):
+            self.add_error("text", "Enter the right value, or strike the fact out.")
+        return self.cleaned_data
+
+    def corrected_value(self) -> str:
+        """Empty to strike the fact out."""
+        given = self.cleaned_data
+        return str({"strike": "", "restore": given["value"]}.get(given["action"], given["text"]))
 
 
 class FactForm(forms.ModelForm[Fact]):

@@ -1,4 +1,4 @@
-"""The transcript as summarisers and extractors see it: masked, whole, and in chunks that fit a call."""
+"""The transcript as summarisers and extractors see it: masked, corrected, and in chunks that fit a call."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from conversations.context import History, count_text, masked_text
+from conversations.corrections import corrections_of
 from conversations.models import Conversation
 from conversations.sources import history_of
 from conversations.summaries import prompts
@@ -19,7 +20,7 @@ TAG_TOKENS = 25  # The markup around a passage in a prompt.
 
 @dataclass(frozen=True)
 class Passage:
-    """A message's text with its secrets masked, or a part of a very long one."""
+    """A message's text with secrets masked and corrections applied, or a part of a very long one."""
 
     message_id: UUID
     position: int
@@ -48,8 +49,11 @@ def passages_in(history: History, conversation: Conversation, start: int, end: i
     messages = conversation.messages.current().filter(
         position__gte=start, position__lt=min(end, len(history))
     )
+    correct = corrections_of(conversation).apply
     return [
-        Passage(pk, at, history.entries[at].speaker, timezone.localdate(sent), masked_text(history, at))
+        Passage(
+            pk, at, history.entries[at].speaker, timezone.localdate(sent), correct(masked_text(history, at))
+        )
         for pk, at, sent in messages.values_list("pk", "position", "created_at")
     ]
 

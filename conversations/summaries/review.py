@@ -7,6 +7,8 @@ from functools import cache
 from itertools import accumulate
 
 from conversations.context import KeyFact, count_text, key_facts
+from conversations.context.facts import corrected_facts
+from conversations.corrections import corrected_summary, corrections_of
 from conversations.models import Conversation, Summary
 from conversations.sources import history_of
 from costs.models import Charge
@@ -18,6 +20,7 @@ FACTS_CHECKED = 20
 @dataclass(frozen=True)
 class Review:
     summary: Summary
+    text: str  # With corrections applied.
     tokens: int
     covered_tokens: int
     charges: list[Charge]
@@ -38,7 +41,7 @@ class Review:
 
     @property
     def lost_facts(self) -> list[KeyFact]:
-        text = _comparable(self.summary.summary)
+        text = _comparable(self.text)
         return [fact for fact in self.facts if not _holds(text, _comparable(fact.value))]
 
 
@@ -47,14 +50,18 @@ def reviews(conversation: Conversation, summaries: Sequence[Summary]) -> list[Re
         return []
     keys = [key for summary in summaries for key in summary.charge_keys]
     charges = Charge.objects.in_bulk(keys, field_name="key")
+    corrections = corrections_of(conversation)
     with history_of(conversation) as history:
         running = list(accumulate((entry.tokens for entry in history.entries), initial=0))
-        facts = cache(lambda covers: key_facts(history, covers, FACTS_CHECKED))
+        facts = cache(
+            lambda covers: list(corrected_facts(key_facts(history, covers, FACTS_CHECKED), corrections))
+        )
         return [
             Review(
                 summary,
+                text=corrected_summary(summary, corrections).text,
                 tokens=count_text(summary.summary),
-                covered_tokens=running[summary.covers],
+                covered_tokens=0 if summary.is_redacted else running[summary.covers],
                 charges=[charges[key] for key in summary.charge_keys if key in charges],
                 facts=facts(summary.covers),
             )

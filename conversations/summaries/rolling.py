@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from conversations import claude
-from conversations.context import summarise, summary_tokens
+from conversations.context import StoredSummary, count_text, mask, summarise, summary_tokens
+from conversations.corrections import corrected_summary, corrections_of
 from conversations.models import Bookmark, Conversation, Summary
 from conversations.sources import history_of
 from conversations.summaries import by_claude, reading, versions
@@ -26,14 +27,11 @@ class Step:
     latest: Summary | None
     base: Summary | None
     end: int
+    previous: StoredSummary  # The base, corrected. Empty if there is none.
 
     @property
     def start(self) -> int:
-        return self.base.covers if self.base else 0
-
-    @property
-    def previous(self) -> str:
-        return self.base.summary if self.base else ""
+        return self.previous.covers
 
     @property
     def is_empty(self) -> bool:
@@ -48,7 +46,8 @@ def plan(conversation: Conversation, *, afresh: bool = False) -> Step:
         # Extracts drop most of what was said, so Claude reads those messages for itself.
         while base and base.source == Summary.Source.EXTRACTIVE:
             base = conversation.summaries.newest_first().filter(version=base.based_on or 0).first()
-    return Step(latest, base, versions.coverable_messages(conversation))
+    previous = corrected_summary(base, corrections_of(conversation)) if base else StoredSummary("", 0)
+    return Step(latest, base, versions.coverable_messages(conversation), previous)
 
 
 def request(conversation: Conversation, *, afresh: bool = False) -> Job:
@@ -68,18 +67,35 @@ def roll(job: Job) -> str | None:
         return "Nothing to summarise: the remaining messages are recent, and are sent word for word."
     tokens = summary_tokens(conversation.context_settings())
     passages = reading.passages(conversation, step.start, step.end)
+    carried = _carried_sentences(step.previous, tokens)
     if claude.available(conversation):
-        draft = by_claude.write(job, conversation, step.previous, passages, tokens)
+        draft = by_claude.write(job, conversation, step.previous.text, carried, passages, tokens)
         written = Summary(summary=draft.text, source=Summary.Source.MODEL, charge_keys=draft.charge_keys)
         written.author = conversation.effective_policy.summary_model
     else:
         with history_of(conversation) as history:
             worth = max(history.totals[step.end] // MIN_COMPRESSION, SHORTEST_EXTRACTS)
-            text = summarise(history, step.start, step.end, step.previous, min(tokens, worth))
+            text = summarise(history, step.start, step.end, step.previous.text, min(tokens, worth))
         written = Summary(summary=text, source=Summary.Source.EXTRACTIVE)
+    text = corrections_of(conversation).apply(written.summary, step.previous.operator_sentences)
+    written.summary = "\n".join(
+        filter(None, [text, *(each for each in reversed(carried) if each not in text)])
+    )
+    own = map(mask, step.previous.operator_sentences)
+    written.operator_sentences = [each for each in own if each in written.summary]
     written.covers_up_to_message_id = passages[-1].message_id
     written.based_on = step.base.version if step.base else None
     return _save(job, conversation, step, written)
+
+
+def _carried_sentences(previous: StoredSummary, tokens: int) -> list[str]:
+    """Operators' sentences that the next version must hold word for word: the newest, up to its length."""
+    carried = []
+    for sentence in map(mask, previous.operator_sentences):
+        if (size := count_text(sentence)) <= tokens:
+            carried.append(sentence)
+            tokens -= size
+    return carried
 
 
 @transaction.atomic
@@ -92,7 +108,8 @@ def _save(job: Job, conversation: Conversation, step: Step, written: Summary) ->
     if not written.summary.strip():
         raise Refused("The older messages hold no text to summarise.")
     last = conversation.messages.current().filter(position=step.end - 1).values_list("pk", flat=True).first()
-    if last != written.covers_up_to_message_id:
+    is_unchanged = Conversation.objects.filter(pk=conversation.pk, revision=conversation.revision).exists()
+    if last != written.covers_up_to_message_id or not is_unchanged:
         raise jobs.Retry("The transcript changed while it was being summarised.", seconds=0)
     versions.add(conversation, written, after=latest)
     return None

@@ -36,7 +36,15 @@ def queue_due(conversation: Conversation, source: Source) -> None:
         _start(extraction.extract, conversation)
 
 
+def summary_model_lacks_price(conversation: Conversation) -> str:
+    """Why Claude cannot write this conversation's summaries and memory, if that is the reason."""
+    model = conversation.effective_policy.summary_model
+    return claude.missing_price(model) if claude.available(conversation) else ""
+
+
 def _start(work: jobs.Work, conversation: Conversation) -> None:
+    if summary_model_lacks_price(conversation):
+        return
     last = work.latest(conversation.pk)
     failed_at = last.finished_at if last and last.state == Job.State.FAILED else None
     if failed_at is None or failed_at < timezone.now() - PAUSE_AFTER_FAILURE:

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from conversations.summaries.views import bulk, memory, summary
+from conversations.summaries.views import bulk, facts, memory, summary
 
 app_name = "summaries"
 
@@ -13,8 +13,10 @@ _of_conversation = [
     path("memory/extract/", memory.extract, name="extract"),
     path("memory/<int:item>/", memory.edit, name="edit_item"),
     path("memory/<int:item>/delete/", memory.delete, name="delete_item"),
-    path("facts/", memory.add_fact, name="add_fact"),
-    path("facts/<int:fact>/delete/", memory.delete_fact, name="delete_fact"),
+    path("facts/", facts.add, name="add_fact"),
+    path("facts/correct/", facts.correct, name="correct_fact"),
+    path("facts/<int:fact>/", facts.edit, name="edit_fact"),
+    path("facts/<int:fact>/delete/", facts.delete, name="delete_fact"),
 ]
 urlpatterns = [
     path("conversations/<uuid:pk>/", include(_of_conversation)),

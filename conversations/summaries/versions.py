@@ -6,6 +6,7 @@ from django.db import transaction
 
 from conversations.context import summary_coverage
 from conversations.context.edits import operator_sentences
+from conversations.corrections import corrected_summary, corrections_of
 from conversations.models import Conversation, Summary
 from conversations.sources import history_of
 from ctxkit.errors import Refused
@@ -64,6 +65,7 @@ def edit(
         written.covers_up_to_message_id = last_id
         written.based_on = base.version if base else None
         written.operator_sentences = _operator_sentences(conversation, text, base)
+        written.is_redacted = bool(base and base.is_redacted and covers == base.covers)
         add(conversation, written, after=latest)
         return written
 
@@ -89,7 +91,10 @@ def add(conversation: Conversation, written: Summary, *, after: Summary | None) 
 def _operator_sentences(conversation: Conversation, text: str, base: Summary | None) -> list[str]:
     if base is None:
         return operator_sentences(text)
-    return operator_sentences(text, base.summary, base.operator_sentences)
+    # The editor shows the text with corrections applied, and those are not this operator's words.
+    shown = corrected_summary(base, corrections_of(conversation))
+    inherited = [*shown.operator_sentences, *base.operator_sentences]
+    return operator_sentences(text, f"{base.summary}\n{shown.text}", inherited)
 
 
 def _last_covered(conversation: Conversation, covers: int) -> UUID | None:

@@ -86,5 +86,5 @@ def _has(model: type[Summary | MemoryItem], conversation_id: UUID) -> Exists:
 
 
 def _memory(conversation: Conversation) -> list[MemoryItem]:
-    items = conversation.memory.current().select_related(None).only("conversation", "kind", "text")
+    items = conversation.memory.current().select_related(None)
     return sorted(items[:MEMORY_ITEMS], key=MemoryItem.by_kind)

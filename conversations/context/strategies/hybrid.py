@@ -19,7 +19,7 @@ def plan(scene: Scene) -> Plan:
     cut = Cut(scene.first)
     reserved = inputs.size(scene, cut)
     if scene.size(cut) > scene.room - reserved:
-        reserved = min(inputs.size(scene) + fact_room, scene.room * 3 // 4)
+        reserved = max(min(inputs.size(scene) + fact_room, scene.room * 3 // 4), inputs.operator_size)
         cut = _cut(scene, inputs, scene.room - reserved, fact_room)
 
     left = scene.room - scene.size(cut)

@@ -36,8 +36,11 @@ def plan(scene: Scene) -> Plan:
         return hybrid.plan(scene)
 
     cut = _recent(scene)
+    if scene.size(cut) > scene.room - inputs.operator_size:
+        cut = cuts.tight(scene, scene.room - inputs.operator_size, earliest=cut.start)
     left, fact_room = scene.room - scene.size(cut), int(scene.room * FACT_SHARE)
-    reserved = min(inputs.size(scene) + fact_room, int(scene.room * MAX_RECORD_SHARE), left)
+    wanted = min(inputs.size(scene) + fact_room, int(scene.room * MAX_RECORD_SHARE))
+    reserved = min(max(wanted, inputs.operator_size), left)
     record = inputs.record(scene, cut, reserved, fact_room, extract_room=0)
     turn_record = Record(left - record.tokens)
     turn_record.add_memory(inputs.split_memory(scene, cut)[1])

@@ -7,8 +7,16 @@ from functools import cached_property
 from itertools import islice
 from typing import Self
 
-from conversations.context.facts import HIGH_SCORE, KeyFact, ranked_facts
-from conversations.context.record import FACTS, Record, frame_tokens, line_tokens, memory_line, quote
+from conversations.context.facts import HIGH_SCORE, KeyFact, corrected_facts, ranked_facts
+from conversations.context.record import (
+    FACTS,
+    Record,
+    frame_tokens,
+    line_tokens,
+    memory_line,
+    operator_tokens,
+    quote,
+)
 from conversations.context.scene import Cut, Scene
 from conversations.context.source import StoredMemory, StoredSummary
 
@@ -27,7 +35,8 @@ class RecordInputs:
     @classmethod
     def of(cls, scene: Scene) -> Self:
         pinned = scene.history.pinned[: bisect_left(scene.history.pinned, scene.stored)]
-        return cls(tuple(pinned), tuple(scene.source.facts), scene.summary, scene.memory[-MOST_MEMORY_ITEMS:])
+        facts = tuple(scene.corrections.apply(fact, [fact]) for fact in scene.source.facts)
+        return cls(tuple(pinned), facts, scene.summary, scene.memory[-MOST_MEMORY_ITEMS:])
 
     def size(self, scene: Scene, cut: Cut | None = None) -> int:
         """The tokens to reserve, rounded up so that one more memory item seldom moves the cut."""
@@ -35,6 +44,12 @@ class RecordInputs:
         tokens = self._unpinned_tokens + sum(line_tokens(quote(scene, at)) for at in pinned)
         step = max(scene.room // 20, 1)
         return tokens and -(-(tokens + 2 * frame_tokens() + HEADING_TOKENS) // step) * step
+
+    @cached_property
+    def operator_size(self) -> int:
+        """The tokens of a record that holds only what operators wrote, which is the last to go."""
+        tokens = sum(map(line_tokens, self.facts)) + operator_tokens(self.summary)
+        return tokens and tokens + frame_tokens() + HEADING_TOKENS
 
     @cached_property
     def _unpinned_tokens(self) -> int:
@@ -48,7 +63,7 @@ class RecordInputs:
         """
         edge = cut.start if scene.settings.cache else scene.stored
         newer = [item for item in self.memory if item.position >= edge]
-        turn_record = [item for item in newer if item.edited_by or _left_out(scene, cut, [item.position])]
+        turn_record = [item for item in newer if _left_out(scene, cut, [item.position])]
         return [item for item in self.memory if item.position < edge], turn_record
 
     def record(self, scene: Scene, cut: Cut, room: int, fact_room: int, extract_room: int) -> Record:
@@ -57,14 +72,16 @@ class RecordInputs:
         edge = min(max(cut.start, cut.whole_from), scene.stored)
 
         def fill() -> Record:
-            ranked = list(islice(_missing_facts(scene, cut, edge), max(fact_room, 0) // LEAST_FACT_TOKENS))
+            missing = _missing_facts(scene, cut, edge)
+            if scene.corrections.replacements:
+                missing = corrected_facts(missing, scene.corrections)
+            ranked = list(islice(missing, max(fact_room, 0) // LEAST_FACT_TOKENS))
             record = Record(room)
-            record.add_pinned(scene, pinned)
-            for fact in self.facts:
-                record.add(FACTS, fact)
+            record.add_pinned(scene, pinned, reserve=max(self.operator_size - frame_tokens(), 0))
+            record.add_operator_lines(FACTS, self.facts)
             reserve = min(fact_room, room // 3, sum(line_tokens(fact.text) for fact in ranked[:50]))
             if self.summary:
-                record.add_summary(self.summary.text, self.summary.covers, reserve)
+                record.add_summary(self.summary, reserve)
             record.add_memory(memory, reserve)
             record.room = min(room, record.tokens + fact_room)
             record.add_facts(fact for fact in ranked if fact.score >= HIGH_SCORE)
@@ -74,18 +91,8 @@ class RecordInputs:
             record.add_facts(fact for fact in ranked if fact.score < HIGH_SCORE)
             return record
 
-        key = (
-            cut,
-            edge,
-            scene.first,
-            room,
-            fact_room,
-            extract_room,
-            pinned,
-            self.facts,
-            self.summary,
-            tuple(memory),
-        )
+        sizes = cut, edge, scene.first, room, fact_room, extract_room
+        key = sizes, pinned, self.facts, self.summary, tuple(memory), scene.corrections.replacements
         return scene.history.cached(key, fill)
 
 

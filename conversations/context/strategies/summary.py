@@ -22,6 +22,6 @@ def plan(scene: Scene) -> Plan:
 
     record = Record(scene.room - scene.size(cut))
     if stored:
-        record.add_summary(stored.text, stored.covers)
+        record.add_summary(stored)
     record.add_extracts(scene, min(cut.start, recent_from), min(extracts, scene.room // 3))
     return Plan(cut, record)

@@ -30,6 +30,7 @@ def _show(request: HttpRequest, conversation: Conversation, form: ProbeForm) -> 
     policies = probes.setups(conversation, **setup.cleaned_data if setup.is_valid() else {})
     rows = probes.table(conversation, policies)
     answers = ProbeAnswer.objects.filter(probe__conversation=conversation).select_related("probe", "charge")
+    missing_price = claude.available(conversation) and claude.missing_price(conversation.model)
     context = {
         "conversation": conversation,
         "form": form,
@@ -37,8 +38,9 @@ def _show(request: HttpRequest, conversation: Conversation, form: ProbeForm) -> 
         "policies": policies,
         "rows": rows,
         "answers": answers.order_by("probe", "pk"),
-        "can_ask": claude.available(conversation),
+        "can_ask": claude.available(conversation) and not missing_price,
         "why_not": claude.SAMPLE if conversation.is_sample else claude.NO_KEY,
+        "missing_price": missing_price,
         "estimate": probes.estimate(conversation.model, probes.askable(rows)),
         "job": probes.ask_claude.latest(conversation.pk),
     }

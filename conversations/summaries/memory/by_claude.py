@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from conversations import claude
 from conversations.context import mask
+from conversations.models import MemoryItem
 from conversations.summaries import prompts
 from conversations.summaries.memory.store import MemoryStore
 from conversations.summaries.reading import Passage, transcript
@@ -73,9 +74,13 @@ def ask(store: MemoryStore, passages: list[Passage]) -> ProposedChanges:
     return ProposedChanges(changes, {passage.position: passage for passage in passages})
 
 
+def _corrected(item: MemoryItem) -> dict[str, str]:
+    return {"corrected_by": "operator"} if item.edited_by else {}
+
+
 def _known(store: MemoryStore) -> str:
     parts = [
-        prompts.tagged("item", mask(item.text), number=item.pk, kind=item.kind)
+        prompts.tagged("item", mask(item.text), number=item.pk, kind=item.kind, **_corrected(item))
         for item in store.current[-ITEMS_SHOWN:]
     ]
     parts += [prompts.tagged("removed_by_operator", mask(item.text)) for item in store.deleted[-ITEMS_SHOWN:]]

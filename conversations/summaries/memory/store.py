@@ -2,7 +2,9 @@
 
 import re
 
-from conversations.context import MASK, has_secret
+from conversations.context import MASK, Corrections, has_secret
+from conversations.context.corrections import REMOVED
+from conversations.corrections import corrections_of, with_corrected_text
 from conversations.models import Conversation, MemoryItem
 from conversations.summaries.reading import Passage
 
@@ -12,10 +14,16 @@ MAX_ITEM_CHARACTERS = 500
 class MemoryStore:
     """A conversation's memory, open for extraction. What an operator edited or deleted stays so."""
 
+    corrections = Corrections()
+
     def __init__(self, conversation: Conversation, source: MemoryItem.Source) -> None:
         self.conversation = conversation
         self.source = source
-        self._load(list(conversation.memory.cited()))
+        self.corrections = corrections_of(conversation)
+        items = with_corrected_text(conversation.memory.cited(), self.corrections)
+        for item in items:
+            item.text = item.corrected_text  # Never saved: new messages are compared with what is sent.
+        self._load(items)
 
     def _load(self, items: list[MemoryItem]) -> None:
         self.current = [item for item in items if item.is_current]
@@ -31,9 +39,11 @@ class MemoryStore:
     def accepts(self, text: str) -> bool:
         key = _normalised(text)
         is_new = bool(key) and key not in self._known and key not in self._rejected
-        return is_new and len(text) <= MAX_ITEM_CHARACTERS and MASK not in text and not has_secret(text)
+        is_whole = MASK not in text and REMOVED not in text
+        return is_new and is_whole and len(text) <= MAX_ITEM_CHARACTERS and not has_secret(text)
 
     def add(self, kind: str, text: str, passage: Passage, topic: str = "") -> None:
+        text = self.corrections.apply(text)
         if self.accepts(text):
             item = self._save_new(kind, text, passage, topic)
             self.current.append(item)

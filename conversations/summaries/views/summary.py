@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from conversations.context import has_secret
+from conversations.corrections import corrected_summary, corrections_of
 from conversations.models import Conversation, Summary
 from conversations.summaries import diffs, review, rolling, versions
 from conversations.summaries.forms import SummaryForm
@@ -39,7 +40,8 @@ def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
         return render_tab(request, conversation, 400, form=form)
     text, seen = form.cleaned_data["summary"], form.cleaned_data["seen"]
     base = conversation.summaries.filter(version=form.cleaned_data["based_on"]).first()
-    if base and base.summary == text and base == versions.newest(conversation):
+    shown = base and corrected_summary(base, corrections_of(conversation)).text
+    if base and text in (base.summary, shown) and base == versions.newest(conversation):
         messages.info(request, "Nothing was changed.")
         return redirect("summaries:index", pk)
     try:
@@ -80,8 +82,9 @@ def _editor(conversation: Conversation, with_lost_facts: bool) -> SummaryForm:
     base = versions.newest(conversation)
     if base is None:
         return SummaryForm(initial={"seen": 0})
-    lost = review.reviews(conversation, [base])[0].lost_facts if with_lost_facts else []
-    text = "\n".join([base.summary, *(f"- {fact.text}" for fact in lost)])
+    [checked] = review.reviews(conversation, [base])
+    lost = checked.lost_facts if with_lost_facts else []
+    text = "\n".join([checked.text, *(f"- {fact.text}" for fact in lost)])
     return SummaryForm(initial={"summary": text, "based_on": base.version, "seen": base.version})
 
 

@@ -10,10 +10,12 @@ from conversations.context import (
     History,
     Settings,
     Source,
+    StoredCorrection,
     StoredMemory,
     StoredSummary,
     text_of,
 )
+from conversations.context.corrections import Replacement
 
 MODEL = "claude-sonnet-4-6"
 BINDING_MODEL = "claude-opus-5-5"
@@ -136,11 +138,22 @@ def sources(draw):
         model=draw(st.sampled_from([MODEL, BINDING_MODEL])),
         system_prompt=draw(st.sampled_from(["", " ", "You sell lamps."])),
         tools=draw(st.sampled_from([[], [], TOOLS])),
-        summaries=draw(st.lists(st.builds(StoredSummary, _words.filter(str.strip), positions), max_size=2)),
+        summaries=draw(st.lists(st.builds(_summary, _words.filter(str.strip), positions), max_size=2)),
         memory=draw(
             st.lists(st.builds(StoredMemory, st.just("context"), _words, positions, ends), max_size=3)
         ),
         facts=draw(st.lists(st.just("A refund was promised."), max_size=1)),
+        corrections=draw(st.lists(st.builds(_correction, positions), max_size=1)),
+    )
+
+
+def _summary(words, covers):
+    return StoredSummary(f"{words} It is a gift.", covers, ("It is a gift.",))
+
+
+def _correction(position):
+    return StoredCorrection(
+        "order 99-48231-X", position, "order 48213", (Replacement("48213", "99-48231-X"),)
     )
 
 

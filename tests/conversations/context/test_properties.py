@@ -65,6 +65,7 @@ def test_a_context_is_the_same_without_all_that_came_after_its_turn(source, sett
             source,
             history=History(source.history.entries[:upto]),
             summaries=[summary for summary in source.summaries if summary.covers <= upto],
+            corrections=[each for each in source.corrections if each.position < upto],
             memory=[
                 item if item.ended_at is None or item.ended_at < upto else item._replace(ended_at=None)
                 for item in source.memory

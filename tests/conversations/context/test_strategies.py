@@ -6,7 +6,15 @@ from itertools import pairwise
 
 import pytest
 
-from conversations.context import Entry, Settings, Source, StoredMemory, StoredSummary, build
+from conversations.context import (
+    Entry,
+    Settings,
+    Source,
+    StoredCorrection,
+    StoredMemory,
+    StoredSummary,
+    build,
+)
 from tests.conversations.context.histories import MODEL, call, history, result
 from tests.support.chats import order_talk
 from tests.support.markers import measure
@@ -139,12 +147,19 @@ def test_the_newest_message_is_never_cut(strategy):
 
 @pytest.mark.parametrize("strategy", ["hybrid", "recall"])
 @pytest.mark.parametrize(
-    ("budget", "cache", "edited_by", "is_sent"),
-    [(None, True, "", False), (None, True, "admin", True), (None, False, "", True), (600, True, "", True)],
+    ("budget", "cache", "is_edited", "is_sent"),
+    [
+        (None, True, False, False),
+        (None, True, True, True),
+        (None, False, False, True),
+        (600, True, False, True),
+    ],
 )
 def test_a_cached_context_leaves_out_only_memory_that_repeats_a_sent_message(
-    strategy, budget, cache, edited_by, is_sent
+    strategy, budget, cache, is_edited, is_sent
 ):
-    stored = {"memory": [StoredMemory("context", "Has a lamp on order", 4, edited_by=edited_by)]}
+    stored = {"memory": [StoredMemory("context", "Has a lamp on order", 4)]}
+    if is_edited:
+        stored = {"corrections": [StoredCorrection("context: Has a lamp on order", 4)]}
     built = context(order_talk(), strategy, budget, stored=stored, cache=cache)
     assert ("Has a lamp on order" in words(built)) == is_sent
