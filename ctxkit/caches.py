@@ -12,6 +12,7 @@ import logging
 import re
 import threading
 import time
+import urllib.parse
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
@@ -131,6 +132,7 @@ def refresh() -> int:
             for cache in _Process.caches:
                 cache.clear()
             re.purge()  # It keeps the patterns that were made of searches and keywords.
+            urllib.parse.clear_cache()  # And this the addresses that were in messages and requests.
         return _Process.times_cleared
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ctxkit.caches import Cache
 
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "onnx/model.onnx"
@@ -25,7 +28,9 @@ class Embedder:
         for needed in (TOKENIZER, WEIGHTS):
             if not (folder / needed).is_file():
                 raise FileNotFoundError(f"The embedding model {name_or_folder} has no {needed}.")
-        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER)).compile()
+        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        # A compiled tokenizer may remember the words that it has split, so an erasure must drop it.
+        self._compiled: Cache[str, Any] = Cache(max_bytes=1_000_000)
         self._truncation = Truncation(max_length=MAX_TOKENS)
         self._session = InferenceSession(folder / WEIGHTS)
 
@@ -34,7 +39,8 @@ class Embedder:
         return np.array([self._embed(text) for text in texts], dtype=np.float32)
 
     def _embed(self, text: str) -> NDArray[np.float32]:
-        encoding = self._tokenizer.encode(text[:MAX_CHARACTERS], padding=None, truncation=self._truncation)
+        tokenizer = self._compiled.get_or_set(TOKENIZER, self._tokenizer.compile)
+        encoding = tokenizer.encode(text[:MAX_CHARACTERS], padding=None, truncation=self._truncation)
         known = {
             "input_ids": encoding.ids,
             "attention_mask": encoding.attention_mask,

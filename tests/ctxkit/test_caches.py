@@ -6,8 +6,11 @@ import pytest
 from django.core.signals import request_finished, request_started
 from django.db import connection, transaction
 
+from ctxadmin.demo import loading
+from ctxadmin.operations import backups
 from ctxkit import caches
 from ctxkit.models import CacheClearing
+from tests.support.chats import saved_chat
 
 IDLE_PROCESS = """
 import sys, time, django
@@ -81,3 +84,17 @@ def test_another_process_empties_its_caches_while_it_is_idle(cache):
             assert other.communicate(timeout=30)[0] == "None\n"
         finally:
             other.kill()
+
+
+def test_removing_the_sample_data_empties_the_caches(cache):
+    saved_chat("Hello", is_sample=True)
+    cache.set("key", "text")
+    loading.remove()
+    assert cache.get("key") is None
+
+
+def test_a_restore_empties_the_caches(cache, tmp_path):
+    backups.write(tmp_path / "backup.gz")
+    cache.set("key", "text")
+    backups.restore(tmp_path / "backup.gz", replace=True)
+    assert cache.get("key") is None

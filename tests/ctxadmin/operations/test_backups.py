@@ -27,7 +27,7 @@ def file(transactional_db, tmp_path):
 
 def contents():
     """Every row of every model."""
-    own = ("search_trigrams", "django_migrations", "django_session")
+    own = ("search_trigrams", "django_migrations", "django_session", "ctxkit_cacheclearing")
     return {name: sorted(map(repr, rows)) for name, rows in tables().items() if not name.startswith(own)}
 
 
