@@ -6,6 +6,7 @@ urlpatterns = [
     path("conversations/<uuid:pk>/try/", include("conversations.assistant.urls")),
     path("", include("conversations.summaries.urls")),
     path("", include("conversations.lab.urls")),
+    path("apps/", include("conversations.bots.urls")),
     path("import/", include("conversations.transfer.urls")),
     path("", include("conversations.policies.urls")),
 ]

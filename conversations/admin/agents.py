@@ -15,7 +15,6 @@ class AgentAdmin(ReadOnlyAdmin):
     list_filter = ["role", "learnt_role", "task"]
     search_fields = ["name", "app"]
     fields = ["name", "app", "label", "task", "role", "learnt_role", "created_at", "tools", "edited_by"]
-    view_on_site = False
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # Its calls would lose their name.

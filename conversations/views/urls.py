@@ -1,6 +1,6 @@
 from django.urls import path
 
-from conversations.views import groups, listing, message, spreadsheet, transcript
+from conversations.views import calls, groups, listing, message, spreadsheet, transcript
 
 app_name = "conversations"
 urlpatterns = [
@@ -10,6 +10,7 @@ urlpatterns = [
     path("groups.csv", groups.index, {"as_csv": True}, name="export_groups"),
     path("archive/", listing.archive, name="archive"),
     path("<uuid:pk>/", transcript.detail, name="detail"),
+    path("<uuid:pk>/calls/<int:exchange_id>/", calls.detail, name="call"),
     path("<uuid:pk>/messages/<uuid:message_id>/", message.detail, name="message"),
     path("<uuid:pk>/messages/<uuid:message_id>/pin/", message.pin, name="pin"),
     path(

@@ -20,6 +20,7 @@ SECTIONS = {
     "": [
         Link("Overview", "home", "overview"),
         Link("Conversations", "chat", "conversations:list", "conversations.view_conversation"),
+        Link("Apps", "bot", "apps:index", "conversations.view_agent"),
         Link("Strategy lab", "flask", "lab:index", "conversations.view_conversation"),
         Link("Policies", "layers", "policies:index", "conversations.view_policy"),
     ],

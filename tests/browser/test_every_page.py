@@ -54,7 +54,7 @@ def faults(page):
     ("site", "among_them"),
     [
         ("empty", {"conversations:list", "costs:index"}),
-        ("demo", {"contextmap:index", "summaries:index", "lab:candidate", "costs:charge"}),
+        ("demo", {"contextmap:index", "summaries:index", "lab:candidate", "costs:charge", "apps:agent"}),
     ],
     ids=["empty", "demo"],
     indirect=["site"],

@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from conversations.models import LabCandidate, LabResult, LabRun, Policy
+from conversations.models import Agent, LabCandidate, LabResult, LabRun, Policy
 from costs.models import Alert, Charge
 from ctxadmin.access.roles import ROLES
 from ctxadmin.models import ApiKey
@@ -68,6 +68,7 @@ def paths(customer):
     by_name = {
         "id": chat.pk,
         "user_id": chat.user_id,
+        "app": chat.app or "-",
         "message_id": chat.messages.current()[0].pk,
         "exchange_id": chat.exchanges.first().pk,
         "version": chat.summaries.first().version,
@@ -78,6 +79,7 @@ def paths(customer):
     }
     by_prefix = {
         "conversations/": chat.pk,
+        "apps/": Agent.objects.first().pk,
         "people/": User.objects.get().pk,
         "keys/": ApiKey.objects.get().pk,
         "lab/runs/": LabRun.objects.get().pk,

@@ -1,0 +1,1 @@
+"""The Apps pages: each bot, its agents, and filing their calls again."""
