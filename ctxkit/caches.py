@@ -132,7 +132,8 @@ def refresh() -> int:
             for cache in _Process.caches:
                 cache.clear()
             re.purge()  # It keeps the patterns that were made of searches and keywords.
-            urllib.parse.clear_cache()  # And this the addresses that were in messages and requests.
+            # It keeps the addresses that were in messages and requests.
+            urllib.parse.clear_cache()  # type: ignore[attr-defined]
         return _Process.times_cleared
 
 
