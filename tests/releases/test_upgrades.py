@@ -53,6 +53,7 @@ def site(new_site):
         subprocess.run(psql, input=site.release.read("postgresql.sql.gz"), capture_output=True, check=True)
         (site.data_dir / "ctxadmin.sqlite3").unlink()
     site.serve("--role", "web")
+    [(site.last_job,)] = site.rows("SELECT max(id) FROM ctxkit_job")
     site.first_answers = answers.of_site(site)
     site.serve("--role", "worker", "--role", "beat")
     yield site
@@ -162,7 +163,8 @@ def test_its_pending_jobs_finish(site):
 
 
 def job_states(site):
-    return {state for (state,) in site.rows("SELECT state FROM ctxkit_job")}
+    """Of the release's jobs. One of them may queue another for later."""
+    return {state for (state,) in site.rows(f"SELECT state FROM ctxkit_job WHERE id <= {site.last_job}")}
 
 
 def test_its_pending_alerts_are_mailed_once_and_the_sent_one_is_not(site):
