@@ -16,6 +16,7 @@ from ctxkit import waiting
 from ctxkit.errors import Refused
 
 MAX_QUEUE_SECONDS = 60
+MAX_MODEL_QUEUE_SECONDS = 300  # Hundreds that arrive at once take a while to prepare on a small machine.
 CALLS_A_MODEL = re.compile(r"POST (/api/v1)?/conversations/[^/]+/(chat|try/|context/count/)")
 
 
@@ -46,7 +47,7 @@ class ModelPool(Pool):
     """For requests that wait for a model. Each has a thread, but only a few of them compute at a time."""
 
     def __init__(self, threads: int, running: int) -> None:
-        super().__init__("model", threads)
+        super().__init__("model", threads, MAX_MODEL_QUEUE_SECONDS)
         self._slots = threading.Semaphore(running)
         self._limit, self._count = threads, 0
 
