@@ -143,6 +143,7 @@ class MessagesIn(Record):
     def _note_refusals(self) -> Self:
         for message in self.messages:
             message.note_refusals()
+        _share_final_usage(self.messages)
         return self
 
 
@@ -171,6 +172,7 @@ class ConversationIn(Tagged):
             # A message with a charge's key comes from an export, and names the model that was billed.
             if message.usage and message.model and not message.charge_key:
                 message.model = anthropic.billed_model(self.model, message.model)
+        _share_final_usage(self.messages)
         return self
 
     @model_validator(mode="after")
@@ -337,6 +339,15 @@ def as_uuid(value: str | UUID | None) -> UUID | None:
         return UUID(str(value))
     except ValueError:
         return None
+
+
+def _share_final_usage(messages: list[MessageIn]) -> None:
+    """A reply that was logged in several rows has its usage so far in each. The fullest is the call's."""
+    keyed = [each for each in messages if each.charge_key and each.usage]
+    by_output = sorted(keyed, key=lambda each: int((each.usage or {}).get("output_tokens") or 0))
+    final = {each.charge_key: each for each in by_output}
+    for message in keyed:
+        message.usage, message.partial = final[message.charge_key].usage, final[message.charge_key].partial
 
 
 def _leading_system(messages: list[ChatMessage] | list[MessageIn]) -> list[ChatMessage]:

@@ -45,14 +45,13 @@ class OptionsForm(forms.Form):
 class UploadForm(OptionsForm):
     file = forms.FileField(
         max_length=255,
-        widget=forms.FileInput({"accept": ",".join(files.READERS)}),
-        help_text=f"JSON Lines, JSON or CSV, up to {MAX_UPLOAD_BYTES >> 20} MB.",
+        help_text=f"JSON Lines, JSON, CSV or another tool's export, up to {MAX_UPLOAD_BYTES >> 20} MB.",
     )
 
     def clean_file(self) -> UploadedFile[bytes]:
         file: UploadedFile[bytes] = self.cleaned_data["file"]
         try:
-            files.reader_for(file.name or "")
+            files.check_kind(next(file.chunks(files.HEAD_BYTES)))
         except Refused as error:
             raise forms.ValidationError(str(error)) from None
         if (size := file.size or 0) > MAX_UPLOAD_BYTES:

@@ -77,7 +77,7 @@ def import_file(
     empty, size = True, file.seek(0, io.SEEK_END)
     file.seek(0)
     try:
-        for item in files.read(file, name, options):
+        for item in files.read(file, name, options, tally.warn):
             empty = False
             if problem := item if isinstance(item, Problem) else _try_to_save(item, options, tally):
                 tally.refused += 1
@@ -98,9 +98,9 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
         else:
             _save_conversation(found.fields, options, tally)
     except ValidationError as error:
-        return Problem(found.line, explain(error))
+        return Problem(found.line, explain(error), found.member)
     except Refused as error:
-        return Problem(found.line, str(error))
+        return Problem(found.line, str(error), found.member)
     return None
 
 
@@ -111,7 +111,7 @@ def _save_call(fields: Fields, tally: Tally) -> None:
 
 
 def _save_conversation(fields: Fields, options: Options, tally: Tally) -> None:
-    if fields.get("messages") is None:
+    if not fields.get("messages"):
         _check_is_empty_on_purpose(fields)
     record = ConversationIn.model_validate(_with_user(fields, options))
     record.model = record.model or options.model
@@ -129,10 +129,11 @@ def _save_conversation(fields: Fields, options: Options, tally: Tally) -> None:
 def _check_is_empty_on_purpose(fields: Fields) -> None:
     """Unknown keys are no error, so a file in another format would otherwise import as empty chats."""
     for name, value in fields.items():
-        if name not in ConversationIn.model_fields and isinstance(value, list) and value:
+        may_hold_them = isinstance(value, list if "messages" in fields else list | dict | str) and value
+        if may_hold_them and name not in (*ConversationIn.model_fields, "system", "ctxadmin"):
             raise Refused(f'The record has no "messages". If {name[:40]!r} holds them, rename it.')
-    if "user_id" not in fields:
-        raise Refused('The record has no "messages".')
+    if fields.keys().isdisjoint(("user_id", "messages")):
+        raise Refused('The record has no "messages", and is in no format that is known.')
 
 
 def _with_user(fields: Fields, options: Options) -> Fields:

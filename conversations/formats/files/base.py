@@ -1,6 +1,7 @@
 """What every reader is given, and what it gives back."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from ctxkit.errors import Refused
 MAX_RECORD_CHARACTERS = 200_000_000
 
 Fields = dict[str, Any]
+Warn = Callable[[Iterable[str]], None]
 DateOrder = Literal["", "day-first", "month-first"]
 
 # What the "surrogateescape" handler makes of a byte that the encoding does not have.
@@ -32,15 +34,17 @@ class Found:
     line: int
     fields: Fields
     share: float | None = None  # Of the work that is done, where the place in the file does not tell.
+    member: str = ""  # The file that it is in, within an archive.
 
 
 @dataclass(frozen=True)
 class Problem:
     line: int | None  # None for a fault of the whole file.
     cause: str
+    member: str = ""
 
     def __str__(self) -> str:
-        return self.cause if self.line is None else f"line {self.line}: {self.cause}"
+        return ": ".join(filter(None, [self.member, f"line {self.line}" if self.line else "", self.cause]))
 
 
 def check_decoded(text: str) -> None:

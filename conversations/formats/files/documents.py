@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, TextIO
 
-from conversations.formats.files import base
+from conversations.formats.files import base, exports
 from conversations.formats.files.base import Found, Problem, check_decoded, too_long
+from conversations.formats.files.exports import format_of
 from conversations.formats.files.rows import is_message
 from ctxkit import inputs
 from ctxkit.errors import Refused
@@ -16,26 +18,40 @@ CHUNK = 1 << 16
 # Files that were joined with `cat` have a byte-order mark in the middle; DOS ends one with Ctrl-Z.
 _BLANK = " \t\r\n\ufeff\x1a"
 _GAP = re.compile(f"[{_BLANK},]*")
-_WRAPPERS = ("conversations", "items", "data")
-_WRAPPER_START = re.compile(rf'\{{\s*"(?:{"|".join(_WRAPPERS)})"\s*:\s*\[')
+_WRAPPERS = ("conversations", "items", "data", "runs", "traces", "resourceSpans", "resource_spans", "batches")
+# In ShareGPT, `conversations` is one record's messages.
+_WRAPPER_START = re.compile(rf'\{{\s*"(?:{"|".join(_WRAPPERS)})"\s*:\s*\[(?!\s*\{{\s*"(?:from|value)")')
+_SESSION_KEYS = ("session_id", "conversation_id", "chatId")
+_START = re.compile(r'\{\s*(?:"|\}|$)|\[\s*(?:[\[{\]]|$)')
+_LIST_START, _LIST_END, _OBJECT_END, _COLON = map(re.compile, (r"\[", r"\]", r"\}", r"\s*:"))
 
 
-def read_lines(text: TextIO) -> Iterator[Found | Problem]:
-    """A line that is not valid JSON costs only itself."""
-    return _values(text) if _first_line(text) in ("[", "{") else _lines(text)
+def is_json(text: TextIO) -> bool:
+    return bool(_START.match(_first_lines(text)[0]))
 
 
-def read_document(text: TextIO) -> Iterator[Found | Problem]:
-    """One conversation, a list of them, or JSON Lines under the wrong name."""
-    first = _first_line(text)
-    return _lines(text) if first.startswith("{") and _is_whole(first) else _values(text)
+def has_json_lines(text: TextIO) -> bool:
+    """Whether a line near the start is an object by itself, in a file not laid out as one document."""
+    lines = _first_lines(text, 10)
+    is_document = lines[0] == "{" or lines[0].startswith("[") or _WRAPPER_START.match(lines[0])
+    return not is_document and any(line.startswith("{") for line in lines)
 
 
-def _first_line(text: TextIO) -> str:
-    lines = (line.strip(_BLANK) for line in iter(lambda: text.readline(16 * CHUNK), ""))
-    first = next(filter(None, lines), "")
+def read(text: TextIO) -> Iterator[Found | Problem]:
+    """JSON Lines, in which a broken line costs only itself; or else a list, or values one after another."""
+    first, second = _first_lines(text)
+    if first.startswith("[") or _WRAPPER_START.match(first):
+        is_lines = bool(second) and _is_whole(first)
+    else:
+        is_lines = _is_whole(first) or (_is_whole(second) and not first.endswith(tuple("[{,:")))
+    return read_lines(text) if is_lines else _values(text)
+
+
+def _first_lines(text: TextIO, wanted: int = 2) -> list[str]:
+    lines = filter(None, (line.strip(_BLANK) for line in iter(lambda: text.readline(16 * CHUNK), "")))
+    found = [next(lines, "") for _ in range(wanted)]
     text.seek(0)
-    return first
+    return found
 
 
 def _is_whole(line: str) -> bool:
@@ -46,7 +62,7 @@ def _is_whole(line: str) -> bool:
     return True
 
 
-def _lines(text: TextIO) -> Iterator[Found | Problem]:
+def read_lines(text: TextIO) -> Iterator[Found | Problem]:
     limit = base.MAX_RECORD_CHARACTERS
     for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), start=1):
         if len(line) > limit:
@@ -73,10 +89,15 @@ def _records(line: int, source: str) -> Iterator[Found | Problem]:
 
 def _unwrapped(value: Any) -> list[Any]:
     if isinstance(value, list) and value:
-        return [{"messages": value}] if is_message(value[0]) else value
-    if isinstance(value, dict) and "messages" not in value and not is_message(value):
+        is_chat = _is_message(value[0]) and value[0].keys().isdisjoint(_SESSION_KEYS)
+        return [{"messages": value}] if is_chat else value
+    if isinstance(value, dict) and "messages" not in value and not (is_message(value) or format_of(value)):
         return next((value[name] for name in _WRAPPERS if isinstance(value.get(name), list)), [value])
     return [value]
+
+
+def _is_message(value: Any) -> bool:
+    return is_message(value) or exports.is_message(value)
 
 
 def _values(text: TextIO) -> Iterator[Found | Problem]:
@@ -86,8 +107,8 @@ def _values(text: TextIO) -> Iterator[Found | Problem]:
         while window.next_character():
             if window.take(_WRAPPER_START):
                 yield from _items(window)
-                return
-            if window.take(re.compile(r"\[")):
+                _pass_other_keys(window)
+            elif window.take(_LIST_START):
                 yield from _items(window)
             else:
                 yield from _records(window.line, window.take_value())
@@ -96,9 +117,23 @@ def _values(text: TextIO) -> Iterator[Found | Problem]:
 
 
 def _items(window: "_Window") -> Iterator[Found | Problem]:
-    while window.next_character() != "]":
-        yield from _records(window.line, window.take_value())
-    window.take(re.compile(r"\]"))
+    for number in count(1):
+        if window.next_character() == "]":
+            break
+        try:
+            line, source = window.line, window.take_value()
+        except Refused as error:
+            raise Refused(f"Record {number:,} of the list: {error}") from None
+        yield from _records(line, source)
+    window.take(_LIST_END)
+
+
+def _pass_other_keys(window: "_Window") -> None:
+    """Such as a page's `meta`. Another page may follow."""
+    while window.next_character() != "}":
+        window.take_value()
+        window.take(_COLON)
+    window.take(_OBJECT_END)
 
 
 class _Window:
@@ -129,9 +164,11 @@ class _Window:
             except json.JSONDecodeError as error:
                 # Either the JSON is broken, or the value goes on past what has been read.
                 near_end = len(self._buffer) - error.pos < 16
-                if not ((near_end or error.msg.startswith("Unterminated")) and self._read_more()):
+                may_go_on = near_end or error.msg.startswith("Unterminated")
+                if not (may_go_on and self._read_more()):
                     self._advance(error.pos)
-                    raise Refused(f"Not valid JSON: {error.msg.removesuffix(' at')}.") from None
+                    cause = f"Not valid JSON: {error.msg.removesuffix(' at')}."
+                    raise Refused(f"{cause} The file seems to be cut off." if may_go_on else cause) from None
             except (RecursionError, ValueError):
                 raise Refused("Not valid JSON: it is nested too deeply, or a number is too long.") from None
 

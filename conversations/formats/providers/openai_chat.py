@@ -22,7 +22,7 @@ PROVIDER = "openai"
 _MODEL = re.compile(r"(?:.*/)?(?:gpt-|o\d|chatgpt-|ft:)")
 _SETTINGS = {"max_completion_tokens": "max_tokens", "stop": "stop_sequences"}
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
-_STOP_REASONS = {
+STOP_REASONS = {
     "stop": "end_turn",
     "length": "max_tokens",
     "tool_calls": "tool_use",
@@ -125,4 +125,4 @@ def _stop_reason(reason: Any, message: Json, content: list[Json]) -> Any:
         return "refusal"
     if reason == "stop" and any(block.get("type") == "tool_use" for block in content):  # A forced tool.
         return "tool_use"
-    return _STOP_REASONS.get(str(reason), reason)
+    return STOP_REASONS.get(str(reason), reason)

@@ -139,7 +139,7 @@ def test_a_bad_row_is_named_by_its_line(row, cause):
     [
         ("a,b\n1,2\n", "a.csv", "names both a role and a content column"),
         ("role,content,Content\n", "a.csv", "more than one content column"),
-        ("", "a.xlsx", "must end in one of"),
+        (b"\xd0\xcf\x11\xe0", "a.xls", "Save a spreadsheet as CSV"),
         ("role,content,date\nuser,Hi,01/02/2026\n", "a.csv", "Line 2: .* day first or month first"),
     ],
 )

@@ -61,7 +61,7 @@ def test_a_long_list_of_problems_is_cut_and_says_so(operator, run_jobs, monkeypa
 @pytest.mark.parametrize(
     ("content", "name", "cause"),
     [
-        ("a", "chats.xlsx", "must end in one of"),
+        ("PAR1", "chats.parquet", "Parquet is not read"),
         ("", "a.csv", "is empty"),
         ("a" * 11, "a.csv", "the limit is"),
     ],

@@ -1,0 +1,77 @@
+"""LangSmith's runs. Its own `session_id` is the project, so a thread is named in the metadata."""
+
+from collections.abc import Iterator
+
+from conversations.formats.files.base import Fields, Found, Problem
+from conversations.formats.files.exports import calls, langchain
+from conversations.formats.files.exports.spool import Part
+from conversations.formats.files.exports.values import (
+    count_in,
+    first,
+    list_of,
+    milliseconds,
+    object_in,
+    time_of,
+)
+from conversations.formats.providers.values import as_object
+
+NAME = "LangSmith"
+
+_SETTINGS = ("tools", "tool_choice", "max_tokens", "temperature", "thinking", "system")
+
+
+def matches(record: Fields) -> bool:
+    return "run_type" in record and "id" in record
+
+
+def read(record: Fields) -> Iterator[Part]:
+    extra = object_in(record, "extra")
+    metadata = as_object(extra.get("metadata")) or object_in(record, "metadata")
+    start = time_of(record.get("start_time"))
+    step = calls.Step(
+        record["id"],
+        record.get("parent_run_id"),
+        {**calls.labels_in(metadata), "app": record.get("session_name")},
+        calls.tags_in(metadata, list_of(record.get("tags"))),
+    )
+    kind = str(record["run_type"]).lower()
+    if kind in ("llm", "embedding"):
+        parameters = as_object(extra.get("invocation_params"))
+        call = calls.bodies(
+            record.get("inputs"),
+            record.get("outputs"),
+            model=metadata.get("ls_model_name") or first(parameters, "model", "model_name"),
+            usage=_usage(record, metadata),
+            settings={name: parameters.get(name) for name in _SETTINGS},
+        )
+        step.call = (calls.as_embedding(call) if kind == "embedding" else call) | {
+            "key": f"span:langsmith:{record['id']}",
+            "error": str(record["error"]).partition("\n")[0] if record.get("error") else None,
+            "created_at": start,
+            "latency_ms": milliseconds(start, time_of(record.get("end_time"))),
+            "first_token_ms": milliseconds(start, time_of(record.get("first_token_time"))),
+        }
+    trace = str(first(record, "trace_id", "parent_run_id", "id"))
+    yield Part(_assemble, trace, step, start)
+    for child in list_of(record.get("child_runs")):
+        yield from read({**child, "trace_id": trace, "parent_run_id": record["id"]})
+
+
+def _assemble(parts: list[Part]) -> Iterator[Found | Problem]:
+    if any(part.value.call for part in parts):
+        yield from calls.assemble(parts)
+    else:
+        yield parts[0].found({"warnings": ["Traces with no run of the type `llm` were left out."]})
+
+
+def _usage(run: Fields, metadata: Fields) -> Fields | None:
+    """LangSmith counts cached tokens inside the prompt's figure."""
+    if reported := langchain.usage_of(as_object(metadata.get("usage_metadata"))):
+        return reported
+    counts = {
+        "input_tokens": count_in(run, "prompt_tokens", "input_tokens"),
+        "output_tokens": count_in(run, "completion_tokens", "output_tokens"),
+        "input_token_details": object_in(run, "prompt_token_details")
+        or object_in(run, "input_token_details"),
+    }
+    return langchain.usage_of(counts) if counts["input_tokens"] else None
