@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from conversations import search
 from conversations.models import Conversation, Exchange, Message, PromptUse, UnindexedMessage
+from conversations.recording import agents
 from costs import ledger
 from costs.models import Charge
 from ctxkit import caches, jobs, slices
@@ -60,8 +61,10 @@ def resume(job: Job) -> None:
 def _delete_whole(pks: Sequence[UUID]) -> None:
     _delete_jobs(pks)
     Charge.objects.filter(conversation_id__in=pks).update(conversation_id=None)
+    theirs = _agents_of(pks)
     PromptUse.objects.release(PromptUse.objects.filter(conversation__in=pks))
     Conversation.objects.filter(pk__in=pks).only("pk").delete()
+    agents.forget_text(theirs)
     caches.clear_everywhere()
 
 
@@ -76,7 +79,14 @@ def _detach(pks: Sequence[UUID]) -> None:
         Job.objects.filter(pk=job.pk).update(due_at=timezone.now() + RESUME_AFTER)
 
 
+def _agents_of(pks: Sequence[UUID]) -> set[int]:
+    return set(
+        Exchange.objects.filter(conversation__in=pks).exclude(agent=None).values_list("agent", flat=True)
+    )
+
+
 def _delete_in_slices(pk: UUID) -> None:
+    theirs = _agents_of([pk])
     for charges in slices.until_empty(Charge.objects.filter(conversation_id=pk)):
         with ledger.locked(*set(charges.values_list("user_id", flat=True))):
             charges.update(conversation_id=None)
@@ -89,6 +99,7 @@ def _delete_in_slices(pk: UUID) -> None:
                     _recount(pk)
     with ledger.locked(BEING_DELETED):
         _delete_whole([pk])
+        agents.forget_text(theirs)
 
 
 def _recount(pk: UUID) -> None:

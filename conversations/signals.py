@@ -3,8 +3,9 @@ from django.dispatch import Signal
 # Sent with `conversation`, inside the transaction that stored its new messages.
 messages_added = Signal()
 
-# Sent with `conversation`, `message` and `new_text` (None for a deletion), in the transaction in which an
-# operator edits or deletes it, before it changes. A receiver removes what it made of the old text.
+# Sent before an operator's edit or deletion is saved, in its transaction, so that receivers remove what they
+# made of the old text. It has `conversation`, `message`, `new_text` (None for a deletion), and the ids of
+# all the messages that are `deleted` with it.
 message_redacted = Signal()
 
 # Sent with `user_id`, which is empty for everyone, after the export command has written its file.

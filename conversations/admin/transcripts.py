@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.contrib.admin.widgets import AdminTextareaWidget
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
@@ -145,9 +146,9 @@ class ConversationAdmin(DeletingAdmin):
         editing.relabel(obj, changed if change else None)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Conversation]) -> None:
-        deletion.delete_conversations(
-            Conversation.objects.filter(pk__in=list(queryset.values_list("pk", flat=True)))
-        )
+        """After the admin's own transaction, which would hold up every writer for a large conversation."""
+        chosen = Conversation.objects.filter(pk__in=list(queryset.values_list("pk", flat=True)))
+        transaction.on_commit(lambda: deletion.delete_conversations(chosen))
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, Any, Any, Any]:
         """Counts, where Django would load and list every message. Charges are kept."""

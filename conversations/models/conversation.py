@@ -1,4 +1,3 @@
-import re
 import uuid
 from functools import cached_property
 from typing import Any
@@ -20,8 +19,6 @@ DEFAULT_MODEL = "claude-sonnet-4-6"
 COST_RANK = Func("cost_nanos", template="COALESCE(%(expressions)s, -1)")
 NEWEST_FIRST = ["-last_updated", "-id"]
 LARGE_FIELDS = ["own_system_prompt", "own_tools", "prompt"]  # For lists to defer.
-
-_OUR_RECORD = re.compile(rf"{re.escape(OPENING)}.*{re.escape(CLOSING)}", re.DOTALL)
 
 
 class Conversation(models.Model):
@@ -127,8 +124,9 @@ class Conversation(models.Model):
         if "system" not in self.prompt:
             return self.own_system_prompt
         text = text_of(self._recorded("system"))
-        record = _OUR_RECORD.search(text)
-        return text[: record.start()].rstrip() + text[record.end() :] if record else text
+        before, _, record = text.partition(OPENING)
+        _, closed, after = record.rpartition(CLOSING)
+        return before.rstrip() + after if closed else text
 
     @system_prompt.setter
     def system_prompt(self, text: str) -> None:

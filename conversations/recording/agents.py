@@ -2,17 +2,19 @@
 
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 from zlib import crc32
 
 from django.utils import timezone
 
+from conversations.context import text_of
 from conversations.models import Agent
+from conversations.models.prompts import PartTexts
 from conversations.recording import digests, prompts
 from conversations.recording.match.calls import AgentRoles
 from conversations.recording.match.sessions import Session
@@ -44,6 +46,10 @@ class Signature:
     system: str
     head: dict[str, Any]
 
+    @classmethod
+    def of(cls, agent: Agent, head: dict[str, Any]) -> Self:
+        return cls(agent.app, agent.label, agent.task, text_of(head.get("system") or ""), head)
+
     @cached_property
     def tools(self) -> list[str]:
         return sorted({str(tool.get("name") or tool.get("type")) for tool in self.head.get("tools") or []})
@@ -69,6 +75,12 @@ class Signature:
     def opening(self) -> int | None:
         words = self.words[:OPENING_WORDS]
         return digests.of_value(words) if len(words) == OPENING_WORDS else None
+
+    @property
+    def hashes(self) -> dict[str, Any]:
+        """The columns of an agent that follow its newest version."""
+        word_pairs = array("I", sorted(self.word_pairs)).tobytes()
+        return {"word_pairs": word_pairs, "segments": prompts.segment_hashes(self.head)}
 
     def resembles(self, agent: Agent) -> bool:
         return (
@@ -103,9 +115,11 @@ class Agents:
         if agent.pk not in self._segments:
             self._segments[agent.pk] = _unpack(agent.segments)
         split = prompts.split(head, self._segments[agent.pk])
-        if split.unshared > NEW_VERSION_BYTES and timezone.now() - agent.segments_at > NEW_VERSION_EVERY:
-            agent.segments, agent.segments_at = prompts.segment_hashes(head), timezone.now()
-            Agent.objects.filter(pk=agent.pk).update(segments=agent.segments, segments_at=agent.segments_at)
+        is_new = split.unshared > NEW_VERSION_BYTES or (not agent.word_pairs and head.get("system"))
+        if is_new and timezone.now() - agent.segments_at >= NEW_VERSION_EVERY:
+            changes = Signature.of(agent, head).hashes | {"segments_at": timezone.now()}
+            Agent.objects.filter(pk=agent.pk).update(**changes)
+            vars(agent).update(changes)
             del self._segments[agent.pk]
         return split
 
@@ -128,15 +142,25 @@ class Agents:
                 task=signature.task,
                 fingerprint=signature.fingerprint,
                 opening=signature.opening,
-                word_pairs=array("I", sorted(signature.word_pairs)).tobytes(),
                 tools=signature.tools,
-                segments=prompts.segment_hashes(signature.head),
+                **signature.hashes,
             )
         self._known.append(agent)
         return agent
 
     def _names(self, app: str) -> list[str]:
         return [agent.name for agent in self._known if agent.app == app and not agent.label]
+
+
+def forget_text(agent_ids: Collection[int]) -> None:
+    """After some of their calls were deleted. An agent's hashes may be of words that named a user."""
+    for agent in Agent.objects.filter(pk__in=agent_ids).only("app", "label", "task").order_by("pk"):
+        newest = agent.exchanges.order_by("-pk").first()
+        head = newest.head(newest.read_fragments(), PartTexts()) if newest else {}
+        signature = Signature.of(agent, head)
+        # With no call left, its next one brings new hashes.
+        renewed = {} if newest else {"segments_at": timezone.now() - NEW_VERSION_EVERY}
+        Agent.objects.filter(pk=agent.pk).update(**signature.hashes, **renewed)
 
 
 def roles_of(agent_id: int | None, role: str | None, learnt_role: str | None, task: str | None) -> AgentRoles:

@@ -33,7 +33,10 @@ class Requests:
     def describe(self, exchange: Exchange, draft: Draft, call: Call) -> None:
         """Fill in the exchange from a call that has been placed, and whose messages have their ids."""
         placement = call.placement
-        exchange.is_main, exchange.traits = call.is_main, call.traits
+        exchange.is_main = call.is_main
+        exchange.traits = call.traits and call.traits._replace(
+            is_timed=call.is_timed, continues=call.continues
+        )
         exchange.last_id = placement.last.id if placement.last else None
         exchange.reply_id = placement.reply.id if placement.reply else None
         exchange.hold(message.serial for message in placement.held.values())

@@ -1,6 +1,6 @@
 """Reading the digests that `match` needs. The caller holds the users' locks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -78,9 +78,7 @@ def conversations_of(calls: Sequence[NewCall]) -> list[Conversation]:
         for each in _where_in(rows, "session_id", {id for _, id in named})
         if (each.user_id, each.session_id) in named
     ]
-    found += [
-        each for call in calls if call.needs_exchange and not call.session_id for each in _candidates(call)
-    ]
+    found += _candidates([call for call in calls if call.needs_exchange and not call.session_id])
     return list({each.pk: each for each in found}.values())
 
 
@@ -120,6 +118,8 @@ def add_calls(session: Session, rows: Sequence[Sequence[Any]], *, is_whole: bool
     for age, (pk, at, evidence, is_main, label, _, *agent) in enumerate(rows):
         call = Call(at=at, agent=agents.roles_of(*agent), label=label, is_main=is_main, exchange_id=pk)
         call.traits = evidence and Traits(evidence[0], tuple(evidence[1]), *evidence[2:])
+        if call.traits:
+            call.is_timed, call.continues = call.traits.is_timed, call.traits.continues
         call.is_settled = not is_whole and age >= REVISABLE_CALLS
         session.calls.append(call)
     session.calls.sort(key=attrgetter("at", "exchange_id"))
@@ -189,21 +189,28 @@ def _call_rows(pks: list[UUID]) -> dict[UUID, list[Sequence[Any]]]:
     return found
 
 
-def _candidates(call: NewCall) -> Iterator[Conversation]:
-    chats = Conversation.objects.filter(user_id=call.identity.user_id, session_id=None, app=call.app)
+def _candidates(calls: Sequence[NewCall]) -> Iterator[Conversation]:
+    """Calls that have the same clue share its query, and get as many more conversations from it."""
+    searches = Counter((call.identity.user_id, call.app, clue) for call in calls for clue in _clues(call))
+    for (user_id, app, (condition, order)), count in searches.items():
+        chats = Conversation.objects.filter(condition, user_id=user_id, session_id=None, app=app)
+        yield from chats.order_by(*order, "-last_updated")[: CANDIDATES + count - 1]
+
+
+def _clues(call: NewCall) -> Iterator[tuple[Q, tuple[Any, ...]]]:
+    """Conditions that its conversation may meet, each with what ranks the conversations that do."""
     if not call.messages:
-        yield from chats.filter(title=BARE_FAILURES)[:1]
+        yield Q(title=BARE_FAILURES), ()
         return
     # Many chats may share a canned reply, and those that have gone on since are less likely.
     since = F("message_count") - F("messages__position")
     for digests in [[call.continues]] if call.continues is not None else unnamed.clues(call):
-        yield from chats.filter(messages__digest__in=digests).order_by(since, "-last_updated")[:CANDIDATES]
-    is_first = len(call.real) == 1
-    if is_first:
-        yield from chats.filter(failed_calls__gt=0, message_count=1).order_by("-last_updated")[:CANDIDATES]
-    if (is_side := unnamed.is_known_side(call)) or is_first:
-        recent = chats.filter(last_updated__gte=call.at - unnamed.SIDE_CALL_WITHIN).order_by("-last_updated")
-        yield from (each for each in recent[:1] if is_side or not each.message_count)
+        yield Q(messages__digest__in=tuple(digests)), (since,)
+    recent = Q(last_updated__gte=call.at - unnamed.SIDE_CALL_WITHIN)
+    if unnamed.is_known_side(call):
+        yield recent, ()
+    elif len(call.real) == 1:  # A failed first try, or a side call, may have opened it.
+        yield Q(failed_calls__gt=0, message_count=1) | (recent & Q(message_count=0)), ()
 
 
 def _where_in(rows: Any, column: str, values: Collection[Any]) -> list[Any]:

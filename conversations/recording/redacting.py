@@ -52,7 +52,7 @@ def delete(conversation_id: UUID, pks: Sequence[UUID]) -> None:
     with locked_conversation(conversation_id) as conversation:
         chosen = list(conversation.messages.filter(pk__in=pks).order_by("position"))
         for message in chosen:
-            _redact(conversation, message, None)
+            _redact(conversation, message, None, pks)
         gone = {each.pk: each for message in chosen for each in [message, *_superseded_twins(message)]}
         draft = loading.open_whole(conversation, settle_old_calls=True)
         transcript = draft.transcript
@@ -75,10 +75,12 @@ def _superseded_twins(message: Message) -> list[Message]:
     )
 
 
-def _redact(conversation: Conversation, old: Message, new: Message | None) -> None:
+def _redact(
+    conversation: Conversation, old: Message, new: Message | None, deleted: Sequence[UUID] = ()
+) -> None:
     """Note each form in which calls have sent the message, and drop those forms."""
     new_text = text_of(new.body) if new else None
-    message_redacted.send(Message, conversation=conversation, message=old, new_text=new_text)
+    message_redacted.send(Message, conversation=conversation, message=old, new_text=new_text, deleted=deleted)
     versions = {old.digest: old.content}
     changed = {}
     for call in conversation.exchanges.only("extra", "conversation"):

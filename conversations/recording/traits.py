@@ -44,6 +44,7 @@ _OUTPUT_RULE = re.compile(
 _SPEAKER = re.compile(r"^\W{0,3}(user|human|customer|assistant|ai|bot|agent)\W{0,3}:", re.MULTILINE)
 _SMALL_MODEL = re.compile(r"haiku|mini\b|nano|flash|lite|micro")
 _SENTENCE_END = re.compile(r"[.!?。！？؟।…]")
+_LIST_ITEM = re.compile(r'\n|", ?"')
 _LIMITS = ("max_tokens", "tool_choice", "output_config", "response_format", "thinking")
 
 
@@ -102,9 +103,9 @@ def read(
 
 def _reply_signs(text: str) -> int:
     """A label, JSON and a bare list of questions are not how a bot talks to a customer, in any language."""
-    lines = [line.strip(' \t",') for line in text[:2000].splitlines() if line.strip()]
+    lines = [line for each in _LIST_ITEM.split(text[:2000]) if (line := each.strip(' \t",[]'))]
     if len(lines) > 1 and all(line.endswith(("?", "？", "؟")) for line in lines):
-        return 2
+        return min(len(lines), 3)
     return text.startswith(("{", "[", "```json")) or (len(text) < 120 and not _SENTENCE_END.search(text))
 
 

@@ -1,6 +1,8 @@
 """What starts summary and memory work without anybody asking."""
 
+from collections.abc import Collection
 from datetime import timedelta
+from uuid import UUID
 
 from celery import shared_task
 from django.db import transaction
@@ -8,9 +10,9 @@ from django.db.models import Q
 from django.dispatch import receiver
 from django.utils import timezone
 
-from conversations.models import Conversation, Policy
-from conversations.signals import messages_added
-from conversations.summaries import triggers
+from conversations.models import Conversation, Message, Policy
+from conversations.signals import message_redacted, messages_added
+from conversations.summaries import redaction, triggers
 
 RECENT = timedelta(minutes=3)  # Several of the sweep's periods, so that one late tick misses nothing.
 
@@ -19,6 +21,17 @@ RECENT = timedelta(minutes=3)  # Several of the sweep's periods, so that one lat
 def follow_fetched(conversation: Conversation, **signal: object) -> None:
     if conversation.context_fetched_at:
         transaction.on_commit(lambda: triggers.follow(conversation), robust=True)
+
+
+@receiver(message_redacted)
+def forget_old_text(
+    conversation: Conversation,
+    message: Message,
+    new_text: str | None,
+    deleted: Collection[UUID],
+    **signal: object,
+) -> None:
+    redaction.forget_message(conversation, message, message.content, new_text, deleted_with=deleted)
 
 
 @shared_task

@@ -38,8 +38,8 @@ class Ctxadmin:
     count_query = "SELECT count(*) FROM conversations_exchange"
     cost_query = "SELECT sum(cost_nanos) / 1e9 FROM costs_dailyspend"
 
-    def __init__(self, folder, database_url):
-        self.site = Installation(folder, DATABASE_URL=database_url)
+    def __init__(self, folder, database_url, *command):
+        self.site = Installation(folder, *command, DATABASE_URL=database_url)
         self.url, self.close = self.site.url, self.site.close
         self.pid = self.site.serve(wait=False).process.pid
 

@@ -100,6 +100,7 @@ def test_spend_follows_a_conversation_to_another_user(admin_client, api):
     assert found("renamed") == [conversation]
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_conversation_is_added_and_deleted_and_its_charges_stay(admin_client):
     admin_client.post(reverse("admin:conversations_conversation_add"), {"user_id": "new", "model": "m"})
     assert [each.user_id for each in found("new")] == ["new"]

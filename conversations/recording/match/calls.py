@@ -24,6 +24,8 @@ class Traits(NamedTuple):
     settings: int  # A digest of the model, and of the limits on the reply.
     side_score: int  # How many signs of a side call it shows.
     reply_length: int
+    is_timed: bool = True  # These two are as in `Call`.
+    continues: int | None = None
 
 
 @dataclass(frozen=True)

@@ -130,9 +130,9 @@ class _Merge:
         pairs = diff.refine([], sent, stored)
         if not (near := [pair for pair in pairs if self._is_near(*pair)]):
             # The times say that it is another sitting, unless far more than a greeting is the same.
-            is_earlier = pairs and self._is_earlier(*pairs[0])
+            was_untimed = bool(pairs) and self._was_untimed(pairs)
             is_whole = len(pairs) == min(len(sent), len(stored))
-            return pairs if is_whole and (is_earlier or len(pairs) >= MORE_THAN_A_GREETING) else []
+            return pairs if is_whole and (was_untimed or len(pairs) >= MORE_THAN_A_GREETING) else []
         pairs = pairs if len(near) >= MORE_THAN_A_GREETING else near
         if self._starts_after_the_end() and len(pairs) < len(stored):
             return []
@@ -149,10 +149,11 @@ class _Merge:
         given = self.given[index]
         return given is None or abs(given - self.transcript.messages[at].created_at) <= SAME_CALL_WITHIN
 
-    def _is_earlier(self, index: int, at: int) -> bool:
-        """A stored message that named no time has the time of its import."""
-        given = self.given[index]
-        return given is not None and given < self.transcript.messages[at].created_at
+    def _was_untimed(self, pairs: Pairs) -> bool:
+        """Messages that were stored without their times all have the later time of that import."""
+        stored, given = self.transcript.messages, self.given[pairs[0][0]]
+        first, last = stored[pairs[0][1]].created_at, stored[pairs[-1][1]].created_at
+        return given is not None and given < first == last
 
     def _starts_after_the_end(self) -> bool:
         first = self.given[0]

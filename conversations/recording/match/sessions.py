@@ -53,12 +53,16 @@ class Session:
     def file(self, new: Sequence[Call], *, answers_last: bool = False) -> None:
         """Put each call in its thread, and its messages in the transcript if that is the main one.
 
-        If stored calls must change threads, the new ones wait as side calls, and `refile` must follow.
+        If stored calls must change threads or make way for a late one, the new ones wait as side calls, and
+        `refile` must follow. So the transcript is always the one that the calls make in time order.
         """
         stored = self.calls
         self.calls = sorted([*stored, *new], key=attrgetter("at"))
         main = self._assign()
         self.needs_refiling |= any(call.is_main != (call in main) for call in stored)
+        latest = max((call.at for call in stored if call.is_main and call.is_timed), default=None)
+        late = (call for call in new if latest and call in main and call.is_timed and call.at < latest)
+        self.needs_refiling |= not answers_last and not all(map(self._opens_transcript, late))
         for call in new:
             call.is_main = call in main and (answers_last or not self.needs_refiling)
             self.last_updated = max(self.last_updated, call.at)
@@ -87,6 +91,10 @@ class Session:
             call.is_main = call in main
         self._place(calls)
         return calls
+
+    def _opens_transcript(self, call: Call) -> bool:
+        """A call with the whole history changes nothing by being late, if a later one has brought it all."""
+        return not self.transcript.offset and self.transcript.digests[: len(call.digests)] == call.digests
 
     def _assign(self) -> set[Call]:
         assigned = threads.assign(self.calls, has_transcript=self.has_transcript)

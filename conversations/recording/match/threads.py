@@ -58,7 +58,8 @@ class Threads:
 
 def assign(calls: Sequence[Call], *, has_transcript: bool = False) -> Threads:
     """`calls` are in time order. `has_transcript` says that the conversation has messages from elsewhere."""
-    nodes = [_Node(call, call.traits, order) for order, call in enumerate(calls) if call.traits]
+    with_evidence = [(call, call.traits) for call in calls if call.traits]
+    nodes = [_Node(call, traits, order) for order, (call, traits) in enumerate(with_evidence)]
     _link(nodes)
     open_nodes = [node for node in nodes if node.given is None]
     for node in [*(node for node in nodes if node.given), *_continued_threads(nodes)]:
@@ -132,8 +133,8 @@ def _families(continued: list[_Node]) -> list[list[_Node]]:
 
 def _is_inside_tool_call(node: _Node, nodes: list[_Node], own: set[int], *, answered: bool = False) -> bool:
     """Whether it began while a tool call of an agent other than `own` was waiting for its result."""
-    for caller in nodes[: nodes.index(node)]:
-        if caller.traits.calls_tool and caller.agent not in own:
+    for caller in nodes[: node.order]:
+        if caller.traits.calls_tool and caller.agent not in own and caller is not node.parent:
             answer = caller.tool_answer
             if (answer.order > node.order and answer.agent not in own) if answer else not answered:
                 return True
@@ -160,24 +161,29 @@ def _lowest_score(nodes: Iterable[_Node]) -> int:
     return min(node.traits.side_score for node in nodes)
 
 
-def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool) -> _Node | None:
-    def rank(node: _Node) -> tuple[bool, bool, int, bool, int]:
-        is_nested = _is_inside_tool_call(node, nodes, {node.agent})
-        traits = node.traits
-        return (
-            is_nested,
-            not node.call.agent.learnt,
-            traits.side_score,
-            not traits.calls_tool,
-            -traits.reply_length,
-        )
+def _rank(node: _Node, nodes: list[_Node]) -> tuple[bool, bool, int, bool, int]:
+    """Of calls that could each be the main one, the lowest is taken."""
+    traits, is_nested = node.traits, _is_inside_tool_call(node, nodes, {node.agent})
+    return (
+        is_nested,
+        not node.call.agent.learnt,
+        traits.side_score,
+        not traits.calls_tool,
+        -traits.reply_length,
+    )
 
+
+def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool) -> _Node | None:
     candidates = {  # Each agent's first call stands for it.
         (node.agent, node.traits.settings): node
         for node in reversed(open_nodes)
         if node.call.agent.learnt is not False and not (has_transcript and node.call.agent.has_task)
     }
-    return min(sorted(candidates.values(), key=lambda node: node.order), key=rank, default=None)
+    return min(
+        sorted(candidates.values(), key=lambda node: node.order),
+        key=lambda node: _rank(node, nodes),
+        default=None,
+    )
 
 
 def _add_calls_of_main_agents(open_nodes: list[_Node], main: list[_Node], score: int) -> None:
@@ -191,28 +197,26 @@ def _add_calls_of_main_agents(open_nodes: list[_Node], main: list[_Node], score:
     for node in candidates:
         traits = node.traits
         is_instruction = len(asked_after[traits.question]) > 1  # It is put after one reply and another.
-        looks_side = traits.settings not in settings and traits.side_score >= score + SIDE_MARGIN
-        in_side_loop = traits.answers_tool and node.parent and node.parent.order < node.order
-        if not (is_instruction or looks_side or (in_side_loop and node.parent and not node.parent.is_main)):
-            node.is_main = True
+        looks_side = traits.side_score >= score + SIDE_MARGIN + (traits.settings in settings)
+        caller = node.parent if traits.answers_tool else None
+        is_in_side_loop = caller is not None and caller.order < node.order and not caller.is_main
+        node.is_main = not (is_instruction or looks_side or is_in_side_loop)
 
 
 def _add_hand_overs(open_nodes: list[_Node], nodes: list[_Node], score: int) -> None:
     """A new agent's reply has had no chance to come back, if it is the session's latest."""
     main = [node for node in nodes if node.is_main]
     agents, latest = {node.agent for node in main}, main[-1]
-    passed_over = {node.agent for node in nodes[: latest.order] if node.order < latest.order} | agents
-    while candidates := [
-        node
-        for node in open_nodes
-        if node.order > latest.order
-        and (node.agent not in passed_over or (node.agent == latest.agent and node.agent not in agents))
-        and _takes_over(node, latest)
-        and (node.call.agent.learnt or node.traits.side_score < score + SIDE_MARGIN)
-        and node.call.agent.learnt is not False
-    ]:
-        latest = min(candidates, key=lambda node: (not node.call.agent.learnt, node.traits.side_score))
+    passed_over = agents | {node.agent for node in nodes[: latest.order]}
+    hopeful = [node for node in open_nodes if node.agent not in passed_over and _may_be_main(node, score)]
+    while candidates := [node for node in hopeful if node.order > latest.order and _takes_over(node, latest)]:
+        latest = min(candidates, key=lambda node: _rank(node, nodes))
         latest.is_main = True
+
+
+def _may_be_main(node: _Node, score: int) -> bool:
+    learnt = node.call.agent.learnt
+    return node.traits.side_score < score + SIDE_MARGIN if learnt is None else learnt
 
 
 def _takes_over(node: _Node, latest: _Node) -> bool:
@@ -224,11 +228,20 @@ def _takes_over(node: _Node, latest: _Node) -> bool:
 
 def _learnt(nodes: list[_Node], proven: list[_Node]) -> dict[int, bool]:
     """An agent is a side one when the main thread has gone on past its call."""
-    if not proven:
-        return {}
     agents = {node.agent for node in proven}
+    # A mark can be taken back, and a thread inside a tool call may yet turn out to be a sub-agent's.
+    if (
+        not proven
+        or any(node.call.agent.marked for node in nodes)
+        or _is_inside_tool_call(proven[0], nodes, agents)
+    ):
+        return {}
     went_on = max(node.order for node in nodes if node.is_main and node.agent in agents)
     main = {node.agent for node in nodes if node.is_main}
-    side = [node for node in nodes if node.order < went_on and node.agent not in main]
+    side = [
+        node
+        for node in nodes
+        if node.order < went_on and node.agent not in main and node.call.agent.marked is None
+    ]
     lessons = [*((node, False) for node in side), *((node, True) for node in proven)]
     return {node.call.agent.id: is_main for node, is_main in lessons if node.call.agent.id is not None}

@@ -87,8 +87,7 @@ def _is_same_chat(session: Session, call: Call, match: Match) -> bool:
         return True
     latest = next((each for each in reversed(session.calls) if each.is_main and each.traits), None)
     carried = call.traits.carried[:1] if call.traits else ()
-    return (
-        latest is not None
-        and latest.agent.id != call.agent.id
-        and any(each.traits and each.traits.reply in carried for each in session.calls)
+    is_other_agents = latest is not None and latest.agent.id != call.agent.id
+    return (is_other_agents or session.needs_refiling) and any(
+        each.traits and each.traits.reply in carried for each in session.calls
     )

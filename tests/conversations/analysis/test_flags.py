@@ -2,7 +2,9 @@
 
 import pytest
 
-from conversations.models import Conversation
+from conversations.analysis import forgetting
+from conversations.analysis.tasks import analyse_calls
+from conversations.models import Conversation, Exchange
 from tests.conversations.recording.bots import Chat, call, calls_of
 from tests.support.claude import message
 
@@ -99,3 +101,15 @@ def test_a_chat_is_flagged_from_four_fifths_of_the_window(api, outcome, is_near)
     Chat(api, sent)
 
     assert Conversation.objects.get().near_window is is_near
+
+
+def test_a_check_that_a_crash_cut_off_is_made_by_the_sweep(api, monkeypatch):
+    with monkeypatch.context() as crashed:
+        crashed.setattr(forgetting, "check_due", lambda conversation_ids: None)
+        chat = Chat(api, *calls_of([*TOLD, *SMALL_TALK, *ASKED_AGAIN], window=2))
+    assert missed(chat) == []
+
+    analyse_calls()
+
+    assert missed(chat) == ["48213"]
+    assert not Exchange.objects.filter(needs_analysis=True).exists()

@@ -271,3 +271,45 @@ def test_more_calls_in_a_batch_take_no_more_than_a_few_more_queries(db, django_a
         record_calls(records)
 
     assert Message.objects.count() == 80
+
+
+@pytest.mark.parametrize(
+    "outcome", [{"response": message(id=None)}, {"error": "Timed out"}], ids=["ok", "failed"]
+)
+def test_a_key_names_a_call_for_its_own_user_only(api, outcome):
+    answers = [api.post("/calls", {"user_id": user, "key": "turn-1", **outcome}).json() for user in "uvuv"]
+
+    assert [each["duplicate"] for each in answers] == [False, False, True, True]
+    assert Charge.objects.count() + Exchange.objects.count() == 2
+
+
+def test_an_alias_names_a_call_for_its_own_user_only(api):
+    api.post("/calls", {"user_id": "u", "response": message(), "alias": "turn-1"})
+    bare = {"key": "turn-1", "response": message(id=None)}
+
+    assert [api.post("/calls", bare | {"user_id": user}).json()["duplicate"] for user in "vu"] == [
+        False,
+        True,
+    ]
+
+
+def test_a_retry_that_succeeds_is_charged_though_it_has_its_failures_key(api):
+    Chat(api, failed(["Hi"], key="turn-1"), call(["Hi"], "", response=message(id=None), key="turn-1"))
+
+    assert (Exchange.objects.count(), Charge.objects.count()) == (2, 1)
+
+
+@pytest.mark.parametrize("usage", [{"output_tokens": 200}, {"input_tokens": 1000}])
+def test_usage_that_lacks_a_count_is_partial(api, usage):
+    api.post("/calls", {"user_id": "u", "response": message(usage=usage)})
+
+    assert Charge.objects.get().is_partial
+
+
+def test_a_call_with_too_many_tags_is_kept_and_the_loss_is_reported(api):
+    tags = {f"key{n}": "value" for n in range(33)}
+    answer = api.post("/calls", call(["Hi"], "Hello.", tags=tags, first_token_ms=120)).json()
+
+    assert "the limit is 32" in answer["warnings"][0]
+    assert len(Charge.objects.get().tags) == Conversation.objects.get().tags.count() == 32
+    assert Exchange.objects.get().first_token_ms == 120
