@@ -11,5 +11,5 @@ message_redacted = Signal()
 # Sent with `user_id`, which is empty for everyone, after the export command has written its file.
 exported = Signal()
 
-# Sent with `receipt`, a `formats.otlp.receipts.Receipt`, once an export of spans or logs is committed.
+# Sent with `request` and `receipt`, a `formats.otlp.receipts.Receipt`, once an OTLP export is committed.
 traces_received = Signal()

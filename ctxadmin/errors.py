@@ -1,18 +1,23 @@
 """Error responses: JSON with `detail` for the API, and an HTML page elsewhere."""
 
 import errno
+import json
 import math
 import sqlite3
 import sys
 import time
+from collections.abc import Callable
 
 import psycopg
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
+from conversations.formats.otlp import wire
+
 RETRY_SECONDS = 5
 API_PREFIXES = ("/api/v1/", "/v1/")
+OTLP_PATHS = ("/v1/traces", "/v1/logs")
 DISK_FULL = "The disk is full, or refuses writes."
 
 disk_was_full_at = -math.inf  # By `time.monotonic`, for the health check.
@@ -39,6 +44,25 @@ def respond(request: HttpRequest, status: int, detail: str) -> HttpResponse:
     # Without the request, the page cannot touch a database that may be the cause.
     response.write(render_to_string("error.html", {"title": response.reason_phrase, "detail": detail}))
     return response
+
+
+def otlp_middleware(
+    get_response: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """OTLP wants a refusal to be a `Status`, in the request's own content type, whatever its cause."""
+
+    def as_status(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if response.status_code >= 400 and request.path_info in OTLP_PATHS:
+            is_json = response.get("Content-Type", "").startswith(wire.JSON)
+            detail = str(json.loads(response.content)["detail"]) if is_json else response.reason_phrase
+            response.content, response["Content-Type"] = wire.refusal(
+                response.status_code, detail, request.content_type or ""
+            )
+            response["Content-Length"] = len(response.content)
+        return response
+
+    return as_status
 
 
 def is_outage(error: BaseException | None) -> bool:

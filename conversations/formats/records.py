@@ -274,6 +274,8 @@ class CallIn(Tagged):
     previous_response_id: SkipJsonSchema[Label] = ""
     """The response that this call goes on from, where the provider holds the history."""
     has_server_history: SkipJsonSchema[bool] = False
+    is_cut: SkipJsonSchema[bool] = False
+    """A tracer cut its messages short, so the model saw more than the request shows."""
 
     @classmethod
     def _convert(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -315,6 +317,7 @@ class CallIn(Tagged):
         """What the provider says about the prompt that the model saw. Empty for an ordinary call."""
         details: dict[str, Any] = {
             "server_history": self.has_server_history or bool(self.previous_response_id),
+            "content_cut": self.is_cut,
             "provider": "" if self._is_anthropic else self.provider,
         }
         if response := self.response:

@@ -20,6 +20,7 @@ from conversations.models.redaction import Redaction
 from conversations.models.search import SearchEntry, UnindexedMessage
 from conversations.models.summary import Bookmark, Summary
 from conversations.models.tags import ConversationTag
+from conversations.models.traces import KeptSpan
 
 __all__ = [
     "REPLAY_JOB",
@@ -32,6 +33,7 @@ __all__ = [
     "Fact",
     "FactCorrection",
     "Fragment",
+    "KeptSpan",
     "LabCandidate",
     "LabReplay",
     "LabResult",

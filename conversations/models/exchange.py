@@ -157,6 +157,11 @@ class Exchange(models.Model):
         return bool(self.details and self.details.get("server_history"))
 
     @property
+    def is_cut(self) -> bool:
+        """A tracer cut its messages short, so what the request lacks is no sign that the bot dropped it."""
+        return bool(self.details and self.details.get("content_cut"))
+
+    @property
     def fragment_digests(self) -> set[int]:
         lists = (self.extra.get(name, []) for name in ("inserted", "altered", "variants"))
         single = (self.extra[name] for name in ("head", "side_reply") if name in self.extra)
@@ -200,7 +205,7 @@ class Exchange(models.Model):
 
     def dropped(self, serials_in_order: list[int]) -> list[int]:
         """The positions of the earlier messages that its request lacked. It needs `with_dropped`."""
-        if not self.is_main or self.has_server_history:
+        if not self.is_main or self.has_server_history or self.is_cut:
             return []
         held = set(self.serials)
         newest = math.inf if self.replaced_serial is None else self.replaced_serial

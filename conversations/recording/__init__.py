@@ -9,4 +9,5 @@ Every route takes the same steps, with a record that `conversations.formats` has
     react     `analysis`           What was marked as due in that transaction.
 
 `calls` leads model calls through those steps, and `writer` whole conversations and appended messages.
+`traces` does so for spans, with `kept_spans` and `relabelling` for a trace that comes in parts.
 """

@@ -46,7 +46,7 @@ class Requests:
         }
         exchange.extra = {name: value for name, value in extra.items() if value}
         if call.is_main and placement.last:
-            if exchange.has_server_history:
+            if exchange.has_server_history or exchange.is_cut:
                 exchange.held_count = placement.last.position + 1
             exchange.needs_analysis = placement.last.position >= exchange.held_count and forgetting.has_cue(
                 call.messages[-1].text, call.reply.text if call.reply else ""

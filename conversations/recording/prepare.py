@@ -14,7 +14,7 @@ from conversations.models.agent import UNNAMED_AGENT
 from conversations.recording import agents, traits
 from conversations.recording.agents import Agents, Signature
 from conversations.recording.match import NewCall
-from conversations.recording.match.calls import AgentRoles, Traits
+from conversations.recording.match.calls import CUT_AWAY, AgentRoles, Traits
 from conversations.recording.match.messages import Incoming
 from conversations.recording.match.repeats import Identity
 from conversations.recording.prompts import Split
@@ -60,6 +60,8 @@ def prepare_calls(records: Sequence[CallIn], *, is_sample: bool = False) -> list
     for call in calls:
         found = recognise(known, call.app, _agent_label(call.record), call.head, call.messages, call.reply)
         call.traits, call.agent = found.traits, found.roles
+        if call.record.is_cut and call.traits and not call.traits.carried:
+            call.traits = call.traits._replace(carried=(CUT_AWAY,))
         call.side_name = found.agent.name if found.agent else UNNAMED_AGENT
         if call.needs_exchange:
             call.split = known.split(found.agent, call.head)

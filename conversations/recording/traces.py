@@ -1,90 +1,99 @@
-"""Recording an export of spans. A bad span costs the others nothing, and bad content loses no spend."""
+"""Recording an export of spans or log records, together with what its traces have said before."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
-from pydantic import ValidationError
-
-from conversations.formats.otlp import reading, wire
-from conversations.formats.otlp.spans import Json, Span
+from conversations.formats.otlp import reading
+from conversations.formats.otlp.calls import SPAN_KEY, Filed, TracedCall
+from conversations.formats.otlp.reading import Export, Kept
+from conversations.formats.otlp.receipts import Reason, Receipt
+from conversations.formats.otlp.spans import Span
+from conversations.formats.otlp.wire import Unreadable
 from conversations.formats.records import CallIn
-from conversations.recording.calls import record_calls
+from conversations.recording import kept_spans, relabelling
+from conversations.recording.calls import RecordedCall, record_calls
 from ctxkit.errors import Refused
 
 
-def receive(body: bytes, content_type: str) -> bytes:
-    """Returns OTLP's answer, once all that could be stored is committed."""
-    spans, unreadable = wire.decode(body, content_type)
-    export = _Export(rejected=unreadable)
-    export.save(export.read(spans))
-    return wire.answer(export.rejected, export.warnings, content_type)
+def receive(spans: Sequence[Span], unreadable: Iterable[Unreadable] = ()) -> Receipt:
+    """Returns once all that could be stored is committed. After a crash, the sender's retry finishes it."""
+    export = Export(spans, unreadable)
+    kept = kept_spans.load(export)
+    if saved := _record(export, kept):
+        # Another request may have brought more of these traces meanwhile. Each saves before it looks again,
+        # so at least one of the two sees both.
+        seen = saved | {each.span.key for each in kept}
+        kept = kept_spans.load(export)
+        if any(each.span.key not in seen for each in kept):
+            _record(Export([], receipt=export.receipt), kept)
+    return export.receipt
 
 
-@dataclass
-class _Export:
-    rejected: list[str]
-    warnings: list[str] = field(default_factory=list)
+def _record(export: Export, kept: Sequence[Kept]) -> set[str]:
+    """Returns the keys of the spans that it has kept."""
+    calls = export.find_calls(kept)
+    standing = {call.filed.key for call in calls if call.filed}
+    earlier = {each.filed.key: each.filed for each in kept if each.filed}
+    relabelling.retract(
+        [filed for key, filed in earlier.items() if key not in standing and key.startswith(SPAN_KEY)]
+    )
+    _relabel(export, calls)
+    records = export.records(call for call in calls if call.has_news)
+    for call, recorded in _save(export, records).items():
+        if not (recorded.duplicate or call.filed):
+            export.count(call, recorded.record)
+        _note_filed(
+            export, call, recorded.record, recorded.charge.key if recorded.charge else recorded.record.key
+        )
+    return kept_spans.save(export, calls, kept)
 
-    def read(self, spans: list[Span]) -> list[CallIn]:
-        reported, records = [], []
-        for span in spans:
-            with self._rejecting():
-                if report := reading.report_of(span):
-                    reported.append((span, report))
-        batch = {span.key: span for span in spans if span.key}
-        for call in reading.calls_in(reported):
-            with self._rejecting():
-                fields = call.record(batch)
-                if not (fields["response"] or fields["error"]):
-                    raise Refused(_why_no_usage(call))
-                records.append(self._validated(fields))
-                self.warnings += records[-1].warnings
-        return records
 
-    def save(self, records: list[CallIn]) -> None:
+def _relabel(export: Export, calls: Sequence[TracedCall]) -> None:
+    changes = {}
+    for call in calls:
+        if call.filed and call.filed._replace(**call.labels(export.tree)) != call.filed:
+            fields = call.record(export.tree)
+            response = fields["response"] and {**fields["response"], "content": None}
+            try:
+                record = CallIn.model_validate({**fields, "request": None, "response": response})
+            except (ValueError, Refused) as error:
+                export.receipt.warnings.append(f"A call keeps its old labels: {reading.explain(error)}")
+            else:
+                changes[call] = relabelling.Change(call.filed, record)
+    relabelling.relabel(list(changes.values()))
+    for call, (filed, record) in changes.items():
+        _note_filed(export, call, record, filed.key)
+
+
+def _save(export: Export, records: dict[TracedCall, CallIn]) -> dict[TracedCall, RecordedCall]:
+    with suppress(Refused):
+        return dict(zip(records, record_calls(list(records.values())), strict=True))
+    recorded = {}
+    for call, record in records.items():
         try:
-            record_calls(records)
-        except Refused:
-            for record in records:
-                with self._rejecting():
-                    self._save_alone(record)
-
-    def _validated(self, fields: Json) -> CallIn:
-        try:
-            return CallIn.model_validate(fields)
-        except (ValidationError, Refused) as error:
-            response = fields["response"] and {**fields["response"], "content": None, "stop_reason": None}
-            bare = CallIn.model_validate({**fields, "request": None, "response": response})
-            self._warn(error)
-            return bare
-
-    def _save_alone(self, record: CallIn) -> None:
-        try:
-            record_calls([record])
+            recorded[call] = _save_alone(export, record)
         except Refused as error:
-            record_calls([record.model_copy(update={"request": None})])
-            self._warn(error)
-
-    def _warn(self, error: Exception) -> None:
-        self.warnings.append(f"A call was stored without its messages: {_reason(error)}")
-
-    @contextmanager
-    def _rejecting(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, Refused) as error:
-            self.rejected.append(_reason(error))
+            export.reject(call.spans[-1], Reason.UNREADABLE, str(error))
+    return recorded
 
 
-def _why_no_usage(call: reading.TracedCall) -> str:
-    if any(span.proto.dropped_attributes_count for span in call.spans):
-        return "A span lost its token counts to the sender's limit. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT."
-    return "A model call's span has no token counts."
+def _save_alone(export: Export, record: CallIn) -> RecordedCall:
+    try:
+        [recorded] = record_calls([record])
+    except Refused as error:
+        [recorded] = record_calls([record.model_copy(update={"request": None})])
+        export.warn_of_lost_messages(error)
+    return recorded
 
 
-def _reason(error: Exception) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc'])) or 'span'}: {first['msg']}."
+def _note_filed(export: Export, call: TracedCall, record: CallIn, key: str) -> None:
+    before = call.filed
+    has_messages = reading.has_messages(record) or bool(before and before.has_messages)
+    call.filed = Filed(
+        key, record.user_id, record.session_id, record.tags, record.agent, record.agent_name, has_messages
+    )
+    if before:
+        lacked = reading.gaps(before.user_id, before.session_id, before.has_messages)
+        export.receipt.apps[call.app].resolved.update(
+            lacked - reading.gaps(record.user_id, record.session_id, has_messages)
+        )

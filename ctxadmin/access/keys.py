@@ -13,6 +13,7 @@ from ctxkit.errors import Refused
 
 RECORDING = {
     "POST /v1/traces",
+    "POST /v1/logs",
     "POST /api/v1/calls",
     "POST /api/v1/conversations",
     "POST /api/v1/conversations/*/messages",

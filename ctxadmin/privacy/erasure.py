@@ -8,7 +8,7 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from conversations import deletion
-from conversations.models import Conversation, LabResult, MemoryItem, Message, Summary
+from conversations.models import Conversation, KeptSpan, LabResult, MemoryItem, Message, Summary
 from conversations.transfer import erasure as imports
 from costs import ledger
 from costs.models import Alert, Budget, DailySpend
@@ -67,7 +67,8 @@ def erase(user_id: str, *, actor: str, how: str) -> StoredData:
     stored = stored_data(user_id)
     is_in_uploads = bool(user_id and imports.stop_uploads_naming(user_id))
     is_logged = AuditEntry.objects.filter(user_id=user_id).exists()
-    if not (user_id and (stored or is_in_uploads or is_logged or _unfinished(user_id).exists())):
+    is_traced = KeptSpan.objects.of_user(user_id).exists()
+    if not (user_id and (stored or is_in_uploads or is_logged or is_traced or _unfinished(user_id).exists())):
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
     with transaction.atomic():
         resume.enqueue(user_id, actor=actor, how=how)
@@ -84,6 +85,8 @@ def resume(job: Job) -> None:
 def _erase(user_id: str, *, actor: str, how: str) -> None:
     theirs = Conversation.objects.filter(user_id=user_id)
     in_the_log = AuditEntry.objects.filter(user_id=user_id)
+    traced = KeptSpan.objects.of_user(user_id)
+    traced.delete()  # First, so that no late span gives them calls again.
     deletion.finish_interrupted()
     deletion.delete_conversations(theirs)
     anonymous = ledger.anonymise_before(user_id, date.max)
@@ -92,6 +95,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
     deletion.delete_conversations(theirs)  # Any that arrived meanwhile, so that few are left for the lock.
     with ledger.locked(user_id, anonymous, deletion.BEING_DELETED):
         deletion.delete_conversations(theirs)
+        traced.delete()
         ledger.anonymise(user_id, anonymous)
         in_the_log.update(user_id=pseudonym(user_id))
     imports.forget_uploads(user_id)

@@ -26,7 +26,7 @@ class Application:
             try:
                 response = await self._respond(scope, Sender(receive), send)
             except Refused as error:
-                response = Response.refusal(error)
+                response = Response.refusal(error, scope)
             await (_flush(response, send, more_body=False) if response.is_started else response.flush(send))
 
     async def _respond(self, scope: Scope, sender: Sender, send: Send) -> Response:

@@ -8,7 +8,8 @@ from typing import IO, Any, Self
 from urllib.parse import unquote_to_bytes
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-from ctxadmin.errors import RETRY_SECONDS
+from conversations.formats.otlp import wire
+from ctxadmin.errors import OTLP_PATHS, RETRY_SECONDS
 from ctxkit.errors import Refused
 
 Scope = Mapping[str, Any]
@@ -27,11 +28,15 @@ class Response:
     is_started: bool = False
 
     @classmethod
-    def refusal(cls, error: Refused) -> Self:
-        headers = [("Content-Type", "application/json")]
+    def refusal(cls, error: Refused, scope: Scope) -> Self:
+        body, content_type = json.dumps({"detail": str(error)}).encode(), "application/json"
+        if scope["path"] in OTLP_PATHS:
+            sent_as = dict(scope["headers"]).get(b"content-type", b"").decode("latin-1")
+            body, content_type = wire.refusal(error.status, str(error), sent_as.partition(";")[0].strip())
+        headers = [("Content-Type", content_type)]
         if error.status in (429, 503):
             headers.append(("Retry-After", str(RETRY_SECONDS)))
-        return cls(error.status, headers, json.dumps({"detail": str(error)}).encode())
+        return cls(error.status, headers, body)
 
     async def flush(self, send: Send, *, more_body: bool = False) -> None:
         if not self.is_started:

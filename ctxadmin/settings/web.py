@@ -57,6 +57,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "ctxadmin.operations.health.middleware",
+    "ctxadmin.errors.otlp_middleware",
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.common.CommonMiddleware",
     "ctxadmin.incoming.middleware",

@@ -1,166 +1,247 @@
-"""From a batch of spans to the calls that they report. Several tracers may each report the same call."""
+"""From an export of spans or log records to the calls that it reports. Nothing here reads a database.
+
+A bad span costs the others nothing, and bad content loses no spend.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from opentelemetry.proto.trace.v1.trace_pb2 import Status
+from pydantic import ValidationError
 
-from conversations.formats.otlp import genai, labels, openinference
-from conversations.formats.otlp.labels import ASSOCIATED
-from conversations.formats.otlp.spans import Attributes, Json, Report, Span
-from conversations.formats.records import UNKNOWN_USER, fidelity
+from conversations.formats.otlp import conventions, events, grouping
+from conversations.formats.otlp.calls import Filed, TracedCall, Tree
+from conversations.formats.otlp.receipts import Reason, Receipt
+from conversations.formats.otlp.reports import Report
+from conversations.formats.otlp.spans import Json, Span
+from conversations.formats.otlp.wire import Unreadable
+from conversations.formats.records import UNKNOWN_USER, CallIn
 from ctxkit import inputs
+from ctxkit.errors import Refused
 
-USER = ("user.id", "enduser.id", f"{ASSOCIATED}.user_id")
-SESSION = (
-    "session.id",
-    "gen_ai.conversation.id",
-    *(f"{ASSOCIATED}.{name}_id" for name in ("session", "conversation", "chat", "thread")),
-)
-SDK_SPAN = "anthropic.messages.create"
-MAX_ANCESTORS = 20
-NEIGHBOURS = 50
-
-_STOP_REASONS = {
-    "stop": "end_turn",
-    "tool_call": "tool_use",
-    "tool_calls": "tool_use",
-    "length": "max_tokens",
-    "content_filter": "refusal",
-}
 _FIRST_TOKEN = {  # Milliseconds in each attribute's unit.
     "gen_ai.response.time_to_first_chunk": 1000,
     "gen_ai.client.operation.time_to_first_chunk": 1000,
     "gen_ai.server.time_to_first_token": 1000,
     "ai.response.msToFirstChunk": 1,
 }
-_FIRST_TOKEN_EVENTS = ("First Token Stream Event", "ai.stream.firstChunk")
-_PROVIDERS = {"aws": "bedrock", "gcp": "google", "gemini": "google", "vertexai": "google"}
+_FIRST_TOKEN_EVENTS = ("First Token Stream Event", "ai.stream.firstChunk", "new_token")
+_PROVIDER = ("gen_ai.provider.name", "llm.provider", "llm.system", "gen_ai.system")
+_STRANDS = "strands-agents"
+_PROVIDERS = {
+    **dict.fromkeys(["aws", "amazon-bedrock", "amazon_bedrock"], "bedrock"),
+    **dict.fromkeys(["gcp", "gemini", "vertexai", "google_genai"], "google"),
+    **dict.fromkeys(["langchain", _STRANDS], ""),
+}
 _STATUS = re.compile(r"(?:\w+: )?(?:Error code: )?([45]\d\d)\b")
+_INDEX = re.compile(r"\.\d+(?=\.|$)")
+
+
+@dataclass(eq=False)
+class Kept:
+    """What is remembered of a span, for those of its trace that are still to come."""
+
+    span: Span
+    report: Report | None = None
+    filed: Filed | None = None
+
+
+def records_in(spans: Sequence[Span], unreadable: Iterable[Unreadable] = ()) -> tuple[list[CallIn], Receipt]:
+    """The calls in spans and log records from `wire.decode`. Give it whole traces: it remembers nothing."""
+    export = Export(spans, unreadable)
+    records = export.records(export.find_calls())
+    for call, record in records.items():
+        export.count(call, record)
+    return list(records.values()), export.receipt
 
 
 def report_of(span: Span) -> Report | None:
     """None for a span that is not a model call."""
-    report = openinference.read(span.attributes) or genai.read(span.attributes)
-    if report is None or "count_tokens" in span.proto.name:
+    convention = conventions.convention_of(span)
+    report = convention.read(span) if convention and "count_tokens" not in span.name else None
+    if report is None:
         return None
-    report.error = _error(span)
+    provider = str(report.provider or span.attributes.get(*_PROVIDER) or "").lower().partition(".")[0]
+    report.provider = _PROVIDERS.get(provider, provider[: inputs.MAX_ID_LENGTH])
+    report.first_token_ms = _first_token_ms(span, report.first_token_ms, in_ms=provider == _STRANDS)
+    report.max_tokens = span.attributes.get("gen_ai.request.max_tokens") if report.is_cut else None
+    report.error = report.error or _error(span)
+    span.labels.fallback_user = span.labels.fallback_user or _user_in(report.request)
     return report
 
 
-@dataclass
-class TracedCall:
-    """The spans of one call, the innermost first."""
-
-    spans: list[Span] = field(default_factory=list)
-    reports: list[Report] = field(default_factory=list)
-
-    @property
-    def response_id(self) -> Any:
-        return next((report.response_id for report in self.reports if report.response_id), None)
-
-    def may_be(self, report: Report) -> bool:
-        """Whether a span around this call's spans can be another report of it."""
-        is_same_kind = report.is_embedding == self.reports[0].is_embedding
-        return is_same_kind and not (report.response_id and self.response_id)
-
-    def merged(self) -> Report:
-        """Each part from the report that is closest to what the API said."""
-        best = sorted(self.reports, key=lambda each: fidelity(each.usage) if each.usage else -1, reverse=True)
-        parts = ((getattr(report, part.name) for report in best) for part in fields(Report))
-        merged = Report(*(next(filter(None, given), None) for given in parts))
-        errors = [report.error for report in reversed(self.reports) if report.error]
-        merged.error = {name: value for error in errors for name, value in error.items() if value} or None
-        return merged
-
-    def record(self, batch: dict[str, Span]) -> Json:
-        """The fields of a `CallIn`."""
-        report, inner, outer = self.merged(), self.spans[0], self.spans[-1]
-        start, end = inner.proto.start_time_unix_nano, inner.proto.end_time_unix_nano
-        service = str(outer.resource.get("service.name") or "")
-        spans = self._with_ancestors(batch)
-        # The outermost of the call's own spans is the likeliest to know whose call it is.
-        places = [span.attributes for span in (*reversed(self.spans), *spans[len(self.spans) :])]
-        places.append(spans[-1].resource)
-        response = report.usage and {
-            "id": report.response_id,
-            "model": report.model,
-            "content": report.reply,
-            "stop_reason": _STOP_REASONS.get(str(report.stop_reason), report.stop_reason),
-            "stop_details": {"category": report.refusal_category},
-            "usage": report.usage,
-        }
-        return {
-            "user_id": _first(USER, places) or _user_in(report.request) or UNKNOWN_USER,
-            "session_id": _first(SESSION, places),
-            "app": "" if service.startswith("unknown_service") else service,
-            "request": report.request,
-            "response": response,
-            "error": report.error,
-            "partial": bool(report.usage and report.usage.get("output_tokens") is None),
-            "key": inner.key,
-            "alias": outer.parent_key if outer is inner else outer.key,
-            "created_at": datetime.fromtimestamp(start / 1e9, UTC) if start else None,
-            "latency_ms": (end - start) / 1e6 if 0 < start <= end else None,
-            "first_token_ms": next(filter(None, map(_first_token_ms, self.spans)), None),
-            "model": report.requested_model,
-            "provider": _provider(places[: len(self.spans)]),
-            "is_embedding": report.is_embedding,
-            "tags": labels.tag_list(spans),
-            **labels.agent_fields(spans),
-        }
-
-    def _with_ancestors(self, batch: dict[str, Span]) -> list[Span]:
-        spans = list(self.spans)
-        while spans[-1].parent_key in batch and len(spans) < len(self.spans) + MAX_ANCESTORS:
-            spans.append(batch[spans[-1].parent_key])
-        return spans
-
-
 def calls_in(reported: Sequence[tuple[Span, Report]]) -> list[TracedCall]:
-    """Spans are one call if they name one response, or if one wraps the other and they do not disagree."""
-    inner_first = sorted(
-        reported, key=lambda pair: (pair[0].proto.end_time_unix_nano, -pair[0].proto.start_time_unix_nano)
-    )
-    calls: list[TracedCall] = []
-    by_response: dict[str, TracedCall] = {}
-    by_parent: dict[str, TracedCall] = {}
-    for span, report in inner_first:
-        call = by_response.get(str(report.response_id))
-        wrapped = by_parent.get(span.key) or (_failed_within(span, calls) if report.error else None)
-        if call is None and wrapped and wrapped.may_be(report):
-            call = wrapped
-        if call is None:
-            calls.append(call := TracedCall())
-        call.spans.append(span)
-        call.reports.append(report)
-        if report.response_id:
-            by_response[str(report.response_id)] = call
-        if span.parent_key:
-            by_parent[span.parent_key] = call
-    return calls
+    """For a caller that has the reports alone. `Export` also looks at the spans between them."""
+    return grouping.group(reported, Tree({span.key: span for span, _ in reported if span.key}), {})
 
 
-def _failed_within(span: Span, calls: list[TracedCall]) -> TracedCall | None:
-    """OpenLLMetry's span is not the parent of the SDK's, and a failure has no id. Only time links them."""
-    for call in reversed(calls[-NEIGHBOURS:]):
-        inner, *others = call.spans
-        is_lone_failure = (
-            call.reports[0].error and not others and inner.proto.name == SDK_SPAN != span.proto.name
+class Export:
+    def __init__(
+        self, spans: Sequence[Span], unreadable: Iterable[Unreadable] = (), receipt: Receipt | None = None
+    ) -> None:
+        self.receipt = receipt or Receipt()
+        self.tree = Tree()
+        self.reports: dict[Span, Report] = {}
+        self.others: list[Span] = []
+        """The spans that report no call."""
+        self.logs: list[Span] = []
+        """The log records that hold a span's messages."""
+        self._suspects: list[Span] = []
+        for reason in unreadable:
+            self.receipt.apps[reason.app].spans += 1
+            self.receipt.apps[reason.app].note(Reason.UNREADABLE)
+            self.receipt.rejected.append(reason)
+        for span in {span.key or id(span): span for span in spans}.values():
+            self.receipt.apps[span.resource.app].spans += 1
+            try:
+                self._read(span)
+            except (ValueError, TypeError, LookupError, Refused) as error:
+                self.reject(span, Reason.UNREADABLE, explain(error))
+
+    def find_calls(self, kept: Sequence[Kept] = ()) -> list[TracedCall]:
+        """The calls of this export, and the earlier ones of the same traces. Call it once."""
+        arrived = {span.key: span for span in (*self.others, *self.reports, *self.logs) if span.key}
+        earlier = [each for each in kept if each.span.key not in arrived]
+        self.tree.update({each.span.key: each.span for each in earlier} | arrived)
+        reported = [*((each.span, each.report) for each in earlier if each.report), *self.reports.items()]
+        calls = grouping.group(
+            reported, self.tree, {each.span.key: each.filed for each in kept if each.filed}
         )
-        if is_lone_failure and span.proto.start_time_unix_nano <= inner.proto.start_time_unix_nano:
-            return call
-    return None
+        logs: dict[str, list[Span]] = defaultdict(list)
+        for log in (*(each.span for each in earlier if each.span.events), *self.logs):
+            logs[log.parent_key].append(log)
+        for call in calls:
+            call.has_news = any(span in self.reports for span in call.spans)
+            if logs:
+                _add_messages(call, [log for span in call.spans for log in logs[span.key]])
+        self._count_the_rest(calls)
+        return calls
+
+    def records(self, calls: Iterable[TracedCall]) -> dict[TracedCall, CallIn]:
+        """Each call that cannot be recorded is in the receipt."""
+        records = {}
+        for call in calls:
+            fields = call.record(self.tree)
+            if not (fields["response"] or fields["error"]):
+                self.reject(call.spans[-1], Reason.NO_TOKEN_COUNTS, _why_no_usage(call))
+                continue
+            try:
+                records[call] = self._validated(fields)
+            except (ValueError, Refused) as error:
+                self.reject(call.spans[-1], Reason.UNREADABLE, explain(error))
+            else:
+                self.receipt.warnings += records[call].warnings
+        return records
+
+    def count(self, call: TracedCall, record: CallIn) -> None:
+        """Note a call that has not been reported before."""
+        app = self.receipt.apps[call.app]
+        app.calls += 1
+        lacking = gaps(record.user_id, record.session_id, has_messages(record))
+        if record.is_cut:
+            lacking = lacking - {Reason.NO_MESSAGES} | {Reason.CUT_CONTENT}
+        for reason in lacking:
+            app.note(reason, _names(call.spans))
+
+    def reject(self, span: Span, reason: Reason, sentence: str) -> None:
+        self.receipt.apps[span.resource.app].note(reason, _names([span]))
+        self.receipt.rejected.append(sentence)
+
+    def warn_of_lost_messages(self, error: Exception) -> None:
+        self.receipt.warnings.append(f"A call was stored without its messages: {explain(error)}")
+
+    def _read(self, span: Span) -> None:
+        is_message = span.is_log and span.name in events.NAMES
+        report = None if is_message and span.name != events.DETAILS else report_of(span)
+        if report and (report.usage or not is_message):
+            self.reports[span] = report
+        elif is_message and span.parent_key:
+            self.logs.append(span)
+        elif is_message:
+            self.reject(span, Reason.NO_TOKEN_COUNTS, "A log record holds messages, and names no span.")
+        else:
+            self.others.append(span)
+            if not conventions.convention_of(span) and conventions.looks_like_a_call(span):
+                self._suspects.append(span)
+
+    def _count_the_rest(self, calls: Sequence[TracedCall]) -> None:
+        """A strange span is no loss if a call was found inside it or around it."""
+        in_calls = {span for call in calls for span in call.spans}
+        wrappers = {each for span in in_calls for each in self.tree.ancestors(span)} if self._suspects else ()
+        lost = {
+            span: None
+            for span in self._suspects
+            if span not in wrappers and self.tree.get(span.parent_key) not in in_calls
+        }
+        for span in lost:
+            sentence = f"The span {span.name[:80]!r} looks like a model call, in no convention that is known."
+            self.reject(span, Reason.UNKNOWN_CONVENTION, sentence)
+        for span in (*self.others, *self.reports):
+            self.receipt.apps[span.resource.app].ordinary += span not in in_calls and span not in lost
+
+    def _validated(self, fields: Json) -> CallIn:
+        try:
+            return CallIn.model_validate(fields)
+        except (ValidationError, Refused) as error:
+            response = fields["response"] and {**fields["response"], "content": None, "stop_reason": None}
+            bare = CallIn.model_validate({**fields, "request": None, "response": response})
+            self.warn_of_lost_messages(error)
+            return bare
+
+
+def has_messages(record: CallIn) -> bool:
+    """An embeddings call and a failed one need none."""
+    return bool(record.is_embedding or not record.response or (record.request and record.request.messages))
+
+
+def gaps(user_id: str, session_id: str, has_messages: bool) -> set[Reason]:
+    lacks = {
+        Reason.NO_USER: user_id == UNKNOWN_USER,
+        Reason.NO_SESSION: not session_id,
+        Reason.NO_MESSAGES: not has_messages,
+    }
+    return {reason for reason, is_lacking in lacks.items() if is_lacking}
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, TypeError | LookupError):
+        return "An attribute does not have the form that its convention gives it."
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'span'}: {first['msg']}."
+
+
+def _add_messages(call: TracedCall, logs: list[Span]) -> None:
+    """A call's log records may be split over several exports, so they count once its reply is among them."""
+    said = sorted((event for log in logs for event in log.events), key=lambda event: event.time)
+    if not said or (call.filed and call.filed.has_messages and not call.merged().error):
+        return
+    if events.has_reply(said) or call.merged().error:
+        try:
+            call.reports[0] = replace(call.reports[0]).fill(events.read(said))
+        except (ValueError, TypeError, LookupError):
+            return  # The call is counted as having no messages.
+        call.has_news = True
+
+
+def _names(spans: Iterable[Span]) -> Iterable[str]:
+    return (inputs.clean_text(_INDEX.sub(".N", name)) for span in spans for name in span.attributes.keys)
+
+
+def _why_no_usage(call: TracedCall) -> str:
+    if any(span.dropped_attributes for span in call.spans):
+        return "A span lost its token counts to the sender's limit. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT."
+    return "A model call's span has no token counts."
 
 
 def _error(span: Span) -> Json | None:
-    if span.proto.status.code != Status.STATUS_CODE_ERROR:
+    if span.error is None:
         return None
-    raised = Attributes(pair for event in span.proto.events for pair in event.attributes)
-    message = str(raised.get("exception.message") or inputs.clean_text(span.proto.status.message))
+    raised = {name: value for event in span.events for name, value in event.fields.items()}
+    message = str(raised.get("exception.message") or span.error)
     status, named = span.attributes.get("http.response.status_code"), _STATUS.match(message)
     return {
         "status": status or (named and named[1]),
@@ -169,32 +250,17 @@ def _error(span: Span) -> Json | None:
     }
 
 
-def _user_in(request: Json | None) -> Any:
+def _user_in(request: Json | None) -> str:
     match request:
-        case {"metadata": {"user_id": user}}:
-            return user
-    return None
+        case {"metadata": {"user_id": str(user) | int(user)}} | {"user": str(user)}:
+            return str(user)
+    return ""
 
 
-def _first(names: Sequence[str], places: Sequence[Attributes]) -> Any:
-    return next(filter(None, (place.get(*names) for place in places)), None)
-
-
-def _provider(places: Sequence[Attributes]) -> str:
-    """As `POST /calls` names it: `aws.bedrock` is `bedrock`."""
-    named = _first(("gen_ai.provider.name", "llm.provider", "llm.system", "gen_ai.system"), places)
-    name = str(named or "").lower().partition(".")[0][: inputs.MAX_ID_LENGTH]
-    return _PROVIDERS.get(name, name)
-
-
-def _first_token_ms(span: Span) -> float | None:
-    start = span.proto.start_time_unix_nano
-    times = [
-        (event.time_unix_nano - start) / 1e6
-        for event in span.proto.events
-        if event.name in _FIRST_TOKEN_EVENTS
-    ]
+def _first_token_ms(span: Span, given: Any, *, in_ms: bool) -> float | None:
+    times = [given]
     for name, unit in _FIRST_TOKEN.items():
         if isinstance(value := span.attributes.get(name), int | float):
-            times.insert(0, value * unit)
-    return next((time for time in times if 0 <= time < 2**31 - 1), None)
+            times.append(value if in_ms else value * unit)
+    times += [(event.time - span.start) / 1e6 for event in span.events if event.name in _FIRST_TOKEN_EVENTS]
+    return next((time for time in times if isinstance(time, int | float) and 0 <= time < 2**31 - 1), None)

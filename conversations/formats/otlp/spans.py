@@ -1,102 +1,130 @@
-"""A span, and what it reports about a model call."""
+"""A span, and what it says about whose work it is."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+import ast
+import json
+import math
+from collections.abc import Iterable, KeysView
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1 import trace_pb2
 
-from conversations.formats.records import REBUILT_FROM
 from ctxkit import inputs
 from ctxkit.errors import Refused
 
 Json = dict[str, Any]
 
+MAX_REPR_LENGTH = 200_000  # Python's parser takes a few hundred bytes for each character.
+
 
 class Attributes:
     """Decoded on demand: most of a long chat's attributes repeat what one of them holds as JSON."""
 
-    def __init__(self, pairs: Iterable[KeyValue]) -> None:
+    def __init__(self, pairs: Iterable[KeyValue] = ()) -> None:
         self._pairs = {pair.key: pair for pair in pairs}
+
+    @property
+    def keys(self) -> KeysView[str]:
+        return self._pairs.keys()
 
     def get(self, *names: str) -> Any:
         """The value of the first of these that has one."""
         for name in names:
-            if name in self._pairs and (value := _plain(self._pairs[name].value)) not in (None, ""):
+            if name in self._pairs and (value := plain(self._pairs[name].value)) not in (None, ""):
                 return value
         return None
 
-    def json(self, name: str) -> Any:
+    def json(self, *names: str) -> Any:
         """A value that came structured or as JSON text. None for other text, cut-off JSON too."""
-        return parsed(self.get(name))
+        return parsed(self.get(*names))
 
-    def names(self, prefixes: tuple[str, ...]) -> list[str]:
+    def names(self, prefixes: str | tuple[str, ...]) -> list[str]:
         return [name for name in self._pairs if name.startswith(prefixes)]
 
     def items(self, prefix: str) -> list[Json]:
         """The list that was flattened to `prefix.0.a.b`, `prefix.1.a.b`…, as `[{"a.b": …}, {"a.b": …}]`."""
-        wanted = (name for name in self._pairs if name.startswith(prefix))
-        return items({name: self.get(name) for name in wanted}, prefix)
+        return items({name: self.get(name) for name in self.names(prefix)}, prefix)
+
+    def as_dict(self) -> Json:
+        return {inputs.clean_text(name): plain(pair.value) for name, pair in self._pairs.items()}
+
+
+class Event(NamedTuple):
+    """A span's event, or a log record that belongs to a span."""
+
+    name: str
+    time: int
+    fields: Json
 
 
 @dataclass
+class Labels:
+    """What one span or resource says. A fallback holds only where no span around it names a better one."""
+
+    user: str = ""
+    session: str = ""
+    fallback_user: str = ""
+    fallback_session: str = ""
+    tags: list[Any] = field(default_factory=list)
+    """Pairs of a key and a value."""
+    agent_label: str = ""
+    agent: str = ""
+    kind: str = ""
+    """`agent`, `tool` or nothing."""
+    name: str = ""
+    """Of that agent's span, or of that tool."""
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+class Resource(NamedTuple):
+    app: str = ""
+    labels: Labels = Labels()
+
+
+@dataclass(eq=False)
 class Span:
-    proto: trace_pb2.Span
-    resource: Attributes
+    """Times are in nanoseconds. A span that was kept from an earlier export has no name or attributes."""
 
-    def __post_init__(self) -> None:
-        trace, parent = self.proto.trace_id.hex(), self.proto.parent_span_id.hex()
-        self.key = f"span:{trace}:{self.proto.span_id.hex()}" if self.proto.span_id else ""
-        self.parent_key = f"span:{trace}:{parent}" if parent else ""
-        self.attributes = Attributes(self.proto.attributes)
-
-    @property
-    def name(self) -> str:
-        return inputs.clean_text(self.proto.name)
-
-
-@dataclass
-class Report:
-    """Nothing here is validated yet. None is what the span does not say."""
-
-    response_id: Any = None
-    model: Any = None
-    usage: Json | None = None
-    stop_reason: Any = None
-    request: Json | None = None
-    reply: Any = None
-    error: Json | None = None
-    requested_model: Any = None
-    refusal_category: Any = None
-    is_embedding: bool | None = None
+    trace: str
+    key: str
+    parent_key: str
+    start: int
+    end: int
+    resource: Resource
+    labels: Labels
+    name: str = ""
+    attributes: Attributes = field(default_factory=Attributes)
+    events: list[Event] = field(default_factory=list)
+    error: str | None = None
+    """The status message, if it failed."""
+    is_client: bool = False
+    is_log: bool = False
+    dropped_attributes: int = 0
+    dropped_events: int = 0
 
 
-def rebuilt_usage(prompt: Any, output: Any, read: Any, written: Any) -> Json | None:
-    """Tracers count cached tokens inside the prompt's figure, and the API beside it."""
-    if prompt is None and output is None:
-        return None
-    prompt, output, read, written = map(_count, (prompt, output, read, written))
-    if prompt is not None and prompt >= (cached := (read or 0) + (written or 0)):
-        prompt -= cached
-    return {
-        "input_tokens": prompt,
-        "output_tokens": output,
-        "cache_read_input_tokens": read,
-        "cache_creation_input_tokens": written,
-        REBUILT_FROM: "span",
-    }
-
-
-def embedding_report(model: Any, tokens: Any) -> Report:
-    usage = None if tokens is None else rebuilt_usage(tokens, 0, None, None)
-    return Report(model=model, usage=usage, is_embedding=True)
+def span_key(trace: str, span_id: bytes) -> str:
+    return f"span:{trace}:{span_id.hex()}" if span_id else ""
 
 
 def parsed(value: Any) -> Any:
     try:
         return inputs.loads(value) if isinstance(value, str) else value
     except Refused:
+        return None
+
+
+def evaluated(value: Any) -> Any:
+    """A list or dictionary that a Python tracer wrote with `str`, or as JSON."""
+    if not isinstance(value, str) or not value.startswith(("{", "[")):
+        return value
+    if (found := parsed(value)) is not None or len(value) > MAX_REPR_LENGTH:
+        return found
+    try:
+        return inputs.loads(json.dumps(ast.literal_eval(value)))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, Refused):
         return None
 
 
@@ -109,21 +137,16 @@ def items(flat: Json, prefix: str) -> list[Json]:
     return [found[index] for index in sorted(found)]
 
 
-def _count(value: Any) -> int | None:
-    try:
-        return None if value is None else int(value)
-    except (TypeError, ValueError, OverflowError):
-        raise Refused(f"{value!r:.40} is not a token count.") from None
-
-
-def _plain(value: AnyValue) -> Any:
+def plain(value: AnyValue) -> Any:
     match value.WhichOneof("value"):
         case "string_value":
             return inputs.clean_text(value.string_value)
         case "array_value":
-            return [_plain(each) for each in value.array_value.values]
+            return [plain(each) for each in value.array_value.values]
         case "kvlist_value":
-            return {inputs.clean_text(pair.key): _plain(pair.value) for pair in value.kvlist_value.values}
-        case "int_value" | "double_value" | "bool_value" as kind:
-            return inputs.clean(getattr(value, kind))
+            return {inputs.clean_text(pair.key): plain(pair.value) for pair in value.kvlist_value.values}
+        case "int_value" | "bool_value" as kind:
+            return getattr(value, kind)
+        case "double_value":
+            return value.double_value if math.isfinite(value.double_value) else str(value.double_value)
     return None

@@ -115,14 +115,14 @@ def _blocks(content: Any) -> list[Json]:
     blocks: list[Json] = []
     for item in map(given, objects([{"text": content}] if isinstance(content, str) else content, "content")):
         if "cachePoint" not in item:
-            blocks += [_block(item)] if item else []
+            blocks += [convert_block(item)] if item else []
         elif blocks:
             ttl = as_object(item["cachePoint"]).get("ttl")
             blocks[-1] = {**blocks[-1], "cache_control": given({"type": "ephemeral", "ttl": ttl})}
     return blocks
 
 
-def _block(item: Json) -> Json:
+def convert_block(item: Json) -> Json:
     match item:
         case {"type": _}:
             return item

@@ -10,6 +10,8 @@ from conversations.context.record import ACKNOWLEDGEMENT, OPENING
 from conversations.context.validity import OPENER
 from conversations.recording.match.messages import Incoming, MessageRef
 
+CUT_AWAY = 0  # In `carried`: a tracer cut the request short of any reply that it held.
+
 
 class Traits(NamedTuple):
     """The evidence of which thread a call belongs to. It is stored with the call, and holds no text."""

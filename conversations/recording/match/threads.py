@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median_low
 
-from conversations.recording.match.calls import Call, Traits
+from conversations.recording.match.calls import CUT_AWAY, Call, Traits
 
 SIDE_MARGIN = 2  # A call looks like a side call when its score is this far above the main thread's.
 
@@ -81,6 +81,9 @@ def _link(nodes: list[_Node]) -> None:
         by_reply[node.traits.reply].append(node)
     for node in nodes:
         candidates = (each for digest in node.traits.carried if (each := _sender(node, by_reply[digest])))
+        if CUT_AWAY in node.traits.carried:  # Its likeliest parent is the latest call with its settings.
+            earlier = reversed(nodes[: nodes.index(node)])
+            candidates = (each for each in earlier if each.traits.settings == node.traits.settings)
         if parent := next(candidates, None):
             node.parent = parent
             parent.children.append(node)

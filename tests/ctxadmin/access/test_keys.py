@@ -39,6 +39,7 @@ def test_a_full_key_opens_every_route_and_a_wrong_or_revoked_one_opens_none(api)
 def test_a_record_key_can_only_add_and_check_a_budget():
     assert routes_open_to(holder_of(ApiKey.issue("bot", "record")[1])) == {
         "POST /v1/traces",
+        "POST /v1/logs",
         "POST /api/v1/calls",
         "POST /api/v1/conversations",
         "POST /api/v1/conversations/{id}/messages",

@@ -5,14 +5,19 @@ import json
 from itertools import count
 
 import pytest
+from django.db import OperationalError
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
 
 from conversations.models import Conversation, Exchange
+from conversations.recording import traces
 from conversations.recording.match import transcript
 from costs.models import Charge
+from ctxadmin.server.protocol import Response
+from ctxkit.errors import Refused
 from tests.conversations.recording.bots import talk
 from tests.support.claude import message
 
@@ -63,7 +68,7 @@ def llm(messages=None, reply="Hello.", **attributes):
 
 def export(*spans):
     resource = {"attributes": [{"key": "service.name", "value": typed("shop")}]}
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
+    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": list(spans)}]}]}
 
 
 def send(api, *spans):
@@ -241,7 +246,7 @@ def test_a_nul_or_half_an_emoji_is_replaced(api):
 @pytest.mark.parametrize(
     ("body", "content_type", "status", "cause"),
     [
-        (b"\xff\xff\xff", PROTOBUF, 400, "Not an OTLP trace request"),
+        (b'{"resourceLogs": []}', "application/json", 400, "no resourceSpans"),
         (b"{", "application/json", 400, "Not valid JSON"),
         (b"[]", "application/json", 400, "resourceSpans"),
         (b'{"resourceSpans": [7]}', "application/json", 400, "scopeSpans"),
@@ -252,6 +257,41 @@ def test_a_body_that_is_not_otlp_is_refused(api, body, content_type, status, cau
     response = api.post("/v1/traces", body, content_type)
 
     assert (response.status_code, cause in response.json()["detail"]) == (status, True)
+    assert response.json() == {"code": 3, **dict.fromkeys(["message", "detail"], response.json()["detail"])}
+
+
+@pytest.mark.parametrize("path", ["/v1/traces", "/v1/logs"])
+def test_a_refusal_of_protobuf_is_a_status_in_protobuf(api, client, path):
+    responses = {
+        (400, 3, "Not an OTLP"): api.post(path, b"\xff\xff\xff", PROTOBUF),
+        (400, 3, "not valid gzip"): api.post(path, b"x", PROTOBUF, headers={"Content-Encoding": "gzip"}),
+        (401, 16, "API key"): client.post(path, b"x", PROTOBUF),
+        (405, 12, "takes POST"): client.put(path, b"x", PROTOBUF),
+    }
+
+    for (http, code, cause), response in responses.items():
+        status = Status.FromString(response.content)
+        assert (response.status_code, response["Content-Type"], status.code) == (http, PROTOBUF, code)
+        assert cause in status.message
+
+
+def test_the_servers_own_refusal_is_a_status_too():
+    scope = {"path": "/v1/traces", "headers": [(b"content-type", PROTOBUF.encode())]}
+    response = Response.refusal(Refused("Busy.", status=503), scope)
+
+    assert Status.FromString(response.body) == Status(code=14, message="Busy.")
+    assert dict(response.headers) == {"Content-Type": PROTOBUF, "Retry-After": "5"}
+
+
+def test_an_outage_is_a_status_that_asks_for_a_retry(api, monkeypatch):
+    def fail(*arguments):
+        raise OperationalError
+
+    monkeypatch.setattr(traces, "receive", fail)
+    api.raise_request_exception = False
+    response = api.post("/v1/traces", as_protobuf(llm()), PROTOBUF)
+
+    assert (response.status_code, Status.FromString(response.content).code) == (503, 14)
 
 
 def test_spans_need_a_key(client, db):
