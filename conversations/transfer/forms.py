@@ -1,6 +1,7 @@
 """The upload form, and the import options that it shares with the command."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import fields
 
 from django import forms
@@ -8,10 +9,21 @@ from django.core.files.uploadedfile import UploadedFile
 from django.template.defaultfilters import filesizeformat
 
 from conversations.formats import files
+from conversations.formats.files import columns
 from ctxkit.errors import Refused
 from ctxkit.inputs import MAX_ID_LENGTH
 
 MAX_UPLOAD_BYTES = 500 * 1024**2
+
+
+def read_mapping(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From each field to the name of its column."""
+    mapping: dict[str, str] = {}
+    for field, column in pairs:
+        if mapping.setdefault(field, column) != column:
+            raise Refused(f"Only one column can hold the field {field[:40]}.")
+    columns.check_given(mapping)
+    return mapping
 
 
 class OptionsForm(forms.Form):
@@ -39,7 +51,10 @@ class OptionsForm(forms.Form):
         return encoding
 
     def options(self) -> files.Options:
-        return files.Options(**{each.name: self.cleaned_data[each.name] for each in fields(files.Options)})
+        given = self.cleaned_data
+        return files.Options(
+            **{each.name: given[each.name] for each in fields(files.Options) if each.name in given}
+        )
 
 
 class UploadForm(OptionsForm):

@@ -10,6 +10,8 @@ from pydantic import ValidationError
 from conversations.formats import files
 from conversations.formats.files import Fields, Found, Options, Problem
 from conversations.formats.files.base import explain
+from conversations.formats.files.columns import listed
+from conversations.formats.files.tables import Sample
 from conversations.formats.records import CallIn, ConversationIn
 from conversations.recording import calls, writer
 from conversations.recording.prepare import is_incomplete
@@ -33,6 +35,7 @@ class Tally:
     superseded: int = 0
     refused: int = 0
     warnings: dict[str, int] = field(default_factory=dict)  # How many records each concerns.
+    unread_columns: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         counts = f"{self.new:,} new, {self.grown:,} grown, {self.unchanged:,} unchanged"
@@ -47,6 +50,10 @@ class Tally:
         self.unchanged += not (saved.added or saved.created)
         self.messages += saved.added
         self.superseded += saved.superseded
+
+    def note_table(self, sample: Sample) -> None:
+        if not sample.is_guess:
+            self.unread_columns = list(dict.fromkeys([*self.unread_columns, *sample.unread]))
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
@@ -64,7 +71,11 @@ class Tally:
             "Replies whose usage names no model, unpriced until imported with one": self.without_model,
             "Replies whose usage lacks a count, and whose charge is marked partial": self.partial,
         }
+        unread = (
+            [f"Columns that were not read: {listed(self.unread_columns)}."] if self.unread_columns else []
+        )
         return [
+            *unread,
             *(f"{what}: {count:,}." for what, count in counted.items() if count),
             *(f"{warning} Records: {count:,}." for warning, count in self.warnings.items()),
         ]
@@ -77,7 +88,7 @@ def import_file(
     empty, size = True, file.seek(0, io.SEEK_END)
     file.seek(0)
     try:
-        for item in files.read(file, name, options, tally.warn):
+        for item in files.read(file, name, options, tally.warn, tally.note_table):
             empty = False
             if problem := item if isinstance(item, Problem) else _try_to_save(item, options, tally):
                 tally.refused += 1

@@ -19,7 +19,8 @@ from ctxkit.errors import Refused
 
 __all__ = ["READERS", "DateOrder", "Fields", "Found", "Options", "Problem", "Reader", "read", "reader_for"]
 
-Reader = Callable[[TextIO], Iterator[Found | Problem]]
+# It returns None, with the text rewound, for a table of messages.
+Reader = Callable[[TextIO], Iterator[Found | Problem] | None]
 
 HEAD_BYTES = 1 << 16
 
@@ -32,18 +33,18 @@ _NOT_READ = {
 }
 
 
-def read_text(text: TextIO) -> Iterator[Found | Problem]:
+def read_text(text: TextIO) -> Iterator[Found | Problem] | None:
     if documents.is_json(text):
         return documents.read(text)
-    return csv_records.read(text) or tables.read(text)
+    return csv_records.read(text)
 
 
-def read_lines(text: TextIO) -> Iterator[Found | Problem]:
+def read_lines(text: TextIO) -> Iterator[Found | Problem] | None:
     """The name says JSON Lines, so a broken first line must not decide the matter."""
     return documents.read_lines(text) if documents.has_json_lines(text) else read_json(text)
 
 
-def read_json(text: TextIO) -> Iterator[Found | Problem]:
+def read_json(text: TextIO) -> Iterator[Found | Problem] | None:
     """The name says JSON, so what is no table either is reported as broken JSON."""
     has_cells = not set(text.readline(HEAD_BYTES).strip()).isdisjoint(",;\t")
     text.seek(0)
@@ -66,11 +67,15 @@ def reader_for(name: str) -> Reader:
 
 
 def read(
-    file: IO[bytes], name: str, options: Options, warn: Warn = lambda warnings: None
+    file: IO[bytes],
+    name: str,
+    options: Options,
+    warn: Warn = lambda warnings: None,
+    show: tables.Show = lambda sample: None,
 ) -> Iterator[Found | Problem]:
     """Stream a file's conversations and calls. `warn` is told of whatever is left out without being refused.
 
-    A fault that concerns the whole file raises `Refused`.
+    `show` is given the start of each table. A fault that concerns the whole file raises `Refused`.
     """
     with closing(Spool()) as spool:
         for member in archives.members(file, warn):
@@ -78,7 +83,7 @@ def read(
                 yield member
                 continue
             try:
-                yield from _read_member(member, member.name or name, options, spool, warn)
+                yield from _read_member(member, member.name or name, options, spool, warn, show)
             except Refused as error:
                 if not member.name:
                     raise
@@ -87,7 +92,7 @@ def read(
 
 
 def _read_member(
-    member: Member, name: str, options: Options, spool: Spool, warn: Warn
+    member: Member, name: str, options: Options, spool: Spool, warn: Warn, show: tables.Show
 ) -> Iterator[Found | Problem]:
     file = member.file
     size = file.seek(0, io.SEEK_END)
@@ -105,7 +110,12 @@ def _read_member(
     check_kind(head)
     text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
     try:
-        for item in gather(exports.convert(reader_for(name)(text), spool, member.name, warn), options):
+        records = None if options.columns and not documents.is_json(text) else reader_for(name)(text)
+        if records is None:
+            records = tables.read(text, options.columns, show)
+        else:
+            records = exports.convert(records, spool, member.name, warn)
+        for item in gather(records, options):
             if isinstance(item, Found):
                 if member.account and not (options.user or item.fields.get("user_id")):
                     item.fields["user_id"] = member.account

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -25,6 +25,7 @@ class Options:
     model: str = ""
     encoding: str = ""
     date_order: DateOrder = ""
+    columns: dict[str, str] = field(default_factory=dict)  # From a field to the name of a table's column.
 
 
 @dataclass(frozen=True)

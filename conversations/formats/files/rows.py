@@ -1,5 +1,6 @@
 """Gather lone messages, such as a table's rows, into conversations."""
 
+import json
 import pickle
 import re
 import sqlite3
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import groupby, pairwise
 from typing import Any
+from uuid import NAMESPACE_OID, uuid5
 
 from pydantic import ValidationError
 
@@ -17,6 +19,8 @@ from conversations.formats.records import MessagesIn
 from ctxkit.errors import Refused
 
 COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+QUESTION = "the question of this row"  # The key that a table adds to a reply that shares its row with one.
+_NIGHT = (23, 0, 1, 2, 3)  # The hours that come twice, in one zone or another, when the clocks go back.
 _OF_THE_CONVERSATION = ("user_id", "title", "app", "system_prompt", "model")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 
@@ -30,6 +34,7 @@ def gather(items: Iterable[Found | Problem], options: Options) -> Iterator[Found
     with closing(sqlite3.connect("")) as spool:
         spool.execute("CREATE TABLE rows (session TEXT, user TEXT, row BLOB)")
         spool.execute("CREATE INDEX by_session ON rows (session)")
+        spool.execute("CREATE TABLE pairs (digest TEXT PRIMARY KEY, count INTEGER)")
         for item in items:
             if isinstance(item, Problem):
                 yield item
@@ -38,11 +43,11 @@ def gather(items: Iterable[Found | Problem], options: Options) -> Iterator[Found
             elif problem := _spool(spool, item, options):
                 yield problem
         ordered = spool.execute("SELECT session, user, row FROM rows ORDER BY session, user, rowid")
-        done = 0
+        done, [total] = 0, spool.execute("SELECT count(*) FROM rows").fetchone()
         for _, group in groupby(ordered, key=lambda columns: columns[:2]):
             rows = [pickle.loads(row) for _, _, row in group]
             done += len(rows)
-            yield Found(rows[0].line, _conversation(rows), share=done / spool.total_changes)
+            yield Found(rows[0].line, _conversation(rows), share=done / total)
 
 
 def pair_counts(messages: list[Fields]) -> None:
@@ -87,12 +92,28 @@ def _spool(spool: sqlite3.Connection, item: Found, options: Options) -> Problem 
         return Problem(item.line, str(error))
     except ValidationError as error:
         return Problem(item.line, explain(error).replace("messages.0.", ""))
+    if QUESTION in row and not session:
+        row["conversation_id"], session = _own_id(spool, row), f"{item.line:012}"
     if is_blank(row.get("user_id")):  # Often only a conversation's first row names the user.
         latest = "SELECT user FROM rows WHERE session = ? ORDER BY rowid DESC LIMIT 1"
         row["user_id"] = (spool.execute(latest, [session]).fetchone() or [None])[0]
     user = None if row["user_id"] is None else str(row["user_id"])
     spool.execute("INSERT INTO rows VALUES (?, ?, ?)", [session, user, pickle.dumps(Found(item.line, row))])
     return None
+
+
+def _own_id(spool: sqlite3.Connection, row: Fields) -> str:
+    """A pair with no session is a conversation by itself. Its id is the same in each file that has the row.
+
+    Rows that are alike are numbered, since each was a call of its own.
+    """
+    said = [row.get("user_id"), row[QUESTION], row["content"], row["created_at"], row.get("charge_key")]
+    digest = uuid5(NAMESPACE_OID, json.dumps(said, default=str))
+    spool.execute(
+        "INSERT INTO pairs VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET count = count + 1", [digest.hex]
+    )
+    [count] = spool.execute("SELECT count FROM pairs WHERE digest = ?", [digest.hex]).fetchone()
+    return str(uuid5(digest, str(count)))
 
 
 def _message(fields: Fields, options: Options) -> Fields:
@@ -104,6 +125,8 @@ def _message(fields: Fields, options: Options) -> Fields:
         "content": fields.get("content_blocks") or fields.get("content"),
         "created_at": read_time(written, options.date_order),
     }
+    if QUESTION in row and not (row[QUESTION] or row["content"].strip()):
+        raise Refused("The row has neither a question nor an answer.")
     MessagesIn.model_validate({"messages": [row]})  # Now, while the row's own line is known.
     return row
 
@@ -120,11 +143,21 @@ def _session(row: Fields) -> str:
 
 
 def _conversation(rows: list[Found]) -> Fields:
-    messages = _in_order([row.fields for row in rows])
+    ordered = _in_order([row.fields for row in rows])
+    fields = {name: next((m[name] for m in ordered if m.get(name)), None) for name in _OF_THE_CONVERSATION}
+    ids = {"id": ordered[0].get("conversation_id"), "session_id": _session(ordered[0])}
+    messages = [message for row in ordered for message in _messages_of(row)]
     pair_counts(messages)
-    fields = {name: next((m[name] for m in messages if m.get(name)), None) for name in _OF_THE_CONVERSATION}
-    ids = {"id": messages[0].get("conversation_id"), "session_id": _session(messages[0])}
     return {**fields, **ids, "messages": messages}
+
+
+def _messages_of(row: Fields) -> list[Fields]:
+    """A blank answer is left out, unless it was billed."""
+    if (question := row.pop(QUESTION, None)) is None:
+        return [row]
+    asked = [{"role": "user", "content": question, "created_at": row["created_at"]}] if question else []
+    is_answered = row["content"].strip() or any(map(row.get, (*COUNTS, "usage")))
+    return [*asked, row] if is_answered else asked
 
 
 def _in_order(messages: list[Fields]) -> list[Fields]:
@@ -133,4 +166,13 @@ def _in_order(messages: list[Fields]) -> list[Fields]:
         return sorted(messages, key=lambda message: message["position"])
     times = [message["created_at"].timestamp() for message in messages if message["created_at"]]
     newest_first = len(set(times)) > 1 and all(one >= after for one, after in pairwise(times))
-    return messages[::-1] if newest_first else messages
+    return messages[::-1] if newest_first and not _clocks_went_back(messages) else messages
+
+
+def _clocks_went_back(messages: list[Fields]) -> bool:
+    """Whether a chat that opens with a question only seems to run backwards, in an hour that came twice."""
+    times = {message["created_at"] for message in messages if message["created_at"]}
+    hours = {(time.tzinfo, time.date(), time.hour) for time in times}
+    (zone, _, hour), *others = hours
+    is_repeated_hour = len(times) == 2 and not others and zone is None and hour in _NIGHT
+    return is_repeated_hour and (messages[0]["role"] == "user" or QUESTION in messages[0])
