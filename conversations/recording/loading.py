@@ -190,11 +190,15 @@ def _call_rows(pks: list[UUID]) -> dict[UUID, list[Sequence[Any]]]:
 
 
 def _candidates(calls: Sequence[NewCall]) -> Iterator[Conversation]:
-    """Calls that have the same clue share its query, and get as many more conversations from it."""
-    searches = Counter((call.identity.user_id, call.app, clue) for call in calls for clue in _clues(call))
-    for (user_id, app, (condition, order)), count in searches.items():
+    """Several calls of a batch may go on from the same canned reply, and each needs a conversation."""
+    counts = Counter((call.identity.user_id, call.app) for call in calls)
+    for user_id, app, (condition, order) in {
+        (call.identity.user_id, call.app, clue): None for call in calls for clue in _clues(call)
+    }:
         chats = Conversation.objects.filter(condition, user_id=user_id, session_id=None, app=app)
-        yield from chats.order_by(*order, "-last_updated")[: CANDIDATES + count - 1]
+        yield from chats.order_by(*order, "-last_updated")[
+            : min(unnamed.ALIKE, CANDIDATES + counts[user_id, app])
+        ]
 
 
 def _clues(call: NewCall) -> Iterator[tuple[Q, tuple[Any, ...]]]:
