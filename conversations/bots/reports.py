@@ -70,7 +70,8 @@ class AgentRow:
 
     @property
     def models(self) -> list[str]:
-        return sorted(self.spend.models or filter(None, [self.newest and self.newest.model]))
+        newest = [self.newest.model] if self.newest and self.newest.model else []
+        return sorted(self.spend.models) or newest
 
 
 def exists(app: str) -> bool:

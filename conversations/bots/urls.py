@@ -9,5 +9,8 @@ app_name = "apps"
 urlpatterns = [
     path("", views.index, name="index"),
     path("agents/<int:pk>/", views.agent, name="agent"),
+    path("agents/<int:pk>/edit/", views.edit_agent, name="edit_agent"),
     path("<app_name:app>/", views.detail, name="detail"),
+    path("<app_name:app>/refile/", views.old_conversations, name="old"),
+    path("<app_name:app>/refile/start/", views.refile_old_conversations, name="refile_old"),
 ]

@@ -35,6 +35,10 @@ class Agent(models.Model):
         help_text="What the app's sessions have shown.",
     )
     edited_by = models.CharField(max_length=255, blank=True, editable=False)
+    former_names = models.JSONField(
+        default=list, editable=False, help_text="Names that some of its charges are yet to be moved from."
+    )
+    is_sample = models.BooleanField(default=False, editable=False, help_text="Demo data made it.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     # What `recording.agents` recognises it by. Apart from the tools' names, these are hashes.

@@ -73,6 +73,7 @@ class Exchange(models.Model):
         models.SET_NULL,
         null=True,
         blank=True,
+        db_index=False,
         db_constraint=False,
         related_name="exchanges",
     )
@@ -122,6 +123,10 @@ class Exchange(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["stop_reason", "conversation"], name="exchange_stop"),
+            models.Index(fields=["agent", "id"], name="exchange_of_agent"),
+            models.Index(
+                fields=["conversation"], condition=models.Q(traits__isnull=True), name="exchange_old_format"
+            ),
             models.Index(
                 fields=["conversation"], condition=models.Q(needs_analysis=True), name="exchange_due"
             ),
@@ -160,6 +165,11 @@ class Exchange(models.Model):
     def is_cut(self) -> bool:
         """A tracer cut its messages short, so what the request lacks is no sign that the bot dropped it."""
         return bool(self.details and self.details.get("content_cut"))
+
+    @property
+    def lacks_messages(self) -> bool:
+        """Whether the model went without an earlier message. It needs `placed`."""
+        return (self.lacked or 0) > 0 and not (self.has_server_history or self.is_cut)
 
     @property
     def fragment_digests(self) -> set[int]:

@@ -96,6 +96,9 @@ class LabReplay(models.Model):
     is_untimed = models.BooleanField(default=False, help_text="Its messages came without their times.")
     billed_calls = models.PositiveIntegerField(default=0, help_text="Calls with a recorded, priced charge.")
     billed_nanos = models.BigIntegerField(default=0)
+    side_calls = models.PositiveIntegerField(default=0, help_text="Charged calls outside the main thread.")
+    unpriced_side_calls = models.PositiveIntegerField(default=0)
+    side_nanos = models.BigIntegerField(default=0)
     sent_needed = models.PositiveIntegerField(default=0, help_text="Needed by calls with a recorded request.")
     sent_missed = models.PositiveIntegerField(default=0, help_text="Of those, missing from the request.")
 

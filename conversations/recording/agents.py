@@ -96,7 +96,8 @@ class Signature:
 class Agents:
     """The agents of some apps. It is used before any user's lock is taken."""
 
-    def __init__(self, apps: Iterable[str], labels: Iterable[str]) -> None:
+    def __init__(self, apps: Iterable[str], labels: Iterable[str], *, is_sample: bool = False) -> None:
+        self._is_sample = is_sample
         self._stored = Agent.objects.filter(app__in=set(apps), label__in={"", *labels}).order_by("pk")
         self._known = list(self._stored)
         self._found: dict[tuple[str, int], Agent | None] = {}
@@ -140,6 +141,7 @@ class Agents:
                 label=signature.label,
                 name=signature.label or _new_name(signature.task, self._names(signature.app)),
                 task=signature.task,
+                is_sample=self._is_sample,
                 fingerprint=signature.fingerprint,
                 opening=signature.opening,
                 tools=signature.tools,
@@ -168,12 +170,16 @@ def roles_of(agent_id: int | None, role: str | None, learnt_role: str | None, ta
 
 
 def learn(sessions: Iterable[Session]) -> None:
-    """An agent that has once been main stays so, so each row is written twice at most."""
+    """An agent that has once been main stays so, so each row is written twice at most.
+
+    Nothing is learnt about a marked agent, or the mark would go on counting after it is taken back.
+    """
     lessons = {
         (pk, is_main)
         for session in sessions
         for call in session.calls
         if (pk := call.agent.id) and (is_main := session.learnt.get(pk)) is not None
+        if call.agent.marked is None
         if call.agent.learnt is None or (is_main and not call.agent.learnt)
     }
     for pk, is_main in sorted(lessons):

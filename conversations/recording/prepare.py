@@ -56,7 +56,7 @@ class Recognised(NamedTuple):
 def prepare_calls(records: Sequence[CallIn], *, is_sample: bool = False) -> list[PreparedCall]:
     prices = PriceList.load()
     calls = [_call(record, prices, is_sample) for record in records]  # A refusal comes before any write.
-    known = Agents((record.app for record in records), map(_agent_label, records))
+    known = Agents((record.app for record in records), map(_agent_label, records), is_sample=is_sample)
     for call in calls:
         found = recognise(known, call.app, _agent_label(call.record), call.head, call.messages, call.reply)
         call.traits, call.agent = found.traits, found.roles

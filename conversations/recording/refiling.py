@@ -61,7 +61,13 @@ class _StoredCalls:
         }
         self._parts = PartTexts()
         self._read: set[Call] = set()
-        self._agents = Agents([self._conversation.app], [])
+        # Read from 0.1.0's fragments throughout, since the parts that replace them are saved last.
+        self._old_heads = {
+            call: row.head(self._fragments, self._parts)
+            for call, row in self._rows.items()
+            if row.prompt is None
+        }
+        self._agents = Agents([self._conversation.app], [], is_sample=self._conversation.is_sample)
         transcript = draft.transcript
         self._by_serial = {each.serial: each for each in [*transcript.messages, *transcript.superseded]}
         by_id = {each.id: each for each in self._by_serial.values()}
@@ -87,6 +93,8 @@ class _StoredCalls:
         call.reply = _incoming(said) if said else None
 
     def head(self, call: Call) -> dict[str, Any]:
+        if call in self._old_heads:
+            return self._old_heads[call]
         return self._rows[call].head(self._fragments, self._parts)
 
     def examine_old_format(self) -> list[Call]:

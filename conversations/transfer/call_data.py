@@ -149,7 +149,8 @@ def restore(conversation: Conversation, data: CallData, messages: Sequence[Messa
     if times != [row.created_at for row in data.exchanges[: len(times)]] or conversation.redactions.exists():
         return
     fragments = dict(data.fragments)
-    known = Agents([conversation.app], [row.agent.label for row in data.exchanges if row.agent])
+    labels = [row.agent.label for row in data.exchanges if row.agent]
+    known = Agents([conversation.app], labels, is_sample=conversation.is_sample)
     with locked_conversation(conversation.pk) as current:
         _restore_shared(current, data, messages)
     for start in range(len(times), len(data.exchanges), CALLS_AT_ONCE):

@@ -12,6 +12,8 @@ CELERY_IMPORTS = [
     "ctxkit.tasks",
     "costs.tasks",
     "conversations.analysis.tasks",
+    "conversations.bots.old_format",
+    "conversations.bots.refiling",
     "conversations.calibration",
     "conversations.recording.tasks",
     "conversations.embeddings.vectors",

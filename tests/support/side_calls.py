@@ -9,7 +9,10 @@ from conversations.models import Conversation
 from conversations.recording.calls import record_calls
 from tests.support import agents
 
-PROMPT = "You are the airline's assistant. Help the customer."
+PROMPT = (  # Long enough to be stored as a shared part.
+    "You are the airline's assistant. Help the customer. Look a booking up before you say anything about it, "
+    "and never guess a time of arrival."
+)
 
 
 def said(turns=3, topic="flight"):
