@@ -39,6 +39,8 @@ class ReplayOut(Schema):
     facts_needed: int
     billed_calls: int = Field(description="Calls with a recorded, priced charge.")
     billed_usd: str | None = Field(description="What those calls really cost.")
+    side_calls: int = Field(description="Calls outside the main thread. No other figure here holds them.")
+    side_calls_usd: str | None = Field(description="What those with a price cost.")
 
 
 @router.post("/conversations/{id}/replay", response=ReplayOut)
@@ -53,6 +55,10 @@ def replay(request: HttpRequest, id: UUID, body: ReplayIn) -> ReplayOut:
         facts_needed=actuals.needed,
         billed_calls=actuals.billed_calls,
         billed_usd=money.exact(actuals.billed_nanos) if actuals.billed_calls else None,
+        side_calls=actuals.side_calls,
+        side_calls_usd=money.exact(actuals.side_nanos)
+        if actuals.side_calls > actuals.unpriced_side_calls
+        else None,
     )
 
 

@@ -11,6 +11,7 @@ from conversations.models import Exchange
 from conversations.search.folding import fold
 
 IN_MESSAGES, IN_SYSTEM = "messages", "system prompt"
+ON_SERVER = "server's history"
 
 
 @dataclass
@@ -84,7 +85,8 @@ class RecordedRow:
     def fates(self) -> Sequence[Fate]:
         fates: dict[int, Fate] = dict.fromkeys(self.call.serials, "sent")
         fates |= {serial: "shortened" for serial, _ in self.call.extra.get("altered", [])}
-        return [fates.get(serial, "dropped") for serial in self.serials]
+        otherwise: Fate = "sent" if self.call.has_server_history else "dropped"
+        return [fates.get(serial, otherwise) for serial in self.serials]
 
     @cached_property
     def request(self) -> dict[str, Any]:
@@ -93,7 +95,9 @@ class RecordedRow:
     def place_of(self, phrase: str, match_positions: Iterable[int]) -> str:
         if _holds([message["content"] for message in self.request["messages"]], phrase):
             return IN_MESSAGES
-        return IN_SYSTEM if _holds([self.request.get("system", "")], phrase) else ""
+        if _holds([self.request.get("system", "")], phrase):
+            return IN_SYSTEM
+        return ON_SERVER if self.call.has_server_history and list(match_positions) else ""
 
 
 Row = StrategyRow | RecordedRow

@@ -43,6 +43,11 @@ def _fewer_tokens_higher_cost(report: Report) -> Iterator[str]:
 
 def caveats(report: Report) -> Iterator[str]:
     traffic = report.traffic
+    if traffic.side_calls:
+        yield (
+            f"Costs and savings are those of the main thread. The bill also holds "
+            f"{counted(traffic.side_calls, 'side call')}, which no strategy changes."
+        )
     if 0 < traffic.needed < FEW_FACTS:
         yield (
             f"The replies reused only {counted(traffic.needed, 'fact')}, which is little to go on. "

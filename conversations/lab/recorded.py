@@ -8,6 +8,7 @@ from typing import Any
 from conversations.context import text_of
 from conversations.models import Conversation
 from conversations.models.prompts import PartTexts
+from costs.models.charge import MAIN_AGENT, Charge, Purpose
 
 
 @dataclass(frozen=True)
@@ -20,34 +21,41 @@ class Sent:
 
 @dataclass(frozen=True)
 class Recorded:
-    """Each is keyed by the position of the call's reply."""
+    """The main thread's calls are keyed by the position of their reply."""
 
     cost_nanos: dict[int, int] = field(default_factory=dict)
     output_tokens: dict[int, int] = field(default_factory=dict)
     sent: dict[int, Sent] = field(default_factory=dict)
+    side_costs: Sequence[int | None] = ()  # Of the other calls, which no strategy changes. None: unpriced.
 
 
 def calls_of(conversation: Conversation) -> Recorded:
     messages = conversation.messages.current()
     charged = messages.filter(role="assistant", charge__is_partial=False)
     charges = list(charged.values_list("position", "charge__cost_nanos", "charge__output_tokens"))
+    side = Charge.objects.filter(conversation_id=conversation.pk, purpose=Purpose.CHAT).exclude(
+        agent=MAIN_AGENT
+    )
     return Recorded(
         {position: nanos for position, nanos, _ in charges if nanos is not None},
         {position: tokens for position, _, tokens in charges},
         _requests(conversation),
+        list(side.values_list("cost_nanos", flat=True)),
     )
 
 
 def _requests(conversation: Conversation) -> dict[int, Sent]:
     answered = conversation.exchanges.filter(reply__superseded=False, reply__conversation=conversation)
-    exchanges = list(answered.order_by("pk").values_list("reply__position", "held", "extra", "prompt"))
+    exchanges = list(
+        answered.order_by("pk").values_list("reply__position", "details", "held", "extra", "prompt")
+    )
     if not exchanges:
         return {}
     texts = {digest: _text(value) for digest, value in conversation.fragments.values_list("digest", "value")}
     stretches = list(_stretches(conversation))
     parts, requests = PartTexts(), {}
     parts.load(prompt for *_, prompt in exchanges)
-    for position, held, extra, prompt in exchanges:
+    for position, details, held, extra, prompt in exchanges:
         inserted, altered = dict(extra.get("inserted", [])), dict(extra.get("altered", []))
         spans = [
             range(max(run.start, serials.start) + shift, min(run.stop, serials.stop) + shift)
@@ -55,6 +63,8 @@ def _requests(conversation: Conversation) -> dict[int, Sent]:
             for serials, shift in stretches
             if run.start < serials.stop and serials.start < run.stop
         ]
+        if details and details.get("server_history"):
+            spans = [range(position)]
         digests = [extra.get("head"), *inserted.values(), *altered.values()]
         own = [texts[digest] for digest in digests if digest in texts]
         system = parts.join({"system": prompt["system"]}) if prompt and "system" in prompt else None

@@ -68,6 +68,9 @@ class Actuals:
     is_untimed: bool
     billed_calls: int
     billed_nanos: int
+    side_calls: int
+    unpriced_side_calls: int
+    side_nanos: int
     sent_needed: int
     sent_missed: int
 
@@ -141,6 +144,9 @@ class Replay:
             is_untimed=len(self._needs) > 1 and len({call.at for call in self._needs}) == 1,
             billed_calls=len(billed),
             billed_nanos=sum(billed),
+            side_calls=len(side := self._recorded.side_costs),
+            unpriced_side_calls=side.count(None),
+            side_nanos=sum(filter(None, side)),
             sent_needed=len(held),
             sent_missed=held.count(False),
         )

@@ -25,12 +25,19 @@ class Traffic:
     forgot: int = 0
     billed_calls: int = 0
     billed_nanos: int = 0
+    side_calls: int = 0
+    unpriced_side_calls: int = 0
+    side_nanos: int = 0
     sent_needed: int = 0
     sent_missed: int = 0
 
     @property
     def is_partly_billed(self) -> bool:
         return 0 < self.billed_calls < self.calls
+
+    @property
+    def known_side_nanos(self) -> int | None:
+        return self.side_nanos if self.side_calls > self.unpriced_side_calls else None
 
     @property
     def facts_sent(self) -> float | None:
@@ -99,6 +106,7 @@ class Report:
         if calls is not None:
             replays = replays.filter(calls__gte=calls.start, calls__lt=calls.stop)
         sums = ["calls", "needed", "billed_calls", "billed_nanos", "sent_needed", "sent_missed"]
+        sums += ["side_calls", "unpriced_side_calls", "side_nanos"]
         totals = replays.aggregate(
             conversations=Count("pk"),
             untimed=Count("pk", filter=Q(is_untimed=True)),
@@ -161,6 +169,8 @@ class Report:
             "recorded_calls": billed,
             "recorded_calls_billed_usd": dollars(self.traffic.billed_nanos if billed else None),
             "recorded_calls_simulated_usd": dollars(row.billed_calls_nanos if billed else None),
+            "side_calls": self.traffic.side_calls,
+            "side_calls_usd": dollars(self.traffic.known_side_nanos),
         }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from django import template
 from django.utils.safestring import SafeString
 
+from conversations.call_notes import notes_of
 from conversations.search.excerpts import marked
 from conversations.search.folding import holds
 from conversations.views.jinja import render_chat
@@ -14,6 +15,7 @@ from conversations.views.parts import DisplayMessage, fill_parts
 register = template.Library()
 register.filter(holds)
 register.filter(marked)
+register.filter("notes", notes_of)
 
 
 @register.simple_tag

@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 from jinja2 import Environment, StrictUndefined
 
+from conversations.call_notes import notes_of
 from conversations.filters import USUAL_STOPS
 from conversations.search import excerpts
 from conversations.search.folding import holds
@@ -30,6 +31,7 @@ def environment(**options: Any) -> Environment:
         marked=excerpts.marked,
         marked_html=excerpts.marked_html,
         moment=moment,
+        notes=notes_of,
         number=number,
         truncatechars=truncatechars,
         usd=usd,

@@ -10,6 +10,7 @@ from django.db.models.functions import Left
 
 from conversations.models import Conversation, Exchange, Message
 from conversations.views.parts import DisplayMessage, fill_parts
+from conversations.views.side_calls import Cost, Group, Placer
 
 PAGE_SIZE = 50
 MAX_REPLACED = 100
@@ -17,7 +18,7 @@ REPLACED_CHARACTERS = 600
 
 _SHOWN = [
     *("conversation", "position", "turn", "role", "content", "content_blocks", "tokens"),
-    *("created_at", "pinned", "after_gap", "charge__cost_nanos", "charge__is_partial"),
+    *("created_at", "pinned", "after_gap", "digest", "charge__cost_nanos", "charge__is_partial"),
     *(f"charge__{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write")),
 ]
 
@@ -37,14 +38,32 @@ class TranscriptRow:
 class Turn:
     number: int
     rows: list[TranscriptRow]
+    side: list[Group] = field(default_factory=list)
 
     @cached_property
     def costs(self) -> list[int | None]:
         return [row.message.charge.cost_nanos for row in self.rows if row.message.charge]
 
     @property
-    def cost_nanos(self) -> int | None:
-        return None if None in self.costs else sum(filter(None, self.costs))
+    def cost(self) -> Cost:
+        """Of its replies and its side calls."""
+        return Cost.of([*self.costs, *self._side_amounts])
+
+    @property
+    def side_cost(self) -> Cost:
+        return Cost.of(self._side_amounts)
+
+    @property
+    def side_count(self) -> int:
+        return sum(len(group.calls) for group in self.side)
+
+    @property
+    def side_names(self) -> list[str]:
+        return list(dict.fromkeys(group.calls[0].name for group in self.side))
+
+    @property
+    def _side_amounts(self) -> list[int | None]:
+        return [amount for group in self.side for amount in group.amounts]
 
     @property
     def has_reply(self) -> bool:
@@ -74,15 +93,21 @@ class TranscriptPage:
         rows = self._rows()
         self._add_replaced(rows)
         self._add_calls(rows)
-        return [Turn(number, list(run)) for number, run in groupby(rows, lambda row: row.message.turn)]
+        turns = {number: Turn(number, list(run)) for number, run in groupby(rows, attrgetter("message.turn"))}
+        if rows:
+            for message, group in Placer(self.messages, self.start, self.end, self._nearby_calls).placed():
+                turns[message.turn].side.append(group)
+        return list(turns.values())
 
     @cached_property
     def first_cut(self) -> Exchange | None:
         """The first recorded call, on any page, whose request lacked an earlier message."""
         if self.is_whole:
-            cuts = (call for call in self._nearby_calls if call.lacked and call.lacked > 0)
+            cuts = (call for call in self._nearby_calls if call.has_cut)
             return min(cuts, key=attrgetter("position", "pk"), default=None)
-        cut = self._calls.filter(held_count__lte=F("last__position"))
+        cut = self._calls.filter(held_count__lte=F("last__position")).exclude(
+            details__has_key="server_history"
+        )
         return cut.order_by("last__position", "pk").first()
 
     @cached_property

@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from conversations import search
 from conversations.models import Conversation, MemoryItem, Summary
 from conversations.summaries import versions
+from conversations.views.calls import render_side_calls
 from conversations.views.forms import PositionForm
 from conversations.views.growth import Growth
 from conversations.views.jinja import render_chat
@@ -48,6 +49,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         messages = conversation.messages.current()
         return redirect(messages.filter(turn__gte=turn).first() or messages.last() or conversation)
     if charge := form.cleaned_data.get("charge"):
+        if side_call := conversation.exchanges.filter(charge=charge, is_main=False).first():
+            return redirect("conversations:call", pk, side_call.pk)
         return redirect(conversation.messages.filter(charge=charge).first() or conversation)
     if at is None and matches.positions:
         return redirect(conversation.url_at(matches.positions[0], query))
@@ -66,6 +69,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "conversation": conversation,
         "page": page,
         "chat": chat,
+        "side_calls": "" if conversation.message_count else render_side_calls(conversation),
         "growth": Growth(conversation, page.messages if page.is_whole else None),
         "summary": versions.newest(conversation) if conversation.has_summary else None,  # type: ignore[attr-defined]
         "memory": _memory(conversation) if conversation.has_memory else [],  # type: ignore[attr-defined]

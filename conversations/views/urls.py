@@ -10,6 +10,7 @@ urlpatterns = [
     path("groups.csv", groups.index, {"as_csv": True}, name="export_groups"),
     path("archive/", listing.archive, name="archive"),
     path("<uuid:pk>/", transcript.detail, name="detail"),
+    path("<uuid:pk>/calls/", calls.index, name="side_calls"),
     path("<uuid:pk>/calls/<int:exchange_id>/", calls.detail, name="call"),
     path("<uuid:pk>/messages/<uuid:message_id>/", message.detail, name="message"),
     path("<uuid:pk>/messages/<uuid:message_id>/pin/", message.pin, name="pin"),
