@@ -19,16 +19,22 @@ Json = dict[str, Any]
 LEAST_CACHED = 4096  # For the two models whose sample bots use the cache.
 OVERLOADED = {"status": 529, "type": "overloaded_error", "message": "Overloaded"}
 OVERLOAD_SHARE = 0.002
+GUARDRAIL = Bot("", "claude-haiku-4-5", "Does this ask for a destructive action? Answer yes or no.")
+TITLE_WRITER = Bot(
+    "", "claude-haiku-4-5", "Write a short title for this incident. Reply with only the title."
+)
 
 
 def calls_of(chat: Chat, random: Random) -> Iterator[CallIn]:
     bot, cached = chat.bot, 0
     steps = list(_steps(chat))
+    labels = {"user_id": chat.user_id, "session_id": chat.session_id, "app": bot.app, "tags": chat.tags}
     for (messages, reply), at in zip(steps, _times(chat.days_ago, len(steps), random), strict=True):
         key = f"sample_{random.getrandbits(64):016x}"
         request = {"model": bot.model, "system": bot.system_prompt, "tools": bot.tools, "messages": messages}
-        call = {"user_id": chat.user_id, "session_id": chat.session_id, "app": bot.app, "created_at": at}
-        call |= {
+        call = {
+            **labels,
+            "created_at": at,
             "key": key,
             "request": {**request, "max_tokens": 1024},
             "latency_ms": random.randint(400, 3000),
@@ -44,6 +50,20 @@ def calls_of(chat: Chat, random: Random) -> Iterator[CallIn]:
             usage = {"cache_read_input_tokens": cached, "cache_creation_input_tokens": prompt - cached}
             cached = prompt
         yield CallIn.model_validate({**call, "response": _response(key, bot, reply, usage)})
+        if bot.has_side_calls and isinstance(messages[-1]["content"], str):
+            yield _side_call(
+                {**call, "agent": "guardrail"}, GUARDRAIL, messages[-1], "no", f"{key}_guardrail"
+            )
+            if len(messages) == 1:
+                yield _side_call(call, TITLE_WRITER, messages[-1], chat.title, f"{key}_title")
+
+
+def _side_call(main: Json, agent: Bot, question: Json, answer: str, key: str) -> CallIn:
+    """It runs beside the main call. The bot labels its guardrail, and leaves the title to the evidence."""
+    request = {"model": agent.model, "system": agent.system_prompt, "messages": [question], "max_tokens": 30}
+    response = _response(key, agent, [_text(answer)], {"input_tokens": _prompt_tokens(agent, [question])})
+    own = {"key": key, "request": request, "response": response, "latency_ms": main["latency_ms"] // 5}
+    return CallIn.model_validate(main | own)
 
 
 def _steps(chat: Chat) -> Iterator[tuple[list[Json], list[Block]]]:

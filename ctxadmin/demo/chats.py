@@ -21,6 +21,7 @@ FORGOT_EXAMPLE_USER = "sample-customer-7"
 PLANNING = "planning-meeting"
 HEAVY_USER = "sample-heavy-user"
 
+TENANTS = ["sample-outfitters", "sample-bakery", "sample-bookshop"]
 ITEMS = ["rain jacket", "sleeping bag", "backpack", "tent", "down vest", "bivvy bag", "dry bag", "fleece"]
 
 
@@ -31,6 +32,7 @@ class Bot:
     system_prompt: str
     tools: list[Block] = field(default_factory=list)
     max_turns: int | None = None  # The bot's own trimming. One that sends everything uses the prompt cache.
+    has_side_calls: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Chat:
     bot: Bot
     turns: list[Turn]
     days_ago: int
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 @cache
@@ -51,7 +54,7 @@ def script(name: str) -> Script:
 def sample_chats(random: Random) -> Iterator[Chat]:
     shop = _bot("shop", "shop-support", "claude-sonnet-4-6", max_turns=20)
     chinese = _bot("shop-chinese", "shop-support-zh", "claude-haiku-4-5", max_turns=20)
-    agent = _bot("agent", "on-call-agent", "claude-opus-4-6")
+    agent = replace(_bot("agent", "on-call-agent", "claude-opus-4-6"), has_side_calls=True)
     preview = replace(shop, app="staging", model="sample-model-without-a-price")
 
     def everyday(name: str, bot: Bot, user_id: str, days_ago: int, topics: int) -> Chat:
@@ -65,8 +68,11 @@ def sample_chats(random: Random) -> Iterator[Chat]:
         customer = f"sample-customer-{random.randint(46, 57)}"
         yield everyday("shop-chinese", chinese, customer, random.randrange(DAYS), random.randint(0, 2))
     for _ in range(22):
-        engineer = f"sample-engineer-{random.randint(1, 3)}"
-        yield everyday("agent", agent, engineer, random.randrange(DAYS), random.randint(2, 4))
+        engineer = random.randint(1, 3)
+        chat = everyday(
+            "agent", agent, f"sample-engineer-{engineer}", random.randrange(DAYS), random.randint(2, 4)
+        )
+        yield replace(chat, tags={"tenant": TENANTS[engineer - 1]})
     for days_ago in (0, 0, 0, 1, 1, 1, 1, 5, 9, 16, 23, 29):
         yield everyday("shop", shop, HEAVY_USER, days_ago, 3)
     for days_ago in (2, 4, 6):

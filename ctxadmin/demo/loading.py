@@ -8,7 +8,7 @@ from django.utils import timezone
 from conversations.context import STRATEGIES
 from conversations.deletion import delete_conversations
 from conversations.lab import candidates, runs
-from conversations.models import Conversation, LabRun
+from conversations.models import Agent, Conversation, LabRun
 from conversations.recording import editing
 from conversations.recording.calls import record_calls
 from conversations.summaries import rolling
@@ -78,6 +78,9 @@ def remove() -> None:
     with ledger.locked():
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()
+        Agent.objects.filter(
+            is_sample=True, exchanges=None
+        ).delete()  # A real bot may have come to share one.
     totals.merge_shards()
 
 

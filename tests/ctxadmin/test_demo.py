@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from conversations.models import Conversation, LabRun
+from conversations.models import Agent, Conversation, LabRun
 from costs.models import Alert, Budget, Charge, DailyTotal
 from ctxadmin.demo import chats, loading
 from tests.support.chats import forgetful_chat
@@ -17,7 +17,9 @@ def short_demo(db, monkeypatch):
 
     def stories(random):
         wanted = (chats.FORGOT_EXAMPLE, f"{chats.FORGOT_EXAMPLE}-zh", chats.PLANNING)
-        for chat in everything(random):
+        made = list(everything(random))
+        yield next(chat for chat in made if chat.bot.has_side_calls)
+        for chat in made:
             if chat.session_id in wanted or (chat.user_id, chat.days_ago) == (chats.HEAVY_USER, 0):
                 yield chat
 
@@ -40,6 +42,9 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
         assert timezone.localdate(example.last_updated) == timezone.localdate()
     assert loading.samples().get(session_id=chats.PLANNING).probes.count() == 4
     assert LabRun.objects.get().state == LabRun.State.DONE
+    on_call = Charge.objects.filter(app="on-call-agent", is_sample=True, tags__has_key="tenant")
+    assert set(on_call.values_list("agent", flat=True)) == {"main", "guardrail", "title"}
+    assert not loading.samples().filter(messages__content="no").exists()
     assert Alert.objects.filter(user_id=chats.HEAVY_USER).exists()
     assert (claude.requests, smtp.messages) == ([], [])
     assert "See why it forgot" in admin_client.get("/").text
@@ -47,6 +52,9 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
     assert "Sample data is loaded" not in admin_client.post("/demo/delete/", follow=True).text
     assert list(Conversation.objects.all()) == [own]
     assert Charge.objects.count() == own_charges
+    assert set(Agent.objects.values_list("pk", flat=True)) == set(
+        own.exchanges.values_list("agent", flat=True)
+    )
     assert not DailyTotal.objects.filter(is_sample=True).exists()
     assert not any(model.objects.exists() for model in (Alert, Budget, LabRun))
     assert loading.was_loaded()
