@@ -31,6 +31,9 @@ def _notes(call: Exchange, details: dict[str, Any]) -> Iterator[Note]:
     if call.has_server_history:
         held = "The provider held the earlier messages, so the request left them out and nothing was dropped."
         yield Note("History on the server", held, changes_prompt=True)
+    if call.is_cut:
+        cut = "The tracer cut this request short, so what it lacks here may well have been sent."
+        yield Note("Cut by the tracer", cut, "warn", changes_prompt=True)
     edits = details.get("context_edits")
     for edit in map(as_object, edits if isinstance(edits, list) else []):
         kind = str(edit.get("type"))

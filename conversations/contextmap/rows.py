@@ -85,7 +85,7 @@ class RecordedRow:
     def fates(self) -> Sequence[Fate]:
         fates: dict[int, Fate] = dict.fromkeys(self.call.serials, "sent")
         fates |= {serial: "shortened" for serial, _ in self.call.extra.get("altered", [])}
-        otherwise: Fate = "sent" if self.call.has_server_history else "dropped"
+        otherwise: Fate = "sent" if self.call.has_server_history or self.call.is_cut else "dropped"
         return [fates.get(serial, otherwise) for serial in self.serials]
 
     @cached_property

@@ -56,6 +56,8 @@ def _requests(conversation: Conversation) -> dict[int, Sent]:
     parts, requests = PartTexts(), {}
     parts.load(prompt for *_, prompt in exchanges)
     for position, details, held, extra, prompt in exchanges:
+        if details and details.get("content_cut"):
+            continue  # Nobody knows what it held.
         inserted, altered = dict(extra.get("inserted", [])), dict(extra.get("altered", []))
         spans = [
             range(max(run.start, serials.start) + shift, min(run.stop, serials.stop) + shift)

@@ -103,10 +103,10 @@ class TranscriptPage:
     def first_cut(self) -> Exchange | None:
         """The first recorded call, on any page, whose request lacked an earlier message."""
         if self.is_whole:
-            cuts = (call for call in self._nearby_calls if call.has_cut)
+            cuts = (call for call in self._nearby_calls if call.lacks_messages)
             return min(cuts, key=attrgetter("position", "pk"), default=None)
         cut = self._calls.filter(held_count__lte=F("last__position")).exclude(
-            details__has_key="server_history"
+            details__has_any_keys=["server_history", "content_cut"]
         )
         return cut.order_by("last__position", "pk").first()
 

@@ -176,3 +176,19 @@ def test_the_lab_misses_no_fact_on_the_server_and_counts_side_calls_apart(admin_
     assert (traffic.sent_needed, traffic.sent_missed, traffic.side_calls) == (1, 0, 3)
     assert traffic.billed_nanos + traffic.side_nanos == Charge.objects.aggregate(all=Sum("cost_nanos"))["all"]
     assert "The bill also holds 3 side calls" in admin_client.get(run.get_absolute_url()).text
+
+
+def test_what_a_tracer_cut_is_neither_lost_nor_scored(admin_client, held_by_server):
+    held_by_server.exchanges.exclude(details=None).update(details={"content_cut": True}, held_count=1)
+    assert admin_client.get(held_by_server.get_absolute_url()).context["page"].first_cut is None
+    drawn = admin_client.get(reverse("contextmap:index", args=[held_by_server.pk]), {"find": "48213"})
+    assert "dropped" not in drawn.context["map"].recorded.fates
+    assert all(text in drawn.text for text in ("Cut by the tracer", ">unknown<"))
+    assert runs.replay_now(held_by_server, [])[0].sent_needed == 0
+
+
+def test_a_real_cut_is_still_found_from_another_page(admin_client, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_SIZE", 2)
+    calls = calls_of()
+    del calls[-1]["request"]["messages"][:2]
+    assert admin_client.get(record(calls).get_absolute_url()).context["page"].first_cut.turn == 3
