@@ -5,7 +5,7 @@ A bad span costs the others nothing, and bad content loses no spend.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -72,9 +72,11 @@ def report_of(span: Span) -> Report | None:
     return report
 
 
-def calls_in(reported: Sequence[tuple[Span, Report]]) -> list[TracedCall]:
-    """For a caller that has the reports alone. `Export` also looks at the spans between them."""
-    return grouping.group(reported, Tree({span.key: span for span, _ in reported if span.key}), {})
+def calls_in(
+    reported: Sequence[tuple[Span, Report]], batch: Mapping[str, Span] | None = None
+) -> list[TracedCall]:
+    """`batch` has every span by its key, so that those between two reports of a call can link them."""
+    return grouping.group(reported, Tree(batch or {span.key: span for span, _ in reported if span.key}), {})
 
 
 class Export:

@@ -132,7 +132,7 @@ def _assemble(parts: list[Part]) -> Iterator[Found | Problem]:
                 part_of[span.key], spans[span.key] = part, span
         except FAULTS as error:
             yield part.problem(cause_of(error))
-    for call in reading.calls_in(reported):
+    for call in reading.calls_in(reported, spans):
         part = part_of[call.spans[0].key]
         try:
             yield part.found(calls.checked(call.record(spans)))

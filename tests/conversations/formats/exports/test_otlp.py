@@ -5,6 +5,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from conversations.formats.otlp import wire
 from conversations.models import Conversation
 from conversations.recording import traces
 from costs.models import Charge
@@ -33,7 +34,7 @@ def stored():
 def test_a_saved_request_gives_what_posting_it_gives_and_then_adds_nothing():
     load(SAVED)
     imported = stored()
-    traces.receive(SAVED, "application/x-protobuf")
+    traces.receive(*wire.decode(SAVED, wire.PROTOBUF))
     assert stored() == imported
 
     Conversation.objects.all().delete()
