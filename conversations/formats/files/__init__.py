@@ -36,6 +36,8 @@ _NOT_READ = {
 def read_text(text: TextIO) -> Iterator[Found | Problem] | None:
     if documents.is_json(text):
         return documents.read(text)
+    if documents.has_json_after_a_title(text):
+        return documents.read_lines(text)
     return csv_records.read(text)
 
 

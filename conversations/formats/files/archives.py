@@ -26,7 +26,7 @@ OFFICE_DOCUMENT = "This is an office document. Save a spreadsheet as CSV, and im
 _ZIP, _GZIP = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
 _LOCAL_HEADER = struct.Struct("<4s2xHH8xL4xHH")
 _MAX_DIRECTORY_BYTES = 300 * MAX_MEMBERS
-_DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile, NotImplementedError, UnicodeError)
+_DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile, NotImplementedError, ValueError)
 _CUT_OFF = "The archive is cut off or damaged. What comes before the fault was read."
 _CHATS = re.compile(r"(?:.*/)?conversations(?:-\d+)?\.json")
 _ACCOUNTS = re.compile(r"(?:.*/)?users?\.json")
@@ -42,10 +42,6 @@ class Member(NamedTuple):
     account: str = ""  # Whose export this is, where its records do not say.
 
 
-class PastLimit(Refused):
-    """It stops the whole archive, where other faults cost one member."""
-
-
 @dataclass
 class _Allowance:
     """Shared by all the archives inside one file, so that nesting does not multiply it."""
@@ -56,7 +52,7 @@ class _Allowance:
 
     def check(self, more: int) -> None:
         if self.unpacked + more > MAX_BYTES:
-            raise PastLimit(f"The archive unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
+            raise Refused(f"The archive unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
         _check_ratio(self.unpacked + more, self.packed)
 
     def count(self, members: int) -> None:
@@ -79,7 +75,7 @@ def _opened(member: Member, allowance: _Allowance, warn: Warn, depth: int) -> It
         yield member
         return
     if depth == MAX_DEPTH:
-        raise PastLimit(f"Archives are nested more than {MAX_DEPTH} deep.")
+        raise Refused(f"Archives are nested more than {MAX_DEPTH} deep.")
     for inner in (
         _gunzipped(member, allowance) if start.startswith(_GZIP) else _unzipped(member, allowance, warn)
     ):
@@ -101,14 +97,15 @@ def _gunzipped(member: Member, allowance: _Allowance) -> Iterator[Member | Probl
 def _unzipped(outer: Member, allowance: _Allowance, warn: Warn) -> Iterator[Member | Problem]:
     try:
         archive = zipfile.ZipFile(_ShortReads(outer.file))
-    except (*_DAMAGE, ValueError):
+    except _DAMAGE:
         yield from _without_directory(outer, allowance, warn)
         return
     files = [each for each in archive.infolist() if not each.is_dir()]
     allowance.count(len(files))
     names = [each.filename for each in files]
     if "[Content_Types].xml" in names or "mimetype" in names:
-        raise Refused(OFFICE_DOCUMENT)
+        yield Problem(None, OFFICE_DOCUMENT, outer.name)
+        return
     # An export of claude.ai or ChatGPT also holds settings, projects and whatever its user uploaded.
     is_chat_export = any(map(_CHATS.fullmatch, names)) and any(map(_ACCOUNTS.fullmatch, names))
     wanted = [each for each in files if _is_wanted(each.filename, is_chat_export, warn)]
@@ -157,6 +154,8 @@ def _inflated(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    if entry.header_offset < 0:
+        raise zipfile.BadZipFile
     with archive.open(entry) as stream:
         yield from iter(lambda: stream.read(CHUNK), b"")
 
@@ -168,7 +167,7 @@ def _unpacked(chunks: Iterable[bytes], member: Member, allowance: _Allowance) ->
             for chunk in chunks:
                 allowance.check(len(chunk))
                 allowance.unpacked += file.write(chunk)
-        except (*_DAMAGE, ValueError):
+        except _DAMAGE:
             faults.append(Problem(None, _CUT_OFF, member.name))
         if file.tell():
             yield member._replace(file=file)
@@ -193,7 +192,7 @@ def _account(archive: zipfile.ZipFile) -> str:
         if entry.filename.rpartition("/")[2] == "user.json" and _is_readable(entry):
             try:
                 return str(inputs.loads(next(_chunks(archive, entry), b""))["id"])
-            except (*_DAMAGE, Refused, ValueError, LookupError, TypeError):
+            except (*_DAMAGE, Refused, LookupError, TypeError):
                 break
     return ""
 
@@ -206,13 +205,13 @@ def _joined(outer: str, name: str) -> str:
 
 def _check_ratio(unpacked: int, packed: int) -> None:
     if unpacked > max(FREE_BYTES, MAX_RATIO * packed):
-        raise PastLimit(
+        raise Refused(
             f"The archive unpacks to more than {MAX_RATIO} times its size, the limit. Unpack it first."
         )
 
 
-def _too_many() -> PastLimit:
-    return PastLimit(f"The archive holds more than the limit of {MAX_MEMBERS:,} files.")
+def _too_many() -> Refused:
+    return Refused(f"The archive holds more than the limit of {MAX_MEMBERS:,} files.")
 
 
 class _ShortReads(io.BufferedIOBase):

@@ -30,6 +30,11 @@ def is_json(text: TextIO) -> bool:
     return bool(_START.match(_first_lines(text)[0]))
 
 
+def has_json_after_a_title(text: TextIO) -> bool:
+    first, second = _first_lines(text)
+    return set(first).isdisjoint(",;\t|") and second.startswith(("{", "[")) and _is_whole(second)
+
+
 def has_json_lines(text: TextIO) -> bool:
     """Whether a line near the start is an object by itself, in a file not laid out as one document."""
     lines = _first_lines(text, 10)

@@ -49,6 +49,8 @@ FORMATS: tuple[Format, ...] = (
     langchain,
     vercel,
 )
+# Where a log in some other format may keep the reply to its `messages`.
+_REPLIES = ("response", "output", "completion", "choices", "answer", "reply")
 
 
 def format_of(record: Fields) -> Format | None:
@@ -68,6 +70,8 @@ def convert(
 ) -> Iterator[Found | Problem]:
     for item in items:
         if isinstance(item, Problem) or not (found := format_of(item.fields)):
+            if isinstance(item, Found) and "messages" in item.fields:
+                warn(f"A conversation's `{name}` is not read." for name in _REPLIES if item.fields.get(name))
             yield item
             continue
         try:

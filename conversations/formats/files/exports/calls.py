@@ -93,7 +93,7 @@ def bodies(
 
 def as_embedding(call: Fields) -> Fields:
     usage = providers.usage_in(call.get("response")) or as_object(call.get("response")).get("usage")
-    response = usage and {"type": "message", "usage": usage}
+    response = usage and {"type": "message", "usage": {**usage, "output_tokens": 0}}
     return {**call, "request": None, "response": response, "is_embedding": True}
 
 

@@ -30,6 +30,7 @@ def read(record: Fields) -> Iterator[Fields]:
     chat, nodes = Transcript(), record["mapping"]
     last = record.get("current_node")
     if last not in nodes:
+        chat.warnings.append("Where the current branch is not in the export, the newest was kept.")
         last = max(reversed(nodes), key=lambda key: _time(nodes[key]), default=None)
     call_id = None
     for key in chat.branch({key: node.get("parent") for key, node in nodes.items()}, last):

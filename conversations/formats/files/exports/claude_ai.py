@@ -5,7 +5,7 @@ from typing import Any
 
 from conversations.formats import openai
 from conversations.formats.files.base import Fields
-from conversations.formats.files.exports.transcripts import Transcript, as_text, tool_result
+from conversations.formats.files.exports.transcripts import Link, Transcript, as_text, tool_result
 from conversations.formats.providers.values import as_object, objects, text_block, thinking_block
 
 NAME = "claude.ai"
@@ -21,7 +21,16 @@ def read(record: Fields) -> Iterator[Fields]:
     if not messages:
         yield chat.nothing()
         return
-    for message in _kept(chat, messages, record.get("current_leaf_message_uuid")):
+    links = [
+        Link(
+            each.get("uuid"),
+            each.get("parent_message_uuid"),
+            each.get("created_at"),
+            each["sender"] == "assistant",
+        )
+        for each in messages
+    ]
+    for message in chat.newest_branch(messages, links, record.get("current_leaf_message_uuid")):
         role = openai.role_of({"role": message["sender"]})
         blocks = [*_attachments(chat, message), *_content(chat, message)]
         chat.add(role, blocks, id=message.get("uuid"), created_at=message.get("created_at"))
@@ -36,17 +45,6 @@ def read(record: Fields) -> Iterator[Fields]:
         model=record.get("model"),
         created_at=record.get("created_at"),
     )
-
-
-def _kept(chat: Transcript, messages: list[Fields], leaf: Any) -> list[Fields]:
-    """Where the export does not name the current message, the newest one's branch is taken."""
-    if not all(each.get("uuid") and "parent_message_uuid" in each for each in messages):
-        return messages
-    by_id = {each["uuid"]: each for each in messages}
-    if leaf not in by_id:
-        leaf = max(reversed(messages), key=lambda each: each.get("created_at") or "")["uuid"]
-    parents = {key: each["parent_message_uuid"] for key, each in by_id.items()}
-    return [by_id[key] for key in chat.branch(parents, leaf)]
 
 
 def _attachments(chat: Transcript, message: Fields) -> Iterator[Fields]:
@@ -78,7 +76,7 @@ def _content(chat: Transcript, message: Fields) -> Iterator[Fields]:
                 yield tool_result(call_id, _result(part.get("content")), is_error=part.get("is_error"))
             case kind:
                 yield chat.unknown(kind)
-    if not parts:
+    if not any(part.get("text") or part.get("type") != "text" for part in parts):
         yield text_block(message.get("text"))
 
 

@@ -16,7 +16,17 @@ APP = "claude-code"
 
 _SAID = ("user", "assistant")
 _TITLES = ("customTitle", "aiTitle")
-_KEPT = ("type", "uuid", "parentUuid", "isSidechain", "agentId", "attributionAgent", "message", *_TITLES)
+_KEPT = (
+    "type",
+    "uuid",
+    "parentUuid",
+    "isSidechain",
+    "isMeta",
+    "agentId",
+    "attributionAgent",
+    "message",
+    *_TITLES,
+)
 _OTHER_ROWS = "Rows that are no message, such as reminders, file snapshots and progress, were left out."
 _REWOUND = "Turns that the user rewound were left out of the transcript. Their calls are charged."
 
@@ -44,7 +54,7 @@ class _Thread:
         if _is_results(fields) and _is_results(last):
             last["content"] = [*last["content"], *fields["content"]]
             return
-        if (parent := row.get("parentUuid")) and not _is_results(fields):
+        if (parent := row.get("parentUuid")) and not (_is_results(fields) or row.get("isMeta")):
             self._rewind_to(self._prompts.get(parent))
             self._prompts[parent] = len(self.messages)
         self.messages.append(_Message(part, fields))

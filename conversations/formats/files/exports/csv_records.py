@@ -13,6 +13,8 @@ from ctxkit.errors import Refused
 
 HEADER_WITHIN = 30
 
+# A database may write a header in one case throughout.
+_MIXED_CASE = {name.lower(): name for name in ("startTime", "endTime", "completionStartTime")}
 _NULLS = ("", "NULL", "null", r"\N")
 
 
@@ -22,8 +24,9 @@ def read(text: TextIO) -> Iterator[Found | Problem] | None:
         for delimiter in ",;\t|":
             with suppress(csv.Error):
                 header = [name.strip() for name in next(csv.reader([line], delimiter=delimiter))]
-                if "content" not in header and format_of(dict.fromkeys(header)):
-                    return _rows(text, header, delimiter, number)
+                for names in (header, [_MIXED_CASE.get(name.lower(), name.lower()) for name in header]):
+                    if "content" not in names and format_of(dict.fromkeys(names)):
+                        return _rows(text, names, delimiter, number)
     text.seek(0)
     return None
 

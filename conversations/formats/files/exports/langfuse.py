@@ -89,10 +89,9 @@ def _labels(fields: Fields) -> tuple[Fields, list[Any]]:
 def _observation(fields: Fields) -> Part:
     start, kind = time_of(fields["start_time"]), str(fields.get("type")).strip().upper()
     step = calls.Step(fields["id"], fields.get("parent_observation_id"), *_labels(fields))
-    if kind in ("GENERATION", "EMBEDDING"):
-        warnings: list[str] = []
-        usage = _usage(fields, warnings)
-        model = first(fields, "model", "provided_model_name")
+    warnings: list[str] = []
+    usage, model = _usage(fields, warnings), first(fields, "model", "provided_model_name")
+    if kind in ("GENERATION", "EMBEDDING") or (usage and model):
         call = calls.bodies(fields.get("input"), fields.get("output"), model=model, usage=usage)
         has_failed = fields.get("level") == "ERROR"
         step.call = (calls.as_embedding(call) if kind == "EMBEDDING" or "embed" in str(model) else call) | {
@@ -161,6 +160,7 @@ def _usage(fields: Fields, warnings: list[str]) -> Fields:
         return calls.rebuilt_usage(asked, answered, 0, 0)
     asked, answered = (_take(counts, (side, f"{side}_tokens")) for side in ("input", "output"))
     is_from_langchain = "input_cache_read" in counts or "input_cache_creation" in counts
+    lacking = [side for side in ("input", "output") if first(details, side, f"{side}_tokens") is None]
     total, read, written = (
         _take(counts, ("total", "total_tokens")),
         _take(counts, _CACHE_READ),
@@ -168,8 +168,6 @@ def _usage(fields: Fields, warnings: list[str]) -> Fields:
     )
     split = {name: _take(counts, (name, f"cache_creation_{name}")) for name in _LIFETIMES}
     written = max(written, sum(split.values()))
-    if is_from_langchain and total == asked + answered and asked >= read + written:
-        asked -= read + written  # Older SDKs left LangChain's cached tokens inside.
     for name, count in counts.items():
         if name.startswith("input_") and "priority" not in name:
             asked += count
@@ -177,7 +175,11 @@ def _usage(fields: Fields, warnings: list[str]) -> Fields:
             answered += count
         elif count:
             warnings.append(f"The usage type {name[:40]!r} is not known, and was not priced.")
+    if is_from_langchain and total >= answered + read + written:
+        # Versions of the LangChain handler have left cached tokens inside `input`, or taken them off twice.
+        asked = total - answered - read - written
     usage = calls.rebuilt_usage(asked, answered, read, written)
+    usage |= {f"{side}_tokens": None for side in lacking if usage and len(lacking) == 1}
     return usage | {"cache_creation": split} if any(split.values()) else usage
 
 

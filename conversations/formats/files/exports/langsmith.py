@@ -14,9 +14,11 @@ from conversations.formats.files.exports.values import (
     time_of,
 )
 from conversations.formats.providers.values import as_object
+from ctxkit.errors import Refused
 
 NAME = "LangSmith"
 
+_RUN_TYPES = ("llm", "embedding", "chain", "tool", "retriever", "prompt", "parser")
 _SETTINGS = ("tools", "tool_choice", "max_tokens", "temperature", "thinking", "system")
 
 
@@ -34,7 +36,8 @@ def read(record: Fields) -> Iterator[Part]:
         {**calls.labels_in(metadata), "app": record.get("session_name")},
         calls.tags_in(metadata, list_of(record.get("tags"))),
     )
-    kind = str(record["run_type"]).lower()
+    if (kind := str(record["run_type"]).lower()) not in _RUN_TYPES:
+        raise Refused(f"The run type {kind[:40]!r} is not known.")
     if kind in ("llm", "embedding"):
         parameters = as_object(extra.get("invocation_params"))
         call = calls.bodies(

@@ -5,7 +5,7 @@ from typing import Any
 
 from conversations.formats import openai
 from conversations.formats.files.base import Fields
-from conversations.formats.files.exports.transcripts import Transcript, as_text, tool_result
+from conversations.formats.files.exports.transcripts import Link, Transcript, as_text, tool_result
 from conversations.formats.providers.values import as_object, objects, text_block, thinking_block
 
 NAME = "LibreChat"
@@ -21,12 +21,16 @@ def matches(record: Fields) -> bool:
 def read(record: Fields) -> Iterator[Fields]:
     chat, options = Transcript(), as_object(record.get("options"))
     messages = list(_flattened(record.get("messagesTree") or record.get("messages")))
-    if messages and all("messageId" in each and "parentMessageId" in each for each in messages):
-        by_id = {each["messageId"]: each for each in messages}
-        newest = max(reversed(messages), key=lambda each: each.get("createdAt") or "")
-        parents = {key: each["parentMessageId"] for key, each in by_id.items()}
-        messages = [by_id[key] for key in chat.branch(parents, newest["messageId"])]
-    for message in messages:
+    links = [
+        Link(
+            each.get("messageId"),
+            each.get("parentMessageId"),
+            each.get("createdAt"),
+            not each["isCreatedByUser"],
+        )
+        for each in messages
+    ]
+    for message in chat.newest_branch(messages, links):
         chat.add(
             "user" if message["isCreatedByUser"] else "assistant",
             list(_content(chat, message)),

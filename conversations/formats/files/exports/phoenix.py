@@ -1,6 +1,5 @@
 """Phoenix's spans, from its API or a saved dataframe. They are turned back into OTLP, and read as that."""
 
-import ast
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,11 +10,9 @@ from conversations.formats.files.exports import otlp
 from conversations.formats.files.exports.spool import Part
 from conversations.formats.files.exports.values import first, list_of, parsed, time_of
 from conversations.formats.providers.values import as_object
-from ctxkit import inputs
 
 NAME = "Phoenix"
 
-_MAX_LITERAL = 2_000_000  # Python's parser needs about a hundred times the memory of its text.
 _COLUMN = "attributes."
 _TEXT = ("input.value", "output.value", "llm.invocation_parameters")
 _WHOLE = ("metadata", "json_schema", "invocation_parameters", "arguments")
@@ -36,8 +33,8 @@ def read(record: Fields) -> Iterator[Part]:
 
 def _span(span: Fields) -> Fields:
     context = as_object(span.get("context"))
-    attributes = as_object(_structured(span.get("attributes"))) | {
-        name.removeprefix(_COLUMN): value if name.removeprefix(_COLUMN) in _TEXT else _structured(value)
+    attributes = as_object(parsed(span.get("attributes"))) | {
+        name.removeprefix(_COLUMN): value if name.removeprefix(_COLUMN) in _TEXT else parsed(value)
         for name, value in span.items()
         if name.startswith(_COLUMN)
     }
@@ -59,7 +56,7 @@ def _span(span: Fields) -> Fields:
                 "timeUnixNano": _nanoseconds(event.get("timestamp")),
                 "attributes": _pairs(as_object(event.get("attributes"))),
             }
-            for event in list_of(_structured(span.get("events")))
+            for event in list_of(span.get("events"))
             if isinstance(event, dict)
         ],
     }
@@ -72,15 +69,6 @@ def _id(given: Any) -> str:
 def _nanoseconds(value: Any) -> int:
     time = time_of(value)
     return round(time.timestamp() * 1e6) * 1000 if time else 0
-
-
-def _structured(cell: Any) -> Any:
-    """pandas writes a list or a dict to CSV as Python prints it."""
-    value = parsed(cell)
-    if isinstance(value, str) and value.startswith(("[{'", "{'", "['")) and len(value) < _MAX_LITERAL:
-        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-            return inputs.clean(ast.literal_eval(value))
-    return value
 
 
 def _pairs(attributes: Fields) -> list[Fields]:

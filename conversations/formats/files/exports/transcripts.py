@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from conversations.formats.files.base import Fields
 from conversations.formats.providers.values import text_block
@@ -13,10 +13,18 @@ OTHER_BRANCHES = "Edited or regenerated messages off the branch that the user ke
 NO_FILE = "Attached files that the export does not hold as text are marked by name."
 
 
+class Link(NamedTuple):
+    id: Any
+    parent: Any
+    time: Any
+    is_reply: bool
+
+
 class Transcript:
     def __init__(self) -> None:
         self.messages: list[Fields] = []
         self.warnings: list[str] = []
+        self._unknown = 0
 
     def add(self, role: Any, blocks: list[Fields], **fields: Any) -> None:
         """A turn that holds its tools' results is split, since Claude takes them in a user message."""
@@ -32,6 +40,7 @@ class Transcript:
 
     def unknown(self, kind: Any) -> Fields:
         name = str(kind)[:40]
+        self._unknown += 1
         self.warnings.append(f"Content of the type {name!r} is not read. Its place is marked.")
         return text_block(f"[Not imported: {name}]")
 
@@ -49,8 +58,19 @@ class Transcript:
             self.warnings.append(OTHER_BRANCHES)
         return list(reversed(path))
 
+    def newest_branch(self, messages: list[Fields], links: list[Link], last: Any = None) -> list[Fields]:
+        """All are kept if their links cannot be trusted: a reply always has a parent."""
+        by_id = {link.id: message for link, message in zip(links, messages, strict=True)}
+        parents = {link.parent for link in links if link.is_reply}
+        if len(by_id) < len(links) or not parents or not parents <= by_id.keys() - {None}:
+            return messages
+        if last not in by_id:
+            last = max(reversed(links), key=lambda link: link.time or "").id
+        return [by_id[key] for key in self.branch({link.id: link.parent for link in links}, last)]
+
     def conversation(self, **fields: Any) -> Fields:
-        if not self.messages:
+        contents = (each.get("content") if isinstance(each, dict) else each for each in self.messages)
+        if sum(len(each) if isinstance(each, list) and each else 1 for each in contents) <= self._unknown:
             raise Refused("It holds no message that could be read.")
         title = fields.get("title")
         return {

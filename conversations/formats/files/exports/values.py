@@ -1,5 +1,7 @@
 """Fields of an export. The same field may be JSON in one file, and a CSV cell's text in another."""
 
+import ast
+import json
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,12 +14,17 @@ from conversations.formats.providers.values import as_object
 from ctxkit import inputs
 from ctxkit.errors import Refused
 
+MAX_LITERAL = 2_000_000  # Python's parser needs far more memory than its text.
+
 
 def parsed(value: Any) -> Any:
-    """JSON that was stored as text. Other text stays as it is."""
+    """JSON that was stored as text, or a value as pandas writes it to CSV. Other text stays as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(Refused):
             return inputs.loads(value)
+        if value.startswith(("{'", "[{'", "[[{'", "['")) and len(value) < MAX_LITERAL:
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, Refused):
+                return inputs.loads(json.dumps(ast.literal_eval(value)))
     return value
 
 
@@ -50,7 +57,7 @@ def time_of(value: Any) -> datetime | None:
         raise Refused(
             f"{str(value)[:40]!r} could be day first or month first. Import the export as it was written."
         ) from None
-    return time and time.replace(tzinfo=time.tzinfo or UTC)
+    return time and time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
 
 
 def milliseconds(start: datetime | None, end: datetime | None) -> float | None:

@@ -2,11 +2,13 @@ import gzip
 import io
 import json
 import os
+import random
 import subprocess
 import sys
 import tarfile
 import tracemalloc
 import zipfile
+from contextlib import suppress
 
 import pytest
 
@@ -94,6 +96,19 @@ def test_a_file_that_is_cut_off_gives_its_whole_records_and_says_so(whole):
     assert "cut off" in problems[-1]
 
 
+def test_an_archive_with_any_byte_damaged_is_reported_and_never_crashes(tmp_path):
+    whole, choose = (
+        zipped({"conversations.json": CHATS[:2], "user.json": {"id": "u"}}),
+        random.Random(1).randrange,
+    )
+    for at in range(4, len(whole), 2):
+        (path := tmp_path / "a").write_bytes(whole[:at] + bytes([choose(256)]) + whole[at + 1 :])
+        with path.open("rb") as file, suppress(Refused):
+            items = list(files.read(file, "a", Options()))
+            is_whole = [getattr(item, "fields", None) for item in items] == CHATS[:2]
+            assert is_whole or not items or any(isinstance(item, files.Problem) for item in items)
+
+
 def test_the_record_at_the_cut_is_named_by_its_number():
     assert "Record 200 of the list" in read(json.dumps(CHATS)[:-20]).problems[0]
 
@@ -141,11 +156,12 @@ def test_archives_that_unpack_to_gigabytes_are_refused_under_a_cap_on_memory_and
 def test_what_is_not_read_is_refused_by_its_kind():
     with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w:gz") as archive:
         archive.addfile(tarfile.TarInfo("a.json"))
-    kinds = {tar.getvalue(): "tar", b"PAR1\x15": "Parquet", zipped({"[Content_Types].xml": ""}): "as CSV"}
+    kinds = {tar.getvalue(): "tar", b"PAR1\x15": "Parquet"}
 
     for content, cause in kinds.items():
         with pytest.raises(Refused, match=cause):
             read(content)
+    assert "as CSV" in read(zipped({"[Content_Types].xml": ""})).problems[0]
     assert "other than deflate" in read(zipped({"a": LINES}, zipfile.ZIP_BZIP2)).problems[0]
 
 

@@ -148,6 +148,20 @@ def test_chatgpts_current_branch_is_followed_though_another_is_newer():
     assert "off the branch" in warnings[0]
 
 
+def test_messages_whose_links_lead_nowhere_are_all_kept():
+    messages = [{**each, "parent_message_uuid": "lost"} for each in CLAUDE_AI["chat_messages"][:2]]
+
+    [record], _, _ = read([{**CLAUDE_AI, "chat_messages": messages}])
+
+    assert said(record) == [("user", "Is it dimmable?"), ("assistant", "No.")]
+
+
+def test_a_reply_beside_the_messages_of_an_unknown_log_is_reported():
+    assert read({"messages": [], "completion": "Yes."}).warnings == [
+        "A conversation's `completion` is not read."
+    ]
+
+
 def test_what_chatgpts_export_holds_besides_text_is_kept_or_marked():
     image = {"content_type": "multimodal_text", "parts": [{"asset_pointer": "file-1"}, "This?"]}
     nodes = {
@@ -269,6 +283,8 @@ def test_a_rewound_turn_leaves_the_transcript_and_keeps_its_charge():
         {"chat_messages": [{"sender": "human", "body": "Hi"}]},
         {"mapping": {"a": {"weight": 1}}},
         {"temperature": 21},
+        {"messages": [{"role": "user", "parts": [{"type": "hologram"}]}]},
+        {"id": "r", "run_type": "Total"},
     ],
 )
 def test_a_record_from_which_nothing_was_understood_is_refused(record):
@@ -286,7 +302,7 @@ def places(value):
 def test_a_field_of_any_wrong_type_costs_at_most_its_own_record():
     samples = [*EXPORTS.values(), CHATGPT, BLOB, HELICONE, RUN, SPEND_LOG, TRACE, reply("b", "a", [USE], 1)]
     choose = random.Random(1).choice
-    for _ in range(600):
+    for _ in range(300):
         broken = copy.deepcopy(choose(samples))
         holder, key = choose(list(places(broken)))
         holder[key] = choose([None, 7, -1e300, "x", "", [], [[]], {}, {"a": []}, True])

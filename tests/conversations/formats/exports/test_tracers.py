@@ -123,6 +123,9 @@ ONE_CALL_EXPORTS = {
     "litellm spend logs csv": as_csv([SPEND_LOG]),
     "langsmith": {"runs": [RUN]},
     "langsmith csv": as_csv([RUN]),
+    "langsmith csv from pandas": as_csv([{name: str(value) for name, value in RUN.items()}]),
+    "litellm csv in upper case": as_csv([{name.upper(): value for name, value in SPEND_LOG.items()}]),
+    "langfuse chain with usage": [{**BLOB, "type": "CHAIN"}],
 }
 
 
@@ -183,6 +186,8 @@ def test_a_call_that_was_recorded_live_is_a_repeat(export):
         {"input": 100, "output": 50, "cache_read_input_tokens": 2000, "cache_creation_input_tokens": 400},
         {"input": 100, "output": 20, "output_reasoning": 30, "input_cached_tokens": 2000}
         | {"input_ephemeral_5m_input_tokens": 400, "total": 2550},
+        {"input": 0, "output": 50, "total": 2550, "input_cache_read": 2000, "input_cache_creation": 400}
+        | {"input_ephemeral_5m_input_tokens": 400},
         {"input": 2500, "output": 50, "total": 2550, "input_cache_read": 2000, "input_cache_creation": 400},
         {"input": 100, "output": 50, "cache_read_input_tokens": 2000, "cache_creation_input_tokens": 400}
         | {"cache_creation_ephemeral_5m_input_tokens": 400},
@@ -191,6 +196,12 @@ def test_a_call_that_was_recorded_live_is_a_repeat(export):
 def test_langfuses_tokens_are_counted_once_under_each_of_their_names(details):
     assert load([{**BLOB, "usage_details": details}]) == ""
     assert spend() == (1, ONE_CALL)
+
+
+def test_a_count_that_is_missing_makes_the_charge_partial():
+    load([{**BLOB, "usage_details": {"input": None, "output": 50}}])
+
+    assert Charge.objects.get().is_partial
 
 
 def test_a_langfuse_usage_type_that_is_not_known_is_reported():
