@@ -18,7 +18,17 @@ CHUNK = 1 << 16
 # Files that were joined with `cat` have a byte-order mark in the middle; DOS ends one with Ctrl-Z.
 _BLANK = " \t\r\n\ufeff\x1a"
 _GAP = re.compile(f"[{_BLANK},]*")
-_WRAPPERS = ("conversations", "items", "data", "runs", "traces", "resourceSpans", "resource_spans", "batches")
+_WRAPPERS = (
+    "conversations",
+    "items",
+    "data",
+    "runs",
+    "traces",
+    "resourceSpans",
+    "resourceLogs",
+    "resource_spans",
+    "batches",
+)
 # In ShareGPT, `conversations` is one record's messages.
 _WRAPPER_START = re.compile(rf'\{{\s*"(?:{"|".join(_WRAPPERS)})"\s*:\s*\[(?!\s*\{{\s*"(?:from|value)")')
 _SESSION_KEYS = ("session_id", "conversation_id", "chatId")

@@ -12,6 +12,7 @@ from conversations.formats.files.exports import langchain
 from conversations.formats.files.exports.spool import FAULTS, Part, cause_of
 from conversations.formats.files.exports.transcripts import Transcript, as_text
 from conversations.formats.files.exports.values import first, parsed
+from conversations.formats.otlp import messages as traced
 from conversations.formats.providers import openai_chat
 from conversations.formats.providers.values import as_object, given, text_block
 from conversations.formats.records import REBUILT_FROM, UNKNOWN_USER, CallIn
@@ -171,8 +172,19 @@ def _request(sent: Any, settings: Fields, chat: Transcript) -> Fields | None:
         # Langfuse lists the tools' definitions as further messages.
         definitions = [each["content"] for each in request["messages"] if _is_tool_definition(each)]
         said = [_message(each, chat) for each in request["messages"] if not _is_tool_definition(each)]
+        said = traced.convert(said) if any(map(_is_traced, said)) else said
         request |= {"messages": said} | ({"tools": definitions} if definitions else {})
     return request
+
+
+def _is_traced(message: Any) -> bool:
+    """Whether it came by OpenTelemetry, in its conventions' form or the Vercel AI SDK's."""
+    match message:
+        case {"role": _, "parts": list()}:
+            return True
+        case {"content": list(parts)}:
+            return any(as_object(part).get("type") in ("tool-call", "tool-result") for part in parts)
+    return False
 
 
 def _is_tool_definition(message: Any) -> bool:
@@ -213,6 +225,8 @@ def _without_usage(answer: Fields) -> Fields:
 def _reply(answer: Any, chat: Transcript) -> Fields:
     """What an answer that is no provider's whole response says, in Anthropic's form."""
     match answer:
+        case _ if _is_traced(answer):
+            return {"content": traced.reply_of(answer)}
         case {"generations": [[dict(generation), *_], *_] | [dict(generation), *_]}:
             return _reply(generation.get("message") or generation.get("text"), chat)
         case {"choices": list()} | {"object": "response"} | {"candidates": list()}:

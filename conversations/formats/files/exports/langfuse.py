@@ -10,7 +10,6 @@ from conversations.formats.files.exports import calls
 from conversations.formats.files.exports.spool import Part
 from conversations.formats.files.exports.transcripts import as_text
 from conversations.formats.files.exports.values import (
-    count_in,
     first,
     in_snake_case,
     list_of,
@@ -19,21 +18,23 @@ from conversations.formats.files.exports.values import (
     parsed,
     time_of,
 )
+from conversations.formats.otlp.conventions.langfuse import usage_of
 from conversations.formats.providers.values import as_object
 
 NAME = "Langfuse"
 
 _NO_TRACE = "Observations whose trace is not in the file may lack their session. Zip both exports together."
 _NO_CALLS = "Traces with no generation in the file have no cost. To add it, zip them with the observations."
-_CACHE_READ = ("cache_read", "cache_read_input_tokens", "cached_tokens", "cache_read_tokens", "cached")
-_CACHE_WRITE = (
-    "cache_creation",
-    "cache_creation_input_tokens",
-    "cache_write_tokens",
-    "cache_creation_tokens",
-)
 _ONLY_IN_TRACES = ("bookmarked", "observations", "html_path", "release", "project_id", "environment")
-_LIFETIMES = ("ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
+_PRICED = (
+    "input",
+    "output",
+    "total",
+    "cache_read_input",
+    "cache_creation",
+    "prompt_tokens",
+    "completion_tokens",
+)
 
 
 @dataclass
@@ -93,6 +94,9 @@ def _observation(fields: Fields) -> Part:
     usage, model = _usage(fields, warnings), first(fields, "model", "provided_model_name")
     if kind in ("GENERATION", "EMBEDDING") or (usage and model):
         call = calls.bodies(fields.get("input"), fields.get("output"), model=model, usage=usage)
+        attributes = as_object(parsed(as_object(parsed(fields.get("metadata"))).get("attributes")))
+        if (response := call.get("response")) and not response.get("id"):
+            response["id"] = first(attributes, "gen_ai.response.id", "ai.response.id")
         has_failed = fields.get("level") == "ERROR"
         step.call = (calls.as_embedding(call) if kind == "EMBEDDING" or "embed" in str(model) else call) | {
             "key": f"span:{fields['trace_id']}:{fields['id']}",  # As when its span is sent to /v1/traces.
@@ -147,43 +151,19 @@ def _said(value: Any) -> Any:
     return as_text(value) if value else None
 
 
-def _usage(fields: Fields, warnings: list[str]) -> Fields:
-    """Each count leaves out the others: `input` has no cached tokens, `output` no reasoning."""
+def _usage(fields: Fields, warnings: list[str]) -> Fields | None:
     details = object_in(fields, "usage_details") or object_in(fields, "provided_usage_details")
-    counts = {name: read_count(name, value) or 0 for name, value in details.items()}
-    if not counts:
-        older = object_in(fields, "usage") or fields
-        asked = count_in(older, *(["input"] if older is not fields else ["prompt_tokens", "input_usage"]))
-        answered = count_in(
-            older, *(["output"] if older is not fields else ["completion_tokens", "output_usage"])
-        )
-        return calls.rebuilt_usage(asked, answered, 0, 0)
-    asked, answered = (_take(counts, (side, f"{side}_tokens")) for side in ("input", "output"))
-    is_from_langchain = "input_cache_read" in counts or "input_cache_creation" in counts
-    lacking = [side for side in ("input", "output") if first(details, side, f"{side}_tokens") is None]
-    total, read, written = (
-        _take(counts, ("total", "total_tokens")),
-        _take(counts, _CACHE_READ),
-        _take(counts, _CACHE_WRITE),
-    )
-    split = {name: _take(counts, (name, f"cache_creation_{name}")) for name in _LIFETIMES}
-    written = max(written, sum(split.values()))
-    for name, count in counts.items():
-        if name.startswith("input_") and "priority" not in name:
-            asked += count
-        elif name.startswith("output_") and "priority" not in name:
-            answered += count
-        elif count:
-            warnings.append(f"The usage type {name[:40]!r} is not known, and was not priced.")
-    if is_from_langchain and total >= answered + read + written:
-        # Versions of the LangChain handler have left cached tokens inside `input`, or taken them off twice.
-        asked = total - answered - read - written
-    usage = calls.rebuilt_usage(asked, answered, read, written)
-    usage |= {f"{side}_tokens": None for side in lacking if usage and len(lacking) == 1}
-    return usage | {"cache_creation": split} if any(split.values()) else usage
-
-
-def _take(counts: dict[str, int], names: tuple[str, ...]) -> int:
-    """One count may be there under several names, with or without `input_` before it."""
-    prefixes = ("",) if names[0] in ("input", "output", "total") else ("", "input_")
-    return max(counts.pop(prefix + name, 0) for name in names for prefix in prefixes)
+    if not details:  # Before version 3, there were only these two counts.
+        older = object_in(fields, "usage")
+        details = {
+            "input": first(older, "input") or first(fields, "prompt_tokens", "input_usage"),
+            "output": first(older, "output") or first(fields, "completion_tokens", "output_usage"),
+        }
+    counts = {
+        name: value if isinstance(value, dict) else read_count(name, value) for name, value in details.items()
+    }
+    if not any(counts.values()):
+        return None
+    unknown = (name for name, count in counts.items() if count and not name.startswith(_PRICED))
+    warnings += [f"The usage type {name[:40]!r} is not known, and was not priced." for name in unknown]
+    return usage_of(counts)

@@ -1,9 +1,9 @@
 """Saved OTLP traces, as JSON or protobuf. A trace's spans are read together, as `/v1/traces` reads them."""
 
 import io
-import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from typing import IO
@@ -18,6 +18,7 @@ from conversations.formats.files.exports import calls
 from conversations.formats.files.exports.spool import FAULTS, Part, cause_of
 from conversations.formats.files.exports.values import first
 from conversations.formats.otlp import reading, wire
+from conversations.formats.otlp.spans import Span
 from conversations.formats.providers.values import objects
 from ctxkit.errors import Refused
 
@@ -30,20 +31,26 @@ _FIXED_SIZES = {1: 8, 5: 4}
 
 
 def matches(record: Fields) -> bool:
-    return "scopeSpans" in record or "scope_spans" in record
+    return not record.keys().isdisjoint(("scopeSpans", "scope_spans", "scopeLogs"))
 
 
 def read(record: Fields) -> Iterator[Part]:
     for scope in objects(first(record, "scopeSpans", "scope_spans"), "scopeSpans"):
         for span in objects(scope.get("spans"), "spans"):
             yield json_part(span, record.get("resource"))
+    for scope in objects(record.get("scopeLogs"), "scopeLogs"):
+        for log in objects(scope.get("logRecords"), "logRecords"):
+            group = {"resource": record.get("resource"), "scopeLogs": [{"logRecords": [log]}]}
+            time = str(first(log, "timeUnixNano", "observedTimeUnixNano"))
+            trace = str(log.get("traceId") or time).lower()
+            yield Part(_assemble, trace, ({"resourceLogs": [group]}, wire.JSON, True), _time(time))
 
 
 def json_part(span: Fields, resource: Fields | None) -> Part:
-    body = json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [span]}]}]})
+    body = {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [span]}]}]}
     start = str(first(span, "startTimeUnixNano", "start_time_unix_nano"))
     trace = str(first(span, "traceId", "trace_id")).lower()
-    return Part(_assemble, trace, (body.encode(), wire.JSON), _time(int(start) if start.isdecimal() else 0))
+    return _span_part(trace, body, wire.JSON, start)
 
 
 def is_protobuf(head: bytes) -> bool:
@@ -67,8 +74,18 @@ def read_protobuf(file: IO[bytes]) -> Iterator[Part]:
         ) from None
 
 
-def _time(nanoseconds: int) -> datetime:
-    return datetime.fromtimestamp(nanoseconds % 2**64 / 1e9, UTC)
+def _span_part(trace: str, body: bytes | Fields, content_type: str, start: int | str) -> Part:
+    """Two tracers may report one call, each in a trace of its own. Its response id links them."""
+    part = Part(_assemble, trace, (body, content_type, False), _time(start))
+    with suppress(*FAULTS):  # It is reported when its trace is read.
+        if report := reading.report_of(wire.decode(body, content_type)[0][0]):
+            part.link = str(report.response_id or "")
+    return part
+
+
+def _time(nanoseconds: int | str) -> datetime | None:
+    is_time = str(nanoseconds).isdecimal() and int(nanoseconds) < 2**64
+    return datetime.fromtimestamp(int(nanoseconds) / 1e9, UTC) if is_time else None
 
 
 def _group(file: IO[bytes], end: int) -> Iterator[Part]:
@@ -82,8 +99,8 @@ def _group(file: IO[bytes], end: int) -> Iterator[Part]:
                 request.resource_spans[0].resource.MergeFromString(resource)
                 span = request.resource_spans[0].scope_spans.add().spans.add()
                 span.MergeFromString(encoded)
-                body = request.SerializeToString(), wire.PROTOBUF
-                yield Part(_assemble, span.trace_id.hex(), body, _time(span.start_time_unix_nano))
+                body = request.SerializeToString()
+                yield _span_part(span.trace_id.hex(), body, wire.PROTOBUF, span.start_time_unix_nano)
 
 
 def _fields(file: IO[bytes], end: int) -> Iterator[tuple[int, int]]:
@@ -121,22 +138,24 @@ def _bytes(file: IO[bytes], end: int) -> bytes:
 
 
 def _assemble(parts: list[Part]) -> Iterator[Found | Problem]:
-    part_of, spans, reported = {}, {}, []
+    part_of: dict[Span, Part] = {}
     for part in parts:
+        body, content_type, is_log = part.value
         try:
-            decoded, unreadable = wire.decode(*part.value)
-            yield from map(part.problem, unreadable)
-            for span in decoded:
-                if span.key not in spans and (report := reading.report_of(span)):
-                    reported.append((span, report))
-                part_of[span.key], spans[span.key] = part, span
+            spans, unreadable = wire.decode(body, content_type, wire.LOGS if is_log else wire.TRACES)
         except FAULTS as error:
             yield part.problem(cause_of(error))
-    for call in reading.calls_in(reported, spans):
-        part = part_of[call.spans[0].key]
+            continue
+        yield from map(part.problem, unreadable)
+        part_of |= dict.fromkeys(spans, part)
+    export = reading.Export(list(part_of))
+    found = export.find_calls()
+    for call in found:
+        part = part_of[call.spans[0]]
         try:
-            yield part.found(calls.checked(call.record(spans)))
+            yield part.found(calls.checked(call.record(export.tree)))
         except FAULTS as error:
             yield part.problem(f"Trace {part.group[:40]}: {cause_of(error)}")
-    if not reported:
-        yield parts[0].found({"warnings": ["Traces with no model call were left out."]})
+    yield from (parts[0].problem(reason) for reason in export.receipt.rejected)
+    if not (found or export.receipt.rejected):
+        yield parts[0].found({"warnings": ["Traces and log records with no model call were left out."]})

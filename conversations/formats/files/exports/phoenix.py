@@ -38,6 +38,9 @@ def _span(span: Fields) -> Fields:
         for name, value in span.items()
         if name.startswith(_COLUMN)
     }
+    # Its API flattens even what was sent as one JSON text.
+    if flat := [name for name in attributes if name.startswith("metadata.")]:
+        attributes["metadata"] = {name.removeprefix("metadata."): attributes.pop(name) for name in flat}
     if span.get("span_kind"):
         attributes["openinference.span.kind"] = span["span_kind"]
     status = span.get("status_code") or as_object(span.get("status")).get("status_code")

@@ -15,6 +15,14 @@ from ctxkit.errors import Refused
 # Nothing in an export has been validated, so any field may be missing or have another type.
 FAULTS = (Refused, ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
+_SHARED_LINKS = """
+    CREATE TABLE links AS SELECT link FROM parts WHERE link IS NOT NULL GROUP BY link HAVING count(*) > 1
+"""
+_LINKED_GROUPS = """
+    SELECT name FROM parts WHERE name IN (SELECT name FROM parts WHERE link = ?)
+    GROUP BY name ORDER BY count(*) DESC
+"""
+
 
 @dataclass
 class Part:
@@ -24,6 +32,7 @@ class Part:
     group: str
     value: Any
     start: datetime | None = None  # Groups are assembled oldest first.
+    link: str = ""  # Groups whose parts share one are assembled as one.
     line: int = 0
     member: str = ""
 
@@ -37,29 +46,43 @@ class Part:
 class Spool:
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE parts (name TEXT, start REAL, part BLOB)")
+        self._database.execute("CREATE TABLE parts (name TEXT, start REAL, link TEXT, part BLOB)")
         self._database.execute("CREATE INDEX by_name ON parts (name, start)")
+        self._database.execute("CREATE INDEX by_link ON parts (link) WHERE link IS NOT NULL")
+        self._size = 0
 
     def add(self, part: Part, line: int, member: str) -> None:
         part.line, part.member = line, member
         name = f"{part.assemble.__module__}:{part.group}"
         start = part.start.timestamp() if part.start else None
-        self._database.execute("INSERT INTO parts VALUES (?, ?, ?)", [name, start, pickle.dumps(part)])
+        row = [name, start, part.link or None, pickle.dumps(part)]
+        self._database.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", row)
+        self._size += 1
 
     def assembled(self) -> Iterator[tuple[Found | Problem, float]]:
         """Each result, with the share of the work that is done."""
+        self._join_linked()
         done = 0
         groups = "SELECT name FROM parts GROUP BY name ORDER BY min(start), min(rowid)"
         for (name,) in self._database.execute(groups):
             rows = self._database.execute("SELECT part FROM parts WHERE name = ? ORDER BY rowid", [name])
             parts: list[Part] = [pickle.loads(row) for (row,) in rows]
             done += len(parts)
-            share = done / self._database.total_changes
+            share = done / self._size
             try:
                 for item in parts[0].assemble(parts):
                     yield item, share
             except FAULTS as error:
                 yield parts[0].problem(f"{parts[0].group[:60]!r}: {cause_of(error)}"), share
+
+    def _join_linked(self) -> None:
+        execute = self._database.execute
+        execute(_SHARED_LINKS)
+        for link in execute("SELECT link FROM links"):
+            # The smaller groups join the largest, so that few rows are rewritten.
+            largest, *others = execute(_LINKED_GROUPS, link).fetchall()
+            for other in others:
+                execute("UPDATE parts SET name = ? WHERE name = ?", [*largest, *other])
 
     def close(self) -> None:
         self._database.close()

@@ -29,7 +29,7 @@ def read(span: Span) -> Report | None:
     get = span.attributes.get
     if get(_TYPE) not in (*_CALLS, None):
         return None
-    model, usage = get(*_MODEL), _usage(as_object(span.attributes.json(_USAGE)))
+    model, usage = get(*_MODEL), usage_of(as_object(span.attributes.json(_USAGE)))
     if get(_TYPE) == "embedding":
         return reports.of_embedding(model, usage and usage.get("input_tokens"))
     sent, answered = get(f"{_OBSERVATION}.input"), get(f"{_OBSERVATION}.output")
@@ -95,7 +95,7 @@ def _reply(output: Any) -> Any:
     return output and messages.tool_result(output)
 
 
-def _usage(details: Json) -> Json | None:
+def usage_of(details: Json) -> Json | None:
     """`input` and `output` leave out whatever has a key of its own. A provider's usage may come as it is."""
     if "input" not in details and "output" not in details:
         return {**providers.convert_usage(details), REBUILT_FROM: "span"} if details else None

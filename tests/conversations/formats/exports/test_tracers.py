@@ -115,6 +115,11 @@ ONE_CALL_EXPORTS = {
     "langfuse pages": "".join(json.dumps({"data": [r], "meta": {}}, indent=1) for r in (GENERATION, TRACE)),
     "langfuse tables": zipped({"observations.csv": as_csv([GENERATION]), "traces.csv": as_csv([TRACE])}),
     "langfuse blob": jsonl(BLOB),
+    "langfuse from opentelemetry": [
+        BLOB
+        | {"input": [{"role": "user", "parts": [{"type": "text", "content": "Is it dimmable?"}]}]}
+        | {"output": [{"role": "assistant", "parts": [{"type": "text", "content": "Yes."}]}]}
+    ],
     "langfuse blob csv": as_csv([BLOB]),
     "langfuse quoted csv": as_csv([{name: json.dumps(value) for name, value in BLOB.items()}]),
     "helicone": [HELICONE],
@@ -169,8 +174,13 @@ def test_runs_that_langsmiths_sdk_wrote_give_their_calls_in_any_order(name):
 
 @pytest.mark.parametrize(
     "export",
-    [[HELICONE], [{**BLOB, "output": json.dumps(RESPONSE)}], [{**RUN, "outputs": RESPONSE}]],
-    ids=["helicone", "langfuse", "langsmith"],
+    [
+        [HELICONE],
+        [{**BLOB, "output": json.dumps(RESPONSE)}],
+        [{**RUN, "outputs": RESPONSE}],
+        [{**BLOB, "metadata": {"attributes": {"gen_ai.response.id": "msg_1"}}}],
+    ],
+    ids=["helicone", "langfuse", "langsmith", "langfuse from opentelemetry"],
 )
 def test_a_call_that_was_recorded_live_is_a_repeat(export):
     record_calls([CallIn.model_validate({"user_id": "u", "response": RESPONSE})])
