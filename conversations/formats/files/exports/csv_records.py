@@ -13,8 +13,7 @@ from ctxkit.errors import Refused
 
 HEADER_WITHIN = 30
 
-# A database may write a header in one case throughout.
-_MIXED_CASE = {name.lower(): name for name in ("startTime", "endTime", "completionStartTime")}
+_LITELLM = {"starttime": "startTime", "endtime": "endTime", "completionstarttime": "completionStartTime"}
 _NULLS = ("", "NULL", "null", r"\N")
 
 
@@ -24,11 +23,20 @@ def read(text: TextIO) -> Iterator[Found | Problem] | None:
         for delimiter in ",;\t|":
             with suppress(csv.Error):
                 header = [name.strip() for name in next(csv.reader([line], delimiter=delimiter))]
-                for names in (header, [_MIXED_CASE.get(name.lower(), name.lower()) for name in header]):
+                for names in _spellings(header):
                     if "content" not in names and format_of(dict.fromkeys(names)):
                         return _rows(text, names, delimiter, number)
     text.seek(0)
     return None
+
+
+def _spellings(header: list[str]) -> Iterator[list[str]]:
+    """A database or a reporting tool may write `run_type` as `RUN_TYPE` or `Run Type`."""
+    yield header
+    plain = [name.lower().replace(" ", "_") for name in header]
+    if "call_type" in plain:
+        plain = [_LITELLM.get(name.replace("_", ""), name) for name in plain]
+    yield plain
 
 
 def _rows(text: TextIO, header: list[str], delimiter: str, before: int) -> Iterator[Found | Problem]:

@@ -6,10 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from conversations.formats.files.base import Fields
+from conversations.formats.files.cells import read_count
 from conversations.formats.files.exports import otlp
 from conversations.formats.files.exports.spool import Part
 from conversations.formats.files.exports.values import first, list_of, parsed, time_of
 from conversations.formats.providers.values import as_object
+from ctxkit.errors import Refused
 
 NAME = "Phoenix"
 
@@ -94,8 +96,9 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 def _any_value(name: str, value: Any) -> Fields:
     if ".token_count." in name or ".usage." in name:  # A column of counts with gaps is written as floats.
-        with suppress(ValueError, TypeError):
-            return {"intValue": int(float(value))}
+        with suppress(Refused):
+            if (count := read_count(name, value)) is not None:
+                return {"intValue": count}
     match value:
         case bool():
             return {"boolValue": value}

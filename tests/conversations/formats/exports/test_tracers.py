@@ -129,6 +129,7 @@ ONE_CALL_EXPORTS = {
     "langsmith": {"runs": [RUN]},
     "langsmith csv": as_csv([RUN]),
     "langsmith csv from pandas": as_csv([{name: str(value) for name, value in RUN.items()}]),
+    "langsmith csv with words": as_csv([{k.replace("_", " ").title(): value for k, value in RUN.items()}]),
     "litellm csv in upper case": as_csv([{name.upper(): value for name, value in SPEND_LOG.items()}]),
     "langfuse chain with usage": [{**BLOB, "type": "CHAIN"}],
 }
