@@ -14,6 +14,8 @@ import httpx2
 from ctxadmin_client.labels import Labels, Tags
 from ctxadmin_client.outbox import Outbox
 from ctxadmin_client.recorder import Recorder
+from ctxadmin_client.records import from_sdk
+from ctxadmin_client.redaction import Redact, Redactor
 
 Content = str | Iterable[Mapping[str, Any]]
 
@@ -35,7 +37,10 @@ class Budget:
 
 
 class Ctxadmin:
-    """Make one for the process. `url` and `key` default to CTXADMIN_URL and CTXADMIN_KEY."""
+    """Make one for the process. `url` and `key` default to CTXADMIN_URL and CTXADMIN_KEY.
+
+    `redact` is given each text before it is sent, and returns what may be sent in its place.
+    """
 
     def __init__(
         self,
@@ -45,6 +50,7 @@ class Ctxadmin:
         app: str | None = None,
         agent: str | None = None,
         tags: Tags | None = None,
+        redact: Redact | None = None,
         timeout: float = 5,
         buffer_bytes: int = 64_000_000,
     ) -> None:
@@ -57,7 +63,8 @@ class Ctxadmin:
         self._app = app
         self._timeout = timeout
         self._http = self._connect(timeout)
-        self._outbox = Outbox(lambda: self._connect(timeout=60), buffer_bytes)
+        self._redactor = None if redact is None else Redactor(redact)
+        self._outbox = Outbox(lambda: self._connect(timeout=60), buffer_bytes, self._redactor)
         self.recorder = Recorder(self._outbox, Labels.of(app=app, agent=agent, tags=tags), buffer_bytes)
         atexit.register(self.close)
 
@@ -121,13 +128,13 @@ class Ctxadmin:
             "user_id": session[0],
             "session_id": session[1],
             "app": self._app,
-            "system_prompt": system,
+            "system_prompt": self._redacted(system),
             "model": model,
-            "tools": None if tools is None else list(tools),
+            "tools": None if tools is None else self._redacted(list(tools)),
             "tags": self._tags(tags) or None,
         }
+        content = self._redacted(message if message is None or isinstance(message, str) else list(message))
         conversation = self._request("POST", "conversations", _given(wanted))
-        content = message if message is None or isinstance(message, str) else list(message)
         path = f"conversations/{conversation['id']}/context"
         return dict(self._request("POST", path, _given({"message": content, **settings}))["request"])
 
@@ -158,6 +165,12 @@ class Ctxadmin:
         self.recorder.finish_open_calls()
         self._outbox.close(self._timeout)
         self._http.close()
+
+    def _redacted(self, content: Any) -> Any:
+        try:
+            return self._redactor.content(from_sdk(content)) if self._redactor else content
+        except Exception as error:
+            raise CtxadminError(f"Nothing was sent, because redact raised {type(error).__name__}.") from error
 
     def _tags(self, tags: Tags | None) -> dict[str, str]:
         """Those that a call would have here, as ctxadmin stores them."""

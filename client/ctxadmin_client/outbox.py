@@ -12,6 +12,8 @@ from itertools import chain
 
 import httpx2
 
+from ctxadmin_client.redaction import Redactor, without_content
+
 logger = logging.getLogger("ctxadmin_client")
 
 Session = tuple[str, str | None]
@@ -37,8 +39,11 @@ class Call:
 class Outbox:
     """When it is full, the oldest calls lose their text first, and are dropped only after that."""
 
-    def __init__(self, connect: Callable[[], httpx2.Client], max_bytes: int) -> None:
+    def __init__(
+        self, connect: Callable[[], httpx2.Client], max_bytes: int, redactor: Redactor | None = None
+    ) -> None:
         self._connect = connect
+        self._redactor = redactor
         self._max_bytes = max_bytes
         self._reset()
 
@@ -135,7 +140,21 @@ class Outbox:
     def _run(self) -> None:
         with self._connect() as http:
             while call := self._take():
-                self._deliver(http, call)
+                if ready := self._redacted(call):
+                    self._deliver(http, ready)
+
+    def _redacted(self, call: Call) -> Call | None:
+        """It runs in the sending thread, so a slow function does not delay the bot."""
+        if self._redactor is None:
+            return call
+        redacted = None
+        try:
+            redacted = Call(call.session, None, without_content(call.usage_only))
+            redacted.full = call.full and self._redactor.call(call.full)
+        except Exception as error:
+            count = self.count_shortening if redacted else self.count_drop
+            count("redacting it failed", type(error).__name__)  # Its message may quote the text.
+        return redacted
 
     def _take(self) -> Call | None:
         with self._changed:
