@@ -46,6 +46,7 @@ def record_call(request: HttpRequest, call: Body[CallIn]) -> CallOut:
     """Record one call. Sending it again changes nothing."""
     [recorded] = record_calls([call])
     charge = recorded.charge
+    request.auth.record_call(charge and charge.pk)  # type: ignore[attr-defined]
     return CallOut(
         cost_usd=money.exact_or_none(charge.cost_nanos if charge else 0),
         duplicate=recorded.duplicate,

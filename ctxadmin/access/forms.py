@@ -35,8 +35,11 @@ class KeyForm(forms.ModelForm[ApiKey]):
         }
 
     def issue(self, request: HttpRequest) -> tuple[ApiKey, str]:
+        """Each rendering of a form has its own CSRF token, so only a reload gets the same key again."""
         assert isinstance(request.user, User)
-        return ApiKey.issue(**self.cleaned_data, created_by=request.user)
+        token = request.POST.get("csrfmiddlewaretoken")
+        nonce = f"{request.session.session_key}:{token}" if token else ""
+        return ApiKey.issue(**self.cleaned_data, created_by=request.user, nonce=nonce)
 
 
 class KeysForm(forms.Form):

@@ -5,6 +5,5 @@ from ctxadmin.connect import views
 app_name = "connect"
 urlpatterns = [
     path("", views.index, name="index"),
-    path("status/", views.status, name="status"),
-    path("status/<int:key_id>/<int:after>/", views.status, name="status"),
+    path("status/<int:key_id>/", views.status, name="status"),
 ]

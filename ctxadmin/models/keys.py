@@ -6,6 +6,8 @@ from typing import Self
 from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
+from django.utils.http import urlsafe_base64_encode
 
 from ctxkit.errors import Refused
 
@@ -33,6 +35,9 @@ class ApiKey(models.Model):
         help_text="It outlives the account. Empty if a command made the key, or its maker is unknown.",
     )
     last_used_at = models.DateTimeField(null=True, editable=False)
+    first_charge_id = models.BigIntegerField(
+        null=True, editable=False, help_text="Of the first answered call that was sent with it."
+    )
     revoked_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
@@ -42,27 +47,32 @@ class ApiKey(models.Model):
         return self.name
 
     @classmethod
-    def issue(cls, name: str, scope: str = Scope.FULL, created_by: User | None = None) -> tuple[Self, str]:
-        """Make a key, and return it with its secret."""
+    def issue(
+        cls, name: str, scope: str = Scope.FULL, created_by: User | None = None, *, nonce: str = ""
+    ) -> tuple[Self, str]:
+        """Make a key, and return it with its secret. The same `nonce` and arguments give the same key."""
         if not 0 < len(name.strip()) <= MAX_NAME_LENGTH:
             raise Refused(
                 f"A key's name takes 1 to {MAX_NAME_LENGTH} characters; this one has {len(name.strip())}."
             )
-        secret = f"ctx_{secrets.token_urlsafe(32)}"
-        key = cls.objects.create(
-            name=name.strip(),
-            scope=scope,
-            hint=secret[:10],
+        seed = f"{nonce or secrets.token_urlsafe(32)}:{created_by and created_by.pk}:{scope}:{name}"
+        secret = "ctx_" + urlsafe_base64_encode(salted_hmac("API key", seed, algorithm="sha256").digest())
+        key, _ = cls.objects.get_or_create(
             digest=cls.hash(secret),
-            created_by=created_by,
-            created_by_name=created_by.get_username() if created_by else "",
+            defaults={
+                "name": name.strip(),
+                "scope": scope,
+                "hint": secret[:10],
+                "created_by": created_by,
+                "created_by_name": created_by.get_username() if created_by else "",
+            },
         )
         return key, secret
 
     @classmethod
     def find(cls, secret: str) -> Self | None:
         """The key with this secret. Every API request asks, and the ORM takes four times as long as SQL."""
-        columns = "id, name, scope, hint, last_used_at, revoked_at"
+        columns = "id, name, scope, hint, last_used_at, first_charge_id, revoked_at"
         found = cls.objects.raw(
             f"SELECT {columns} FROM ctxadmin_apikey WHERE digest = %s", [cls.hash(secret)]
         )
@@ -92,6 +102,11 @@ class ApiKey(models.Model):
         now = timezone.now()
         if self.last_used_at is None or now - self.last_used_at > timedelta(minutes=1):
             ApiKey.objects.filter(pk=self.pk).update(last_used_at=now)
+
+    def record_call(self, charge_id: int | None) -> None:
+        """Only the key's first call writes anything."""
+        if charge_id and self.first_charge_id is None:
+            ApiKey.objects.filter(pk=self.pk, first_charge_id=None).update(first_charge_id=charge_id)
 
     def revoke(self) -> None:
         ApiKey.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=timezone.now())

@@ -1,0 +1,54 @@
+import re
+
+import pytest
+from django.urls import reverse
+
+from ctxadmin.models import ApiKey
+from tests.conftest import ApiClient
+from tests.support.claude import message
+from tests.support.stored import tables_holding
+
+
+def form_of(client):
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', client.get("/connect/").text)[1]
+    return {"name": "bot", "scope": "record", "csrfmiddlewaretoken": token}
+
+
+@pytest.fixture
+def page(admin_client):
+    """The Connect page, just after its key was made."""
+    made = admin_client.post("/connect/", form_of(admin_client))
+    made.bot = ApiClient(headers={"Authorization": f"Bearer {made.context['secret']}"})
+    url = reverse("connect:status", args=[made.context["key"].pk])
+    made.is_green = lambda: "Connected" in admin_client.get(url).text
+    return made
+
+
+def test_only_a_call_with_its_own_key_turns_the_page_green(page, api, admin_client):
+    page.bot.get("/users/u/budget")
+    page.bot.post("/calls", {"user_id": "u", "error": "Overloaded"})
+    assert api.post("/calls", {"user_id": "other", "response": message()}).status_code == 200
+    assert not page.is_green()
+    assert "Connected" not in admin_client.get("/connect/").text
+
+    page.bot.post("/calls", {"user_id": "u", "response": message()})
+    assert page.is_green()
+
+
+@pytest.mark.parametrize("url", ["connect:index", "create_key"])
+def test_a_reload_shows_the_same_key_and_a_new_form_makes_another(admin_client, url):
+    form = form_of(admin_client)
+    first, reloaded, other = (
+        admin_client.post(reverse(url), each).context["secret"]
+        for each in (form, form, form_of(admin_client))
+    )
+    assert first == reloaded != other
+    assert ApiKey.objects.count() == 2
+    assert tables_holding(first) == tables_holding(form["csrfmiddlewaretoken"]) == set()
+
+
+def test_a_reload_does_not_bring_a_revoked_key_back(admin_client):
+    form = form_of(admin_client)
+    admin_client.post("/connect/", form).context["key"].revoke()
+    assert "This key has been revoked" in admin_client.post("/connect/", form).text
+    assert ApiKey.objects.get().revoked_at
