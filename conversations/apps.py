@@ -7,5 +7,11 @@ class ConversationsConfig(AppConfig):
     name = "conversations"
 
     def ready(self) -> None:
-        for receivers in ("embeddings.vectors", "lab.redaction", "recording.editing", "summaries.tasks"):
+        for receivers in (
+            "arrivals.counting",
+            "embeddings.vectors",
+            "lab.redaction",
+            "recording.editing",
+            "summaries.tasks",
+        ):
             import_module(f"conversations.{receivers}")

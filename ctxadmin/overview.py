@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from conversations.arrivals import changes
 from conversations.filters import FLAGS
 from conversations.lab.advice import advise
 from conversations.lab.report import Report
@@ -39,6 +40,8 @@ def index(request: HttpRequest) -> HttpResponse:
         context |= _money()
     if request.user.has_perm("conversations.view_conversation"):
         context |= _conversations()
+    if request.user.has_perm("conversations.view_agent"):
+        context["silences"], context["lost_labels"] = changes.find(timezone.now())
     return render(request, "overview.html", context)
 
 

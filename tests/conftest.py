@@ -1,9 +1,12 @@
 import gc
+import time
 
 import hypothesis
 import pytest
 from django.test import Client
 
+from conversations.arrivals.tally import tally
+from conversations.models.app import usage_only_apps
 from ctxadmin import celery_app
 from ctxadmin.models import ApiKey
 from ctxkit import jobs
@@ -31,6 +34,12 @@ def pytest_collection_modifyitems(items):
     slow = {item.path for item in items if item.get_closest_marker("services")}
     items.sort(key=lambda item: item.path not in slow)
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _no_state_from_other_tests():
+    tally.take()
+    usage_only_apps.remember(frozenset(), time.monotonic())
 
 
 class ApiClient(Client):

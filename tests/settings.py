@@ -27,3 +27,5 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True
 CACHE_CHECK_SECONDS = 0  # No thread may query the test database on its own.
+ARRIVALS_WRITE_SECONDS = 0
+APP_SETTINGS_SECONDS = 3600  # So that a count of queries does not depend on the clock.

@@ -86,6 +86,12 @@ class ConversationForm(StorableForm):
 
 
 class MessageForm(StorableForm):
+    def clean_conversation(self) -> Conversation:
+        conversation: Conversation = self.cleaned_data["conversation"]
+        if conversation.keeps_usage_only:
+            raise forms.ValidationError("Its app keeps usage only, so it takes no messages.")
+        return conversation
+
     def clean_content_blocks(self) -> list[dict[str, Any]]:
         return self.objects_in("content_blocks")
 

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Body, Field, Query, Router, Schema
 
+from conversations.arrivals import counting
 from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange
 from conversations.recording.calls import record_calls
@@ -46,6 +47,7 @@ def record_call(request: HttpRequest, call: Body[CallIn]) -> CallOut:
     """Record one call. Sending it again changes nothing."""
     [recorded] = record_calls([call])
     charge = recorded.charge
+    counting.count_call(recorded)
     request.auth.record_call(charge and charge.pk)  # type: ignore[attr-defined]
     return CallOut(
         cost_usd=money.exact_or_none(charge.cost_nanos if charge else 0),

@@ -14,6 +14,7 @@ from conversations.context.blocks import block_text, blocks_of, kind_of
 from conversations.formats.records import Content
 from conversations.models import Conversation
 from conversations.policies.schemas import SettingsIn
+from conversations.recording import usage_only
 
 router = Router(tags=["Context"])
 
@@ -61,5 +62,7 @@ class ContextOut(Schema):
 def fetch_context(request: HttpRequest, id: UUID, body: Body[ContextIn] = AS_THE_POLICY_SAYS) -> Context:
     """The next request for Claude. No model is called, but a summary or memory that is due is queued."""
     conversation = get_object_or_404(Conversation.objects.select_related("policy"), pk=id)
+    if body.upto is None:  # A bot must not take an empty history for its customer's.
+        usage_only.require_content(conversation)
     settings = body.applied_to(conversation.effective_policy)
     return fetching.fetch(conversation, settings, upto=body.upto, message=body.message)

@@ -15,6 +15,7 @@ from conversations.formats.records import ConversationIn, MessagesIn
 from conversations.models import Conversation, Message
 from conversations.models.conversation import LARGE_FIELDS, NEWEST_FIRST
 from conversations.recording import writer
+from conversations.recording.usage_only import NOT_STORED
 from ctxkit import inputs, money, tags
 from ctxkit.paging import Page, PageOut, PageQuery, page_of
 
@@ -113,6 +114,7 @@ class MessageOut(Schema):
 class AppendedOut(Schema):
     added: int
     message_count: int
+    warnings: list[str] = Field([], description="What was not stored. Absent if all was.")
 
 
 @router.post("/conversations", response={200: SavedOut, 201: SavedOut})
@@ -126,11 +128,13 @@ def save_conversation(request: HttpRequest, record: Body[ConversationIn]) -> Sta
     return Status(201 if saved.created else 200, described)
 
 
-@router.post("/conversations/{id}/messages", response={201: AppendedOut})
+@router.post("/conversations/{id}/messages", response={201: AppendedOut}, exclude_defaults=True)
 def append_messages(request: HttpRequest, id: UUID, record: Body[MessagesIn]) -> Status[AppendedOut]:
     """Add messages at the end."""
     saved = writer.append(id, record.messages)
-    return Status(201, AppendedOut(added=saved.added, message_count=saved.conversation.message_count))
+    warnings = [NOT_STORED] if saved.is_usage_only else []
+    count = saved.conversation.message_count
+    return Status(201, AppendedOut(added=saved.added, message_count=count, warnings=warnings))
 
 
 @router.get("/conversations", response=PageOut[ConversationOut])

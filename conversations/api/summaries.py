@@ -12,6 +12,7 @@ from pydantic import StringConstraints
 from conversations.context import has_secret
 from conversations.corrections import corrections_of, with_corrected_text
 from conversations.models import Conversation, MemoryItem, Summary
+from conversations.recording import usage_only
 from conversations.summaries import review, rolling, versions
 from conversations.summaries.memory import extraction
 from ctxkit import money
@@ -80,6 +81,7 @@ class MemoryOut(Schema):
 def add_summary(request: HttpRequest, id: UUID, body: SummaryIn) -> Status[SummaryOut] | Status[Job]:
     """`{}` queues a summary of all but the recent turns. `summary` saves that text as the newest version."""
     conversation = get_object_or_404(Conversation, pk=id)
+    usage_only.require_content(conversation)
     if body.summary is None:
         return Status(202, rolling.request(conversation))
     base = versions.newest(conversation)

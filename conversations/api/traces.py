@@ -27,5 +27,6 @@ def export_logs(request: HttpRequest) -> HttpResponse:
 def _export(request: HttpRequest, signal: wire.Signal) -> HttpResponse:
     content_type = request.content_type or ""
     receipt = traces.receive(*wire.decode(request.body, content_type, signal))
+    request.auth.record_call(receipt.charge_id)  # type: ignore[attr-defined]
     traces_received.send_robust(None, receipt=receipt, request=request)
     return HttpResponse(wire.answer(receipt, content_type, signal), content_type=content_type)

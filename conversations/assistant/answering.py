@@ -10,7 +10,7 @@ from conversations.assistant.locking import answer_lock
 from conversations.context import Content, Context, Settings
 from conversations.formats.records import MAX_MESSAGES, CallIn, MessageIn, ResponseIn
 from conversations.models import Conversation
-from conversations.recording import writer
+from conversations.recording import usage_only, writer
 from conversations.recording.calls import record_calls
 from costs import budgets, ledger
 from costs.models import Charge
@@ -47,6 +47,7 @@ def answer(conversation: Conversation, message: Content, settings: Settings) -> 
 
 
 def _check(conversation: Conversation) -> None:
+    usage_only.require_content(conversation)
     if reason := budgets.check_user(conversation.user_id, conversation.app).reason:
         raise Refused(reason, status=402)
     claude.require(conversation)

@@ -2,7 +2,7 @@ from django import forms
 from django.http import QueryDict
 
 from conversations.bots import refiling
-from conversations.models import Agent
+from conversations.models import Agent, App
 from conversations.models.agent import UNNAMED_AGENT
 from costs.models.charge import MAIN_AGENT, OWN_AGENT_PREFIX
 from costs.reports.selection import Selection
@@ -62,3 +62,9 @@ class AgentForm(forms.Form):
         agent.name, agent.role, agent.edited_by = self.cleaned_data["name"], self.cleaned_data["role"], author
         agent.save(update_fields=["name", "former_names", "role", "edited_by"])
         refiling.start(agent)
+
+
+class AppForm(forms.ModelForm[App]):
+    class Meta:
+        model = App
+        fields = ["usage_only"]

@@ -8,7 +8,9 @@ from typing import Literal
 
 from django.db.models import Count, OuterRef, Q, Subquery, Sum
 
-from conversations.models import Agent, Conversation, Exchange
+from conversations.arrivals import reports as arrivals
+from conversations.models import Agent, App, Arrival, Conversation, Exchange
+from conversations.models.app import usage_only_apps
 from costs.models import DailyTotal
 from costs.models.charge import MAIN_AGENT, Purpose
 from costs.reports.selection import Selection
@@ -43,6 +45,10 @@ class AppRow:
     spend: Spend = field(default_factory=Spend)
     side: Spend = field(default_factory=Spend)
 
+    @property
+    def keeps_usage_only(self) -> bool:
+        return self.name in usage_only_apps
+
 
 @dataclass
 class AgentRow:
@@ -75,19 +81,24 @@ class AgentRow:
 
 
 def exists(app: str) -> bool:
-    return any(model.objects.filter(app=app).exists() for model in (Agent, Conversation, DailyTotal))
+    found = (model.objects.filter(app=app).exists() for model in (Agent, Conversation, DailyTotal, Arrival))
+    return any(found) or App.objects.filter(name=app).exists()
 
 
 def app_rows(selection: Selection) -> list[AppRow]:
-    """Every app that has a charge, a conversation or an agent. The most expensive is first."""
+    """Every app that has a charge, a conversation, an agent or settings, or has just sent something.
+
+    The most expensive is first.
+    """
     days = DailyTotal.objects.values_list("app", "day").annotate(count=Sum("calls")).filter(count__gt=0)
     last_days = {app: day for app, day, _ in days.order_by("day")}
     conversations, agents = (
         dict(model.objects.values_list("app").annotate(count=Count("*"))) for model in (Conversation, Agent)
     )
+    others = arrivals.last_day().values_list("app").union(App.objects.values_list("name"))
     rows = {
         app: AppRow(app, conversations.get(app, 0), agents.get(app, 0), last_days.get(app))
-        for app in {*last_days, *conversations, *agents}
+        for app in {*last_days, *conversations, *agents, *(name for (name,) in others)}
     }
     totals = selection.totals().values_list("app", "agent", "purpose", "model").annotate(*_SUMS)
     for app, agent, purpose, *amounts in totals:

@@ -13,4 +13,5 @@ urlpatterns = [
     path("<app_name:app>/", views.detail, name="detail"),
     path("<app_name:app>/refile/", views.old_conversations, name="old"),
     path("<app_name:app>/refile/start/", views.refile_old_conversations, name="refile_old"),
+    path("<app_name:app>/settings/", views.configure, name="configure"),
 ]

@@ -8,10 +8,11 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from conversations.arrivals import reports as arrivals
 from conversations.bots import old_format, refiling, reports
-from conversations.bots.forms import AgentForm, PeriodForm
+from conversations.bots.forms import AgentForm, AppForm, PeriodForm
 from conversations.context import text_of
-from conversations.models import Agent
+from conversations.models import Agent, App
 from conversations.models.prompts import PartTexts
 from ctxkit import locks
 from ctxkit.errors import Refused
@@ -41,6 +42,9 @@ def detail(request: HttpRequest, app: str) -> HttpResponse:
     rows = report.rows(list(page))
     context = {
         "app": app,
+        "arrived": arrivals.of_app(app),
+        "last_seen": arrivals.last_seen(app),
+        "settings_form": AppForm(instance=App.named(app)),
         "period": period,
         "report": report,
         "old_conversations": old_format.conversations(app).count(),
@@ -49,6 +53,19 @@ def detail(request: HttpRequest, app: str) -> HttpResponse:
         "side_rows": [row for row in rows if row.role != Agent.Role.MAIN],
     }
     return render(request, "apps/detail.html", context)
+
+
+@permission_required("conversations.change_app", raise_exception=True)
+@require_POST
+def configure(request: HttpRequest, app: str) -> HttpResponse:
+    _check_exists(app)
+    form = AppForm(request.POST)
+    form.full_clean()  # A checkbox has no invalid value.
+    saved = App.configure(app, **form.cleaned_data)
+    messages.success(
+        request, f"From now on, this app keeps {'usage only' if saved.usage_only else 'content'}."
+    )
+    return redirect(saved)
 
 
 @may_view

@@ -274,6 +274,8 @@ class CallIn(Tagged):
     previous_response_id: SkipJsonSchema[Label] = ""
     """The response that this call goes on from, where the provider holds the history."""
     has_server_history: SkipJsonSchema[bool] = False
+    is_usage_only: SkipJsonSchema[bool] = False
+    """Its request was left out, because its app keeps usage only."""
     is_cut: SkipJsonSchema[bool] = False
     """A tracer cut its messages short, so the model saw more than the request shows."""
 

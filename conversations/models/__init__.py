@@ -1,4 +1,5 @@
 from conversations.models.agent import Agent
+from conversations.models.app import App, Arrival
 from conversations.models.conversation import Conversation
 from conversations.models.exchange import Exchange, Fragment
 from conversations.models.imports import SyncSource, Upload, UploadChunk
@@ -25,6 +26,8 @@ from conversations.models.traces import KeptSpan
 __all__ = [
     "REPLAY_JOB",
     "Agent",
+    "App",
+    "Arrival",
     "Bookmark",
     "Conversation",
     "ConversationTag",

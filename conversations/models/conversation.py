@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from conversations.context import Settings, text_of
 from conversations.context.record import CLOSING, OPENING
+from conversations.models.app import usage_only_apps
 from conversations.models.policy import Policy
 from conversations.models.prompts import PartTexts
 from ctxkit.fields import OrderedJSONField
@@ -108,6 +109,10 @@ class Conversation(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("conversations:detail", args=[self.pk])
+
+    @property
+    def keeps_usage_only(self) -> bool:
+        return self.app in usage_only_apps
 
     def url_at(self, position: int, query: str = "") -> str:
         """The transcript, open at that message, with `query` marked."""

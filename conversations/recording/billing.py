@@ -65,6 +65,29 @@ def bill(draft: Draft, rows: Sequence[Row], tags: dict[str, str]) -> Charges:
     return charges
 
 
+def bill_unstored(draft: Draft, rows: dict[Row, tuple[str, str]], tags: dict[str, str]) -> list[Charge]:
+    """`restore`, for messages that are not stored. One with no key takes the given key and alias."""
+    prices, charges = PriceList.load(), {}
+    for row, (key, alias) in rows.items():
+        row.posted.note_refusals(_model(draft, row))
+        charge = charges[row] = _charge(draft, row, tags, prices)
+        if not row.posted.charge_key:
+            charge.key, charge.alias = key, alias
+    for row, identity in _identities(draft, charges).items():
+        charges[row].key = identity.key
+    return restore(list(charges.values()))
+
+
+def row_key(conversation: Conversation, message: MessageRef) -> str:
+    place = [
+        conversation.user_id,
+        conversation.session_id or str(conversation.pk),
+        message.serial,
+        message.digest,
+    ]
+    return f"{ROW_KEY}{digests.of_value(place):x}"
+
+
 def restore(exported: Sequence[Charge]) -> list[Charge]:
     """Save those of an export's charges that are not here. Returns the ones that have no conversation yet."""
     prices, new = PriceList.load(), []
@@ -117,14 +140,8 @@ def _take_over_charge(draft: Draft, row: Row, from_rows: dict[int, Charge]) -> N
 
 def _charge(draft: Draft, row: Row, tags: dict[str, str], prices: PriceList) -> Charge:
     conversation, message = draft.conversation, row.message
-    place = [
-        conversation.user_id,
-        conversation.session_id or str(conversation.pk),
-        message.serial,
-        message.digest,
-    ]
     charge = Charge(
-        key=row.posted.charge_key or f"{ROW_KEY}{digests.of_value(place):x}",
+        key=row.posted.charge_key or row_key(conversation, message),
         user_id=conversation.user_id,
         app=conversation.app,
         model=_model(draft, row),

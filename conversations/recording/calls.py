@@ -12,7 +12,17 @@ from django.db import IntegrityError, connection
 from conversations.analysis import forgetting
 from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange
-from conversations.recording import agents, editing, exchanges, loading, prompts, refiling, slicing, store
+from conversations.recording import (
+    agents,
+    editing,
+    exchanges,
+    loading,
+    prompts,
+    refiling,
+    slicing,
+    store,
+    usage_only,
+)
 from conversations.recording.charges import Charges
 from conversations.recording.drafts import Draft
 from conversations.recording.match import Decision, State, match, redactions, unnamed
@@ -44,7 +54,7 @@ def record_calls(
     """A call given `into` a conversation answers its last stored message, so only the reply is new."""
     if not records:
         return []
-    calls = prepare_calls(records, is_sample=is_sample)
+    calls = prepare_calls([usage_only.kept_of_call(record) for record in records], is_sample=is_sample)
     for call in calls if into else []:
         call.label = True
     batch = _commit(calls, into, is_sample)

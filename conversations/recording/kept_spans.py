@@ -14,6 +14,7 @@ from conversations.formats.otlp.reading import Export, Kept
 from conversations.formats.otlp.reports import Report
 from conversations.formats.otlp.spans import Event, Labels, Resource, Span
 from conversations.models import KeptSpan
+from conversations.models.app import usage_only_apps
 from ctxkit import locks, slices
 from ctxkit.inputs import MAX_ID_LENGTH
 
@@ -118,7 +119,7 @@ def _row(span: Span, report: Report | None, filed: Filed | None, holds_message: 
         twin_mark=grouping.twin_mark(span, report) if report else "",
         summary=summary,
         filed=filed,
-        events=span.events if holds_message else None,
+        events=span.events if holds_message and span.resource.app not in usage_only_apps else None,
     )
 
 

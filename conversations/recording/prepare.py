@@ -114,6 +114,7 @@ def _call(record: CallIn, prices: PriceList, is_sample: bool) -> PreparedCall:
         identity = Identity.of_call(record.user_id, response.id, key, record.alias)
     else:
         identity = Identity.of_failure(record.user_id, record.key)
+    has_no_text = record.is_embedding or record.is_usage_only
     call = PreparedCall(
         record=record,
         identity=identity,
@@ -126,7 +127,7 @@ def _call(record: CallIn, prices: PriceList, is_sample: bool) -> PreparedCall:
         reply=reply,
         head=_head(record),
         charge=None,
-        needs_exchange=bool(messages or not response or (record.is_embedding and record.session_id)),
+        needs_exchange=bool(messages or not response or (has_no_text and record.session_id)),
     )
     if response:
         call.charge = Charge(

@@ -12,6 +12,7 @@ from conversations.formats.otlp.wire import Unreadable
 from conversations.formats.records import CallIn
 from conversations.recording import kept_spans, relabelling
 from conversations.recording.calls import RecordedCall, record_calls
+from conversations.recording.usage_only import NOT_STORED
 from ctxkit.errors import Refused
 
 
@@ -40,6 +41,9 @@ def _record(export: Export, kept: Sequence[Kept]) -> set[str]:
     _relabel(export, calls)
     records = export.records(call for call in calls if call.has_news)
     for call, recorded in _save(export, records).items():
+        export.receipt.charge_id = export.receipt.charge_id or (recorded.charge and recorded.charge.pk)
+        if NOT_STORED in recorded.record.warnings and NOT_STORED not in export.receipt.warnings:
+            export.receipt.warnings.append(NOT_STORED)
         if not (recorded.duplicate or call.filed):
             export.count(call, recorded.record)
         _note_filed(

@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from conversations.formats.records import MAX_MESSAGES, ConversationIn, MessageIn, as_uuid
 from conversations.models import Conversation, Message
-from conversations.recording import billing, loading, slicing, store
+from conversations.models.app import usage_only_apps
+from conversations.recording import billing, loading, slicing, store, usage_only
 from conversations.recording.drafts import Draft
 from conversations.recording.match import merging, redactions
 from conversations.recording.match.messages import Incoming, MessageRef
@@ -31,6 +32,7 @@ class Saved:
     added: int = 0
     superseded: int = 0
     placed: list[MessageRef | None] = field(default_factory=list)  # None for what an operator has deleted.
+    is_usage_only: bool = False  # No message was stored.
 
     @cached_property
     def messages(self) -> list[Message | None]:
@@ -46,6 +48,8 @@ class Saved:
 def save_conversation(record: ConversationIn, *, recognise: bool = True) -> Saved:
     """Saving a record again adds nothing. With `recognise`, one that has no id is known by its messages."""
     messages, now = prepare_messages(record.messages), timezone.now()
+    if usage_only_apps and _app_of(record, messages if recognise else []) in usage_only_apps:
+        return _save_usage(record, recognise)
     begun: Draft | None = None  # What a head start has stored.
     created, added = False, 0
     for attempt in count():
@@ -75,6 +79,12 @@ def save_conversation(record: ConversationIn, *, recognise: bool = True) -> Save
 
 
 def append(conversation_id: object, messages: Sequence[MessageIn]) -> Saved:
+    if usage_only_apps:
+        with locked_conversation(conversation_id) as conversation:
+            draft = _open(conversation, 0)
+        if conversation.keeps_usage_only:
+            usage_only.bill_appended(draft, messages)
+            return Saved(conversation, placed=[None] * len(messages), is_usage_only=True)
     placed: list[MessageRef | None] = []
     for some in slicing.slices(prepare_messages(messages)):
         for message in some:
@@ -120,6 +130,26 @@ def locked_conversation(pk: object) -> Iterator[Conversation]:
                 yield conversation
                 return
     raise Refused("There is no such conversation.", status=404)
+
+
+def _app_of(record: ConversationIn, messages: Sequence[Incoming]) -> str:
+    found = None if record.app else _find(record, messages, None)
+    return found.app if found else record.app
+
+
+def _save_usage(record: ConversationIn, recognise: bool) -> Saved:
+    kept = usage_only.kept_of_conversation(record)
+    with ledger.locked(record.user_id):
+        found = _find(record, prepare_messages(record.messages) if recognise else [], None)
+        if recognise and not found:
+            kept.id = usage_only.id_of(record)
+            found = _find(kept, [], None)
+        draft = _open(found, 0) if found else _start(kept)
+        _adopt(draft, kept)
+        store.save([draft])
+    usage_only.bill_posted(draft, record)
+    draft.conversation.refresh_from_db(fields=["cost_nanos", "unpriced_calls"])
+    return Saved(draft.conversation, not found, placed=[None] * len(record.messages), is_usage_only=True)
 
 
 def _open(conversation: Conversation, tail: int) -> Draft:

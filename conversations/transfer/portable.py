@@ -83,6 +83,8 @@ def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
             bulk.update(Charge, {charge.pk: {"conversation_id": conversation.pk} for charge in charges})
             editing.recount_costs([conversation.pk])
             ConversationTag.objects.add((conversation.pk, {key: value}) for key, value in extras.tags)
+        if saved.is_usage_only:
+            return saved
         replaced = writer.add_superseded(conversation, [(each.position, each) for each in extras.replaced])
         messages = list(filter(None, [*saved.messages, *replaced.messages]))
         if len(messages) < len(saved.placed) + len(replaced.placed):

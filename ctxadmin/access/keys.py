@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import resolve
 from ninja.security import HttpBearer
 
+from conversations.arrivals import counting
 from ctxadmin import errors
 from ctxadmin.models import ApiKey
 from ctxkit.errors import Refused
@@ -37,6 +38,8 @@ def recording_middleware(
             request.resolver_match = match = resolve(request.path_info)
             if route_of(request) in RECORDING:
                 response: HttpResponse = match.func(request, *match.args, **match.kwargs)
+                if 400 <= response.status_code < 500 and hasattr(request, "known_key"):
+                    counting.count_refusal(request, response)
                 return response
         return get_response(request)
 
@@ -48,6 +51,7 @@ class KeyAuth(HttpBearer):
         key = ApiKey.find(token.strip())
         if key is None:
             return None
+        request.known_key = key  # type: ignore[attr-defined]
         if key.revoked_at:
             raise Refused("This API key has been revoked.", status=401)
         if not key.may_read and route_of(request) not in RECORDING:

@@ -14,6 +14,7 @@ CELERY_IMPORTS = [
     "conversations.analysis.tasks",
     "conversations.bots.old_format",
     "conversations.bots.refiling",
+    "conversations.arrivals.tasks",
     "conversations.calibration",
     "conversations.recording.tasks",
     "conversations.embeddings.vectors",
@@ -35,6 +36,7 @@ _EVERY_SECONDS = {
     "conversations.ingest.tasks.discard_leftovers": 3600,
     "conversations.summaries.tasks.follow_policies": 60,
     "conversations.calibration.calibrate_tokens": 3600,
+    "conversations.arrivals.tasks.prune_arrivals": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
     "ctxadmin.tasks.tick": min(SWEEP_SECONDS, 10),
 }

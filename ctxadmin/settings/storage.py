@@ -52,6 +52,8 @@ else:
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CACHE_CHECK_SECONDS = 2  # How often each process looks whether it must empty its caches.
+APP_SETTINGS_SECONDS = 2  # How long a process goes by the apps' settings as it last read them.
+ARRIVALS_WRITE_SECONDS = 2  # How often a process writes its counts of what arrived.
 
 _mail_url = env.url("EMAIL_URL", "smtp", "smtp+tls", "smtp+ssl", "filemail", "consolemail")
 _mail = Env.email_url_config(_mail_url or "filemail://")

@@ -6,6 +6,7 @@ from django.urls import reverse
 from ctxadmin.models import ApiKey
 from tests.conftest import ApiClient
 from tests.support.claude import message
+from tests.support.spans import export, model_span, span
 from tests.support.stored import tables_holding
 
 
@@ -52,3 +53,10 @@ def test_a_reload_does_not_bring_a_revoked_key_back(admin_client):
     admin_client.post("/connect/", form).context["key"].revoke()
     assert "This key has been revoked" in admin_client.post("/connect/", form).text
     assert ApiKey.objects.get().revoked_at
+
+
+def test_a_trace_turns_it_green_once_it_holds_a_model_call(page):
+    page.bot.post("/v1/traces", export("shop", span({"http.request.method": "GET"})))
+    assert not page.is_green()
+    page.bot.post("/v1/traces", export("shop", model_span()))
+    assert page.is_green()

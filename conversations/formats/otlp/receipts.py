@@ -50,3 +50,5 @@ class Receipt:
     """A sentence for the sender on each span that was rejected. It may quote a value, so do not store it."""
     warnings: list[str] = field(default_factory=list)
     """The same, on spans that were accepted."""
+    charge_id: int | None = None
+    """Of one of its calls, if any was charged."""

@@ -8,6 +8,7 @@ from conversations.formats import openai
 from conversations.formats.files.rows import pair_counts
 from conversations.formats.records import ConversationIn, MessageIn, as_uuid
 from conversations.models import Conversation, Message, Summary
+from conversations.models.app import usage_only_apps
 from conversations.recording import editing, writer
 from conversations.recording.match.repeats import ROW_KEY
 from conversations.summaries import versions
@@ -25,13 +26,13 @@ def store(rows: Rows, app: str) -> writer.Saved:
     record = _record(rows, stored, app)
     # A long conversation is stored in slices. A pass that stops between them reads it again.
     with ledger.locked(record.user_id) if len(record.messages) <= MOST_AT_ONCE else nullcontext():
-        if stored:
+        if stored and (app or stored.app) not in usage_only_apps:
             _follow_updates(stored, record, {row["id"] for row in rows.messages if row["is_new"]})
         saved = writer.save_conversation(record)
         if rows.conversation["is_new"] and saved.conversation.is_archived != record.is_archived:
             Conversation.objects.filter(pk=saved.conversation.pk).update(is_archived=record.is_archived)
         ours = {given.id: line for given, line in zip(record.messages, saved.messages, strict=True)}
-        for row in rows.summaries:
+        for row in [] if saved.is_usage_only else rows.summaries:
             _add_summary(saved.conversation, row, ours.get(row["covers_up_to_message_id"]))
     return saved
 
