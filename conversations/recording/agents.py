@@ -2,15 +2,16 @@
 
 import re
 from array import array
+from calendar import day_abbr, day_name, month_abbr, month_name
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 from zlib import crc32
 
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from conversations.context import text_of
 from conversations.models import Agent
@@ -19,6 +20,7 @@ from conversations.recording import digests, prompts
 from conversations.recording.match.calls import AgentRoles
 from conversations.recording.match.sessions import Session
 from ctxkit import locks
+from ctxkit.selects import Select, lists
 
 MOST_AGENTS = 100  # Unlabelled ones, for each app. Further prompts are filed under no agent.
 SIMILAR_TEXT = 0.6
@@ -28,12 +30,13 @@ HEAD, TAIL = 1500, 500  # The characters of a prompt that are compared.
 NEW_VERSION_BYTES = 1500
 NEW_VERSION_EVERY = timedelta(minutes=1)
 
-_VARYING = re.compile(
-    r"^[ *#-]*(?:\w+ ){0,2}"
-    r"(?:time|date|now|today|customer|user|name|account|plan|locale|language|id)\W{0,2}:.{0,80}$"
-    r"|\d+|\b(?:\w{3,6}day|jan\w*|feb\w*|march|april|may|june|july|august|\w+ember|october|[ap]m)\b",
-    re.MULTILINE,
+_AGENTS, _ROLES = Select(Agent), Select(Agent, ["id", "role", "learnt_role", "task"])
+_VARYING_LABEL = re.compile(
+    r"[ *#-]*(?:\w+ ){0,2}"
+    r"(?:time|date|now|today|customer|user|name|account|plan|locale|language|id)\W{0,2}:.{0,80}"
 )
+_NO_DIGITS = str.maketrans("0123456789,", " " * 11)
+_TIME_WORDS = {"am", "pm", *(name.lower() for name in [*day_name, *day_abbr, *month_name, *month_abbr])}
 
 
 @dataclass
@@ -58,10 +61,13 @@ class Signature:
     def words(self) -> list[str]:
         """Of the prompt's two ends, without times, numbers and lines such as `Customer: …`."""
         ends = self.system[:HEAD] + self.system[max(HEAD, len(self.system) - TAIL) :]
-        text = _VARYING.sub(" ", ends.lower())
-        return (
-            text.split() if text.count(" ") * 20 > len(text) else list(text)
-        )  # Some scripts have no spaces.
+        lines = (
+            line for line in ends.lower().splitlines() if not (":" in line and _VARYING_LABEL.fullmatch(line))
+        )
+        text = " ".join(lines).translate(_NO_DIGITS)
+        if text.count(" ") * 20 <= len(text):  # Some scripts have no spaces.
+            return list(text)
+        return [word for word in text.split() if word not in _TIME_WORDS]
 
     @cached_property
     def fingerprint(self) -> int:
@@ -97,9 +103,8 @@ class Agents:
     """The agents of some apps. It is used before any user's lock is taken."""
 
     def __init__(self, apps: Iterable[str], labels: Iterable[str], *, is_sample: bool = False) -> None:
-        self._is_sample = is_sample
-        self._stored = Agent.objects.filter(app__in=set(apps), label__in={"", *labels}).order_by("pk")
-        self._known = list(self._stored)
+        self._apps, self._labels, self._is_sample = set(apps), {"", *labels}, is_sample
+        self._known = self._read()
         self._found: dict[tuple[str, int], Agent | None] = {}
         self._segments: dict[int, set[int]] = {}
 
@@ -124,6 +129,16 @@ class Agents:
             del self._segments[agent.pk]
         return split
 
+    def _read(self) -> list[Agent]:
+        return [
+            agent
+            for listed_apps, apps in lists(self._apps)
+            for listed, labels in lists(self._labels)
+            for agent in _AGENTS.objects(
+                f"app IN {listed_apps} AND label IN {listed} ORDER BY id", *apps, *labels
+            )
+        ]
+
     def _find(self, signature: Signature) -> Agent | None:
         own = [agent for agent in self._known if agent.app == signature.app]
         same = (agent for agent in own if agent.fingerprint == signature.fingerprint)
@@ -133,7 +148,7 @@ class Agents:
         if not signature.label and len(self._names(signature.app)) >= MOST_AGENTS:
             return None
         with locks.holding(locks.AGENTS):
-            self._known = list(self._stored.all())  # Another process may have just made it.
+            self._known = self._read()  # Another process may have just made it.
             if found := self._find(signature):
                 return found
             agent = Agent.objects.create(
@@ -163,6 +178,13 @@ def forget_text(agent_ids: Collection[int]) -> None:
         # With no call left, its next one brings new hashes.
         renewed = {} if newest else {"segments_at": timezone.now() - NEW_VERSION_EVERY}
         Agent.objects.filter(pk=agent.pk).update(**signature.hashes, **renewed)
+
+
+def roles_by_id(agent_ids: Collection[int | None]) -> dict[int, AgentRoles]:
+    queries = lists(list(filter(None, agent_ids)))
+    return {
+        row[0]: roles_of(*row) for listed, some in queries for row in _ROLES.rows(f"id IN {listed}", *some)
+    }
 
 
 def roles_of(agent_id: int | None, role: str | None, learnt_role: str | None, task: str | None) -> AgentRoles:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from uuid import UUID, uuid4
 
 from django.db import IntegrityError, connection
+from django.utils.functional import cached_property
 
 from conversations.analysis import forgetting
 from conversations.formats.records import CallIn

@@ -14,28 +14,31 @@ from conversations.models import Conversation, Exchange, Message, Redaction
 from conversations.recording import agents
 from conversations.recording.drafts import BARE_FAILURES, Draft
 from conversations.recording.match import NewCall, redactions, unnamed
-from conversations.recording.match.calls import Call, Traits
+from conversations.recording.match.calls import AgentRoles, Call, Traits
 from conversations.recording.match.messages import Incoming, MessageRef
 from conversations.recording.match.repeats import FAILURE, Identity, Report
 from conversations.recording.match.sessions import Session
 from conversations.recording.match.transcript import Transcript
 from costs.models import Charge
+from ctxkit.selects import MOST_LISTED, Select, lists, placeholders
 
 LOOKBACK = 1000  # Messages further back than this, beyond a request's own length, are not searched for.
 MOST_CALLS = 400  # Of a session's newest, as evidence.
 REVISABLE_CALLS = 300  # Older ones stay in their threads, since the calls before them are out of sight.
 OLDER_MAIN_CALLS = 5
 CANDIDATES = 5
-BATCH = 500
 
-_MESSAGE = [
-    *("pk", "serial", "role", "digest", "form", "created_at", "position", "turn"),
-    *("after_gap", "superseded", "tokens", "charge_id"),
-]
-_CALL = [
-    *("pk", "created_at", "traits", "is_main", "label", "reply_id"),
-    *("agent_id", "agent__role", "agent__learnt_role", "agent__task"),
-]
+_CHARGES, _CONVERSATIONS = Select(Charge), Select(Conversation)
+_MESSAGES = Select(
+    Message,
+    [
+        *("id", "serial", "role", "digest", "form", "created_at", "position", "turn"),
+        *("after_gap", "superseded", "tokens", "charge_id", "conversation_id"),
+    ],
+)
+_CALLS = Select(
+    Exchange, ["id", "created_at", "traits", "is_main", "label", "reply_id", "agent_id", "conversation_id"]
+)
 
 
 @dataclass
@@ -55,8 +58,10 @@ def known_calls(identities: Sequence[Identity], *, by_alias: Collection[str] = (
     keys = {key for identity in identities for key in identity.keys}
     failures = {key.removeprefix(FAILURE) for key in keys if key.startswith(FAILURE)}
     charges = [
-        *_where_in(Charge.objects.all(), "key", {key for key in keys if not key.startswith(FAILURE)}),
-        *_where_in(Charge.objects.filter(alias__gt=""), "alias", by_alias),
+        charge
+        for column, values in (("key", keys), ("alias > '' AND alias", by_alias))
+        for listed, some in lists(values)
+        for charge in _CHARGES.objects(f"{column} IN {listed}", *some)
     ]
     reports = {charge.pk: Report(charge.key, charge.alias, charge.user_id) for charge in charges}
     known = Known({reports[charge.pk]: charge for charge in charges})
@@ -72,12 +77,11 @@ def known_calls(identities: Sequence[Identity], *, by_alias: Collection[str] = (
 def conversations_of(calls: Sequence[NewCall]) -> list[Conversation]:
     """The conversations that these calls name, and those that calls with no session id may belong to."""
     named = {(call.identity.user_id, call.session_id) for call in calls if call.session_id}
-    rows = Conversation.objects.filter(user_id__in={user_id for user_id, _ in named}) if named else None
-    found = [
-        each
-        for each in _where_in(rows, "session_id", {id for _, id in named})
-        if (each.user_id, each.session_id) in named
-    ]
+    found = []
+    for listed, pairs in lists(named):
+        users, sessions = zip(*pairs, strict=True)
+        rows = _CONVERSATIONS.objects(f"user_id IN {listed} AND session_id IN {listed}", *users, *sessions)
+        found += [each for each in rows if (each.user_id, each.session_id) in named]
     found += _candidates([call for call in calls if call.needs_exchange and not call.session_id])
     return list({each.pk: each for each in found}.values())
 
@@ -87,6 +91,7 @@ def open_drafts(conversations: Sequence[Conversation], *, tail: int, with_calls:
     offsets = {each.pk: max(0, each.message_count - tail) for each in conversations}
     messages = _messages({each.pk: offsets[each.pk] for each in conversations if each.next_serial})
     calls = _call_rows(list(offsets)) if with_calls else {}
+    roles = agents.roles_by_id({row[-1] for rows in calls.values() for row in rows})
     drafts = []
     for conversation in conversations:
         pk = conversation.pk
@@ -101,22 +106,27 @@ def open_drafts(conversations: Sequence[Conversation], *, tail: int, with_calls:
             redactions=read_redactions(conversation),
             holds_bare_failures=conversation.title == BARE_FAILURES,
         )
-        add_calls(session, calls.get(pk, []), is_whole=len(calls.get(pk, [])) < MOST_CALLS)
+        _add_calls(session, calls.get(pk, []), roles, is_whole=len(calls.get(pk, [])) < MOST_CALLS)
         drafts.append(Draft(conversation, session))
     return drafts
 
 
 def open_whole(conversation: Conversation, *, settle_old_calls: bool) -> Draft:
     [draft] = open_drafts([conversation], tail=MAX_MESSAGES, with_calls=False)
-    rows = list(conversation.exchanges.order_by("-pk").values_list(*_CALL))
-    add_calls(draft.session, rows, is_whole=len(rows) < MOST_CALLS or not settle_old_calls)
+    rows = [row[:-1] for row in _CALLS.rows("conversation_id = %s ORDER BY id DESC", conversation.pk.hex)]
+    roles = agents.roles_by_id({row[-1] for row in rows})
+    _add_calls(draft.session, rows, roles, is_whole=len(rows) < MOST_CALLS or not settle_old_calls)
     return draft
 
 
-def add_calls(session: Session, rows: Sequence[Sequence[Any]], *, is_whole: bool) -> None:
+def _add_calls(
+    session: Session, rows: Sequence[Sequence[Any]], roles: dict[int, AgentRoles], *, is_whole: bool
+) -> None:
     """`rows` are the newest first."""
-    for age, (pk, at, evidence, is_main, label, _, *agent) in enumerate(rows):
-        call = Call(at=at, agent=agents.roles_of(*agent), label=label, is_main=is_main, exchange_id=pk)
+    for age, (pk, at, evidence, is_main, label, _, agent_id) in enumerate(rows):
+        call = Call(
+            at=at, agent=roles.get(agent_id, AgentRoles()), label=label, is_main=is_main, exchange_id=pk
+        )
         call.traits = evidence and Traits(evidence[0], tuple(evidence[1]), *evidence[2:])
         if call.traits:
             call.is_timed, call.continues = call.traits.is_timed, call.traits.continues
@@ -155,12 +165,12 @@ def read_redactions(conversation: Conversation) -> list[redactions.Redaction]:
 
 def _messages(offsets: dict[UUID, int]) -> dict[UUID, list[MessageRef]]:
     """Conversations that are read whole share a query."""
-    whole = [pk for pk, offset in offsets.items() if not offset]
-    filters = [Q(conversation__in=whole[start : start + BATCH]) for start in range(0, len(whole), BATCH)]
-    filters += [Q(conversation=pk, position__gte=offset) for pk, offset in offsets.items() if offset]
+    whole = [pk.hex for pk, offset in offsets.items() if not offset]
+    queries = [(f"conversation_id IN {listed}", some) for listed, some in lists(whole)]
+    queries += [("conversation_id = %s AND position >= %s", [pk.hex, at]) for pk, at in offsets.items() if at]
     found: dict[UUID, list[MessageRef]] = defaultdict(list)
-    for condition in filters:
-        for *row, pk in Message.objects.filter(condition).values_list(*_MESSAGE, "conversation_id"):
+    for condition, parameters in queries:
+        for *row, pk in _MESSAGES.rows(condition, *parameters):
             found[pk].append(MessageRef(*row))
     for messages in found.values():
         messages.sort(key=attrgetter("position"))
@@ -176,14 +186,15 @@ def _call_rows(pks: list[UUID]) -> dict[UUID, list[Sequence[Any]]]:
     found: dict[UUID, list[Sequence[Any]]] = defaultdict(list)
     if not pks:
         return found
-    calls = (
-        Exchange.objects.filter(conversation__in=pks).order_by("-pk").values_list(*_CALL, "conversation_id")
-    )
-    rows = list(calls[:MOST_CALLS]) if len(pks) <= BATCH else None
-    if rows is None or (len(rows) == MOST_CALLS and len(pks) > 1):
+    if len(pks) > MOST_LISTED:
+        return _call_rows(pks[::2]) | _call_rows(pks[1::2])
+    theirs, ids = f"conversation_id IN {placeholders(pks)}", [pk.hex for pk in pks]
+    rows = _CALLS.rows(f"{theirs} ORDER BY id DESC LIMIT %s", *ids, MOST_CALLS)
+    if len(rows) == MOST_CALLS and len(pks) > 1:
         return _call_rows(pks[::2]) | _call_rows(pks[1::2])
     if len(rows) == MOST_CALLS:  # A long tool loop must not hide the main thread.
-        rows += calls.filter(is_main=True, pk__lt=rows[-1][0])[:OLDER_MAIN_CALLS]
+        older = f"{theirs} AND is_main AND id < %s ORDER BY id DESC LIMIT %s"
+        rows += _CALLS.rows(older, *ids, rows[-1][0], OLDER_MAIN_CALLS)
     for *row, pk in rows:
         found[pk].append(row)
     return found
@@ -219,6 +230,4 @@ def _clues(call: NewCall) -> Iterator[tuple[Q, tuple[Any, ...]]]:
 
 def _where_in(rows: Any, column: str, values: Collection[Any]) -> list[Any]:
     """The rows of a queryset whose column has one of these values, however many."""
-    values = list(values)
-    batches = (values[start : start + BATCH] for start in range(0, len(values), BATCH))
-    return [row for batch in batches for row in rows.filter(**{f"{column}__in": batch})]
+    return [row for _, some in lists(values) for row in rows.filter(**{f"{column}__in": some})]

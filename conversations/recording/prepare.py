@@ -8,7 +8,7 @@ from uuid import uuid4
 from django.utils import timezone
 
 from conversations.context import text_of
-from conversations.formats.records import CallIn, MessageIn
+from conversations.formats.records import CallIn, ChatMessage, MessageIn
 from conversations.models import Agent, Exchange
 from conversations.models.agent import UNNAMED_AGENT
 from conversations.recording import agents, traits
@@ -24,6 +24,8 @@ from costs.models.charge import MAIN_AGENT
 from costs.pricing import PriceList
 
 EMBEDDINGS_AGENT = "embeddings"
+
+_Seen = dict[tuple[str, str], Incoming]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -54,8 +56,8 @@ class Recognised(NamedTuple):
 
 
 def prepare_calls(records: Sequence[CallIn], *, is_sample: bool = False) -> list[PreparedCall]:
-    prices = PriceList.load()
-    calls = [_call(record, prices, is_sample) for record in records]  # A refusal comes before any write.
+    prices, seen = PriceList.load(), _Seen()
+    calls = [_call(record, prices, seen, is_sample) for record in records]  # Any refusal precedes a write.
     known = Agents((record.app for record in records), map(_agent_label, records), is_sample=is_sample)
     for call in calls:
         found = recognise(known, call.app, _agent_label(call.record), call.head, call.messages, call.reply)
@@ -99,13 +101,9 @@ def is_incomplete(usage: dict[str, Any]) -> bool:
     return usage.get("input_tokens") is None or usage.get("output_tokens") is None
 
 
-def _call(record: CallIn, prices: PriceList, is_sample: bool) -> PreparedCall:
+def _call(record: CallIn, prices: PriceList, seen: _Seen, is_sample: bool) -> PreparedCall:
     request, response = record.request, record.response
-    messages = (
-        [Incoming.of(each.role, each.content, each.model_extra) for each in request.messages]
-        if request
-        else []
-    )
+    messages = [_incoming(each, seen) for each in request.messages] if request else []
     reply = Incoming.of("assistant", response.content) if messages and response and response.content else None
     for message in filter(None, [*messages[-1:], reply]):  # The two that are usually new.
         message.measure()
@@ -144,6 +142,14 @@ def _call(record: CallIn, prices: PriceList, is_sample: bool) -> PreparedCall:
         )
         ledger.price(call.charge, prices)
     return call
+
+
+def _incoming(message: ChatMessage, seen: _Seen) -> Incoming:
+    """The calls of a batch repeat each other's history, which is hashed once."""
+    role, content, extra = message.role, message.content, message.model_extra
+    if extra or not isinstance(content, str):
+        return Incoming.of(role, content, extra)
+    return seen.get((role, content)) or seen.setdefault((role, content), Incoming.of(role, content))
 
 
 def _head(record: CallIn) -> dict[str, Any]:

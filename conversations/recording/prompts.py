@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
-from itertools import groupby
+from itertools import accumulate
 from typing import Any
 from zlib import crc32
 
@@ -61,18 +61,20 @@ def split(head: dict[str, Any], known: Collection[int]) -> Split:
 
 
 def _runs(text: bytes, known: Collection[int]) -> Iterator[tuple[bool, bytes]]:
+    """The text in pieces, each with whether it is known and long enough to be shared."""
     if len(text) < SHORTEST_SHARED or crc32(text) in known:
         yield len(text) >= SHORTEST_SHARED, text
         return
-    own = []
-    for is_known, segments in groupby(_SEGMENT.findall(text), lambda segment: crc32(segment) in known):
-        run = b"".join(segments)
-        if not is_known or len(run) < SHORTEST_SHARED:
-            own.append(run)
-            continue
-        if own:
-            yield False, b"".join(own)
-            own = []
-        yield True, run
-    if own:
-        yield False, b"".join(own)
+    segments = _SEGMENT.findall(text)
+    bounds = [0, *accumulate(map(len, segments))]
+    is_known = bytes(map(known.__contains__, map(crc32, segments)))
+    done = 0
+    for run in re.finditer(b"\x01+", is_known):
+        start, stop = bounds[run.start()], bounds[run.end()]
+        if stop - start >= SHORTEST_SHARED:
+            if done < start:
+                yield False, text[done:start]
+            yield True, text[start:stop]
+            done = stop
+    if done < len(text):
+        yield False, text[done:]

@@ -38,6 +38,11 @@ _IN_PROMPT = {
     r"|(?:answer|reply|respond)(?: only| with)* .?yes.? or .?no\b",
     "summary": rf"(?:^|you )summari[sz]e (?:\S+ ){{0,2}}?{_CHAT}",
 }
+# Each of those patterns needs one of these, which are far quicker to look for.
+_TASK_WORDS = (
+    *("title", "follow", "question", "repl", "prompt", "message", "quer"),
+    *("classif", "moderat", "guardrail", "filter", "unsafe", "yes", "summari"),
+)
 _OUTPUT_RULE = re.compile(
     r"nothing else|(?:one|single) word|(?:return|reply|respond|answer|output) (?:with )?only"
 )
@@ -57,10 +62,10 @@ _TASK_IN_PROMPT, _TASK_IN_MESSAGE = _compile(_IN_PROMPT), _compile(_IN_MESSAGE)
 
 def task_of(system: str, question: Incoming) -> str:
     """The side task that a request asks for in English, such as `title`. Most ask for none."""
-    found = _TASK_IN_PROMPT.search(_edges(system))
+    found = _find_task(_TASK_IN_PROMPT, _edges(system))
     if not found and starts_turn(question.role, question.content):
-        found = _TASK_IN_MESSAGE.search(_edges(question.text))
-    return (found and found.lastgroup) or ""
+        found = _find_task(_TASK_IN_MESSAGE, _edges(question.text))
+    return found
 
 
 def read(
@@ -99,6 +104,11 @@ def read(
         side_score=sum(signs),
         reply_length=len(reply.text) if reply else 0,
     )
+
+
+def _find_task(pattern: re.Pattern[str], text: str) -> str:
+    found = pattern.search(text) if any(word in text for word in _TASK_WORDS) else None
+    return (found and found.lastgroup) or ""
 
 
 def _reply_signs(text: str) -> int:

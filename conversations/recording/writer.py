@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import count
 
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from conversations.formats.records import MAX_MESSAGES, ConversationIn, MessageIn, as_uuid
 from conversations.models import Conversation, Message

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.django_db
 AWKWARD = ["", "\\N", "\\.", "a\tb\nc\rd\\", "'\"%s", "订单 🙂"]
 
 
-@pytest.fixture(params=[1, bulk.WORTH_COPYING])
+@pytest.fixture(params=[1, 10])
 def texts(request):
     return AWKWARD * request.param
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from conversations.context import text_of
 from conversations.context.record import ACKNOWLEDGEMENT, OPENING

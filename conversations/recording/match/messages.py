@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Self
 from uuid import UUID
+
+from django.utils.functional import cached_property
 
 from conversations.context import Content, count_content, has_secret, text_of
 from conversations.formats.records import MessageIn
@@ -13,7 +14,11 @@ from conversations.recording import digests
 
 @dataclass(eq=False)
 class Incoming:
-    """A message of a request, a reply or a file. What only a new message needs is worked out on demand."""
+    """A message of a request, a reply or a file. What only a new message needs is worked out on demand.
+
+    Its cached properties are Django's. Python 3.11's hold one lock for all instances, so that every call
+    would wait while one huge message is counted.
+    """
 
     role: str
     content: Content
