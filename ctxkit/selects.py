@@ -10,6 +10,8 @@ M = TypeVar("M", bound=Model)
 
 MOST_LISTED = 500  # Values in one query.
 
+_NOTHING = object()
+
 
 class Select(Generic[M]):
     """Reads some fields of a model, or all of them, as the ORM would give their values.
@@ -32,8 +34,12 @@ class Select(Generic[M]):
             rows = list(map(list, cursor.fetchall()))
         for at, column in enumerate(self._columns if rows else []):
             for convert in connection.ops.get_db_converters(column) + column.get_db_converters(connection):
+                before = after = _NOTHING
                 for row in rows:
-                    row[at] = convert(row[at], column, connection)
+                    # Neighbours often have the same key or time. Rows must not share parsed JSON.
+                    if row[at] != before or isinstance(after, dict | list):
+                        before, after = row[at], convert(row[at], column, connection)
+                    row[at] = after
         return rows
 
     def objects(self, condition: str, *parameters: Any) -> list[M]:

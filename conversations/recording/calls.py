@@ -63,9 +63,14 @@ def record_calls(
 
 
 def _commit(calls: list[PreparedCall], into: Conversation | None, is_sample: bool) -> "_Batch":
+    def conversations() -> list[Conversation]:
+        return [into] if into else loading.conversations_of(calls)
+
     users, conflicts = {call.record.user_id for call in calls}, 0
+    tail = loading.LOOKBACK + max(len(call.messages) for call in calls)
     for attempt in count():
         large: list[Draft] = []
+        early = loading.read_early(conversations(), tail=tail) if tail > loading.READ_EARLY_FROM else {}
         try:
             with ledger.locked(*users):
                 unkeyed = [call.identity.key for call in calls if call.charge and not call.has_response_id]
@@ -74,7 +79,8 @@ def _commit(calls: list[PreparedCall], into: Conversation | None, is_sample: boo
                 if others := {report.user_id for report in known.reports} - users:
                     users |= others
                     continue
-                batch = _Batch(calls, known, into, is_sample)
+                opened = loading.open_drafts(conversations(), tail=tail, early=early)
+                batch = _Batch(calls, known, opened, answers_last=into is not None, is_sample=is_sample)
                 if attempt < slicing.MOST_HEAD_STARTS:
                     large = list(filter(slicing.needs_head_start, batch.drafts.values()))
                 if not large:
@@ -94,15 +100,21 @@ class _Batch:
     """Some calls, matched against what is stored."""
 
     def __init__(
-        self, calls: list[PreparedCall], known: loading.Known, into: Conversation | None, is_sample: bool
+        self,
+        calls: list[PreparedCall],
+        known: loading.Known,
+        opened: list[Draft],
+        *,
+        answers_last: bool,
+        is_sample: bool,
     ) -> None:
-        self._known, self._adopts_setup = known, into is None
+        self._known, self._adopts_setup = known, not answers_last
         self._charges = Charges(known.charges)
-        tail = loading.LOOKBACK + max(len(call.messages) for call in calls)
-        opened = loading.open_drafts([into] if into else loading.conversations_of(calls), tail=tail)
         by_session = {draft.session: draft for draft in opened}
         state = State(known.reports, list(by_session))
-        self._decisions = match(state, list(map(copy, calls)), into=opened[0].session if into else None)
+        self._decisions = match(
+            state, list(map(copy, calls)), into=opened[0].session if answers_last else None
+        )
         self.drafts: dict[Session, Draft] = {}
         for decision in sorted(self._decisions, key=lambda decision: decision.call.at):
             if (session := decision.session) and session not in self.drafts:

@@ -1,7 +1,7 @@
 """Reading the digests that `match` needs. The caller holds the users' locks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -27,6 +27,9 @@ MOST_CALLS = 400  # Of a session's newest, as evidence.
 REVISABLE_CALLS = 300  # Older ones stay in their threads, since the calls before them are out of sight.
 OLDER_MAIN_CALLS = 5
 CANDIDATES = 5
+READ_EARLY_FROM = 3000  # Messages.
+
+ReadEarly = dict[Hashable, list[MessageRef]]
 
 _CHARGES, _CONVERSATIONS = Select(Charge), Select(Conversation)
 _MESSAGES = Select(
@@ -86,10 +89,27 @@ def conversations_of(calls: Sequence[NewCall]) -> list[Conversation]:
     return list({each.pk: each for each in found}.values())
 
 
-def open_drafts(conversations: Sequence[Conversation], *, tail: int, with_calls: bool = True) -> list[Draft]:
+def read_early(conversations: Sequence[Conversation], *, tail: int) -> ReadEarly:
+    """Read long transcripts before the lock is taken. `open_drafts` uses those that are unchanged."""
+    offsets = {each.pk: max(0, each.message_count - tail) for each in conversations}
+    messages = _messages(offsets)
+    return {_version(each, offsets[each.pk]): messages[each.pk] for each in conversations}
+
+
+def open_drafts(
+    conversations: Sequence[Conversation],
+    *,
+    tail: int,
+    with_calls: bool = True,
+    early: ReadEarly | None = None,
+) -> list[Draft]:
     """Each with its last `tail` messages."""
     offsets = {each.pk: max(0, each.message_count - tail) for each in conversations}
-    messages = _messages({each.pk: offsets[each.pk] for each in conversations if each.next_serial})
+    read = {each.pk: (early or {}).get(_version(each, offsets[each.pk])) for each in conversations}
+    messages = _messages(
+        {each.pk: offsets[each.pk] for each in conversations if each.next_serial and not read[each.pk]}
+    )
+    messages.update({pk: found for pk, found in read.items() if found})
     calls = _call_rows(list(offsets)) if with_calls else {}
     roles = agents.roles_by_id({row[-1] for rows in calls.values() for row in rows})
     drafts = []
@@ -161,6 +181,17 @@ def read_redactions(conversation: Conversation) -> list[redactions.Redaction]:
         )
         for row in rows
     ]
+
+
+def _version(conversation: Conversation, offset: int) -> Hashable:
+    """Each write to a conversation's messages or their charges changes one of these."""
+    counts = (
+        conversation.next_serial,
+        conversation.revision,
+        conversation.cost_nanos,
+        conversation.unpriced_calls,
+    )
+    return conversation.pk, offset, counts
 
 
 def _messages(offsets: dict[UUID, int]) -> dict[UUID, list[MessageRef]]:

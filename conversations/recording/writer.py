@@ -53,9 +53,11 @@ def save_conversation(record: ConversationIn, *, recognise: bool = True) -> Save
     begun: Draft | None = None  # What a head start has stored.
     created, added = False, 0
     for attempt in count():
+        likely = _find(record, [], begun) if len(messages) > loading.READ_EARLY_FROM else None
+        early = loading.read_early([likely], tail=MAX_MESSAGES) if likely else None
         with ledger.locked(record.user_id):
             found = _find(record, messages if recognise else [], begun)
-            draft = _open(found, MAX_MESSAGES if messages else 0) if found else _start(record)
+            draft = _open(found, MAX_MESSAGES if messages else 0, early) if found else _start(record)
             _adopt(draft, record)
             kept = draft.session.without_redacted(messages)
             has_calls = found is not None and bool(messages) and found.exchanges.exists()
@@ -152,8 +154,8 @@ def _save_usage(record: ConversationIn, recognise: bool) -> Saved:
     return Saved(draft.conversation, not found, placed=[None] * len(record.messages), is_usage_only=True)
 
 
-def _open(conversation: Conversation, tail: int) -> Draft:
-    return loading.open_drafts([conversation], tail=tail, with_calls=False)[0]
+def _open(conversation: Conversation, tail: int, early: loading.ReadEarly | None = None) -> Draft:
+    return loading.open_drafts([conversation], tail=tail, with_calls=False, early=early)[0]
 
 
 def _rows(messages: Sequence[Incoming], merged: merging.Merged) -> list[billing.Row]:

@@ -3,7 +3,7 @@
 import pytest
 
 from conversations.models import Conversation, Message
-from conversations.recording import billing, slicing
+from conversations.recording import billing, loading, slicing
 from costs.models import Charge
 from ctxkit import locks
 from tests.conversations.recording.bots import Chat, call, numbered, talk
@@ -18,6 +18,7 @@ def pauses(monkeypatch):
     """How many messages were stored at each moment when other writers could get in."""
     seen = []
     monkeypatch.setattr(slicing, "SLICE_CHARACTERS", 3000)
+    monkeypatch.setattr(loading, "READ_EARLY_FROM", 10)
     monkeypatch.setattr(billing, "AT_ONCE", 8)
     monkeypatch.setattr(locks, "pause", lambda: seen.append(Message.objects.count()))
     return seen
@@ -69,3 +70,17 @@ def test_the_same_post_between_two_slices_doubles_nothing(api, pauses, monkeypat
     api.post("/conversations", body)
 
     assert (stored(), Charge.objects.count()) == (SAID, 20)
+
+
+def test_a_transcript_that_was_read_before_the_lock_is_read_again_if_it_has_changed(api, pauses, monkeypatch):
+    chat, read_early = Chat(api, call(SAID[:35], SAID[35])), loading.read_early
+
+    def read_and_be_overtaken(*arguments, **options):
+        early = read_early(*arguments, **options)
+        api.post(f"/conversations/{chat.id}/messages", {"messages": talk(*SAID[36:38])})
+        return early
+
+    monkeypatch.setattr(loading, "read_early", read_and_be_overtaken)
+    chat.send(call(SAID[:-1], SAID[-1]))
+
+    assert stored() == SAID
