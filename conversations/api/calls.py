@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Body, Field, Query, Router, Schema
 
+from conversations.analysis import side_threads
 from conversations.arrivals import counting
 from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange
@@ -32,7 +33,7 @@ class ExchangeOut(Schema):
     agent: str = Field(description="`main`, or the name of a side call or sub-agent.")
     position: int | None = Field(description="Of the request's newest message. Null for a side call.")
     reply_id: UUID | None
-    dropped: list[int] = Field(description="The positions of earlier messages that its request lacked.")
+    dropped: list[int] = Field(description="The positions of its own thread's messages that it lacked.")
     stop_reason: str | None
     latency_ms: int | None
     first_token_ms: int | None
@@ -67,7 +68,9 @@ def list_exchanges(request: HttpRequest, id: UUID, query: Query[PageQuery]) -> d
         query.cursor,
         query.limit,
     )
-    return {"items": [_described(exchange, serials) for exchange in page.items], "next": page.next}
+    aside = {} if all(each.is_main for each in page.items) else side_threads.dropped(conversation)
+    items = [_described(each, aside.get(each.pk) or each.dropped(serials)) for each in page.items]
+    return {"items": items, "next": page.next}
 
 
 @router.get("/conversations/{id}/exchanges/{int:exchange_id}/request", response=dict[str, Any])
@@ -76,7 +79,7 @@ def get_request(request: HttpRequest, id: UUID, exchange_id: int) -> dict[str, A
     return get_object_or_404(Exchange, conversation=id, pk=exchange_id).request()
 
 
-def _described(exchange: Exchange, serials: list[int]) -> ExchangeOut:
+def _described(exchange: Exchange, dropped: list[int]) -> ExchangeOut:
     return ExchangeOut(
         id=exchange.pk,
         created_at=exchange.created_at,
@@ -84,7 +87,7 @@ def _described(exchange: Exchange, serials: list[int]) -> ExchangeOut:
         agent=exchange.agent_name,
         position=exchange.position if exchange.is_main else None,
         reply_id=exchange.reply_id,
-        dropped=exchange.dropped(serials),
+        dropped=dropped,
         stop_reason=exchange.stop_reason or None,
         latency_ms=exchange.latency_ms,
         first_token_ms=exchange.first_token_ms,

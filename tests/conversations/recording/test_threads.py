@@ -234,3 +234,10 @@ def test_a_side_call_that_overflows_does_not_flag_the_conversation(api):
     Chat(api, call(["Hi"], "Hello."), call(["Hi"], "", response=full, agent="guardrail"))
 
     assert not Conversation.objects.get().near_window
+
+
+def test_a_sub_agent_that_cuts_its_history_has_dropped_messages_of_its_own_thread(api):
+    loop = calls_of([f"{text} of the depot's records" for text in numbered(4)], window=2, agent="depot")
+    chat = Chat(api, call(["Hi"], "Hello.", minute=0), *loop)
+
+    assert chat.dropped == [[], [], [], [0, 1], [0, 1, 2, 3]]
