@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from conversations.formats import tags
 from conversations.formats.otlp import grouping
 from conversations.formats.otlp.calls import Filed, TracedCall
 from conversations.formats.otlp.reading import Export, Kept
@@ -106,7 +107,7 @@ def _row(span: Span, report: Report | None, filed: Filed | None, holds_message: 
         "app": span.resource.app,
         "name": span.name if span.name == grouping.SDK_SPAN else "",
         "is_log": span.is_log,
-        "labels": _said(span.labels),
+        "labels": _said(_with_valid_tags(span.labels)),
         "resource": _said(span.resource.labels),
         "report": report and _said(_without_content(report)),
     }
@@ -134,6 +135,12 @@ def _kept(key: str, trace: str, summary: dict[str, Any], filed: list[Any] | None
     )
     report = None if summary["report"] is None else Report(**summary["report"])
     return Kept(span, report, Filed(*filed) if filed else None)
+
+
+def _with_valid_tags(labels: Labels) -> Labels:
+    """Metadata may hold whole documents, which no tag can."""
+    valid, _ = tags.read([{key: value} for key, value in labels.tags])
+    return replace(labels, tags=list(valid.items()))
 
 
 def _without_content(report: Report) -> Report:

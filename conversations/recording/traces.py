@@ -10,7 +10,7 @@ from conversations.formats.otlp.receipts import Reason, Receipt
 from conversations.formats.otlp.spans import Span
 from conversations.formats.otlp.wire import Unreadable
 from conversations.formats.records import CallIn
-from conversations.recording import kept_spans, relabelling
+from conversations.recording import kept_spans, relabelling, tool_ids
 from conversations.recording.calls import RecordedCall, record_calls
 from conversations.recording.usage_only import NOT_STORED
 from ctxkit.errors import Refused
@@ -46,6 +46,8 @@ def _record(export: Export, kept: Sequence[Kept]) -> set[str]:
             export.receipt.warnings.append(NOT_STORED)
         if not (recorded.duplicate or call.filed):
             export.count(call, recorded.record)
+        if recorded.conversation_id and any(report.lacks_tool_ids for report in call.reports):
+            tool_ids.complete(recorded.conversation_id, recorded.record)
         _note_filed(
             export, call, recorded.record, recorded.charge.key if recorded.charge else recorded.record.key
         )

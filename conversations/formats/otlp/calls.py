@@ -113,8 +113,9 @@ class TracedCall:
         """Its user, session, tags and agent. What it was filed under holds where nothing else is said."""
         own = [span.labels for span in self.spans]
         around = {each: None for span in reversed(self.spans) for each in tree.around(span)}
+        members = set(self.spans)
         outside = [
-            *(span.labels for span in around if span not in self.spans),
+            *(span.labels for span in around if span not in members),
             self.spans[-1].resource.labels,
         ]
         found: Json = {

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
 
-from conversations.formats.otlp.calls import SPAN_KEY, Filed, TracedCall, Tree
+from conversations.formats.otlp.calls import MAX_DEPTH, SPAN_KEY, Filed, TracedCall, Tree
 from conversations.formats.otlp.reports import Report
 from conversations.formats.otlp.spans import Span
 
@@ -62,7 +62,7 @@ def twin_mark(span: Span, report: Report) -> str:
 
 def _enclosing(ancestors: Sequence[Span], reporting: set[str]) -> Span | None:
     """A call that a tool or an agent makes is its own, whichever call that work is under."""
-    for span in ancestors:
+    for span in ancestors if len(ancestors) < MAX_DEPTH else ():
         if span.key in reporting:
             return span
         if span.labels.kind:

@@ -62,6 +62,7 @@ def read(span: Attributes, name: str = "") -> Labels:
     if name.startswith("claude_code."):  # Its `user.id` names an installation.
         labels.user = _text(span.get("enduser.id", "user.email", "user.account_uuid"))
         labels.fallback_user = _text(span.get("user.id"))
+        return labels
     kind = str(span.get(*_KIND, "langfuse.observation.type"))
     labels.kind = _KINDS.get(kind) or _KINDS.get(kind.lower(), "")
     entity = span.get("traceloop.entity.name")

@@ -32,6 +32,8 @@ class Report:
     is_embedding: bool | None = None
     is_cut: bool | None = None
     """The sender cut the messages short."""
+    lacks_tool_ids: bool | None = None
+    """Its sender leaves them out of a reply."""
     is_detached: bool | None = None
     """Its tracer is never the current one, so the SDK's own span of this call is in another trace."""
 

@@ -2,7 +2,7 @@
 
 from conversations.formats.otlp import reports
 from conversations.formats.otlp.reports import Report
-from conversations.formats.otlp.spans import Span
+from conversations.formats.otlp.spans import Json, Span
 
 _PREFIX = "claude_code."
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
@@ -18,8 +18,9 @@ def read(span: Span) -> Report | None:
         return None
     get = span.attributes.get
     usage = reports.rebuilt_usage(*map(get, _COUNTS), includes_cache=False)
-    if usage and get("speed") == "fast":
-        usage["speed"] = "fast"
+    if usage:
+        usage |= _lifetimes(span, usage["cache_creation_input_tokens"])
+        usage |= {"speed": "fast"} if get("speed") == "fast" else {}
     report = Report(
         response_id=get("request_id", "gen_ai.response.id"),
         model=str(get("model", "gen_ai.request.model") or "").removesuffix("[1m]"),
@@ -30,3 +31,12 @@ def read(span: Span) -> Report | None:
     if get("success") in (False, "false"):
         report.error = {"status": get("status_code"), "type": "error", "message": str(get("error") or "")}
     return report
+
+
+def _lifetimes(span: Span, written: int | None) -> Json:
+    """A log record splits the cache writes. A span names their one lifetime."""
+    get = span.attributes.get
+    long = get("cache_creation_1h_tokens")
+    if long is None and get("cache_ttl") == "1h":
+        long = written
+    return reports.cache_split({"ephemeral_1h_input_tokens": long})

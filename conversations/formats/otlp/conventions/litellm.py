@@ -32,7 +32,7 @@ def read(span: Span) -> Report | None:
         report.response_id, report.usage = None, reports.rebuilt_usage(0, 0)
     elif not report.is_embedding:
         report.usage = _usage(as_object(evaluated(span.attributes.get(_USAGE)))) or report.usage
-    report.reply = _with_tool_calls(span, report.reply)
+    report.reply, report.lacks_tool_ids = _with_tool_calls(span, report.reply), True
     return report
 
 

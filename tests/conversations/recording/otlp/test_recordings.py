@@ -1,6 +1,7 @@
 """What real libraries exported while a sample bot ran against a stand-in for the model."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -13,20 +14,19 @@ from costs.models import Charge, DailySpend
 
 RECORDINGS = Path(__file__).parents[3] / "fixtures" / "traces"
 APPS = [
-    "vercel6",
-    "vercel7",
-    "lg-langfuse",
-    "lg-langsmith",
-    "lg-openinference",
-    "litellm",
-    "pai-plain",
-    "ts-sdk-slow",
+    *("vercel6", "vercel7", "litellm", "pai-plain", "ts-sdk-slow", "strands-latest", "stream-litellm"),
+    *(
+        f"{mode}-{tracer}"
+        for mode in ("lg", "stream")
+        for tracer in ("langfuse", "langsmith", "openinference")
+    ),
+    "strands",
 ]
 CALL_NANOS = 3_150_000
 
 
 def files_of(app):
-    for path in sorted([*RECORDINGS.glob(f"{app}*.pb"), *RECORDINGS.glob(f"{app}*.json")]):
+    for path in sorted(each for each in RECORDINGS.iterdir() if re.fullmatch(rf"{app}(-\d)?", each.stem)):
         yield path.read_bytes(), wire.JSON if path.suffix == ".json" else wire.PROTOBUF
 
 
@@ -56,8 +56,7 @@ def test_a_recording_is_one_conversation_of_four_calls_however_its_spans_arrive(
     assert chat.system_prompt == "You are the Lumen shop support bot."
     assert [each.role for each in said] == ["user", "assistant"] * 4
     assert "shipped" in said[2].content
-    if (app, delivery) != ("litellm", "singly"):  # Only its raw span has the id, and here that comes second.
-        assert said[1].body[-1]["id"] == said[2].body[0]["tool_use_id"]
+    assert said[1].body[-1]["id"] == said[2].body[0]["tool_use_id"]
     assert (
         list(Charge.objects.values_list("user_id", "conversation_id", "cost_nanos", "agent"))
         == [(user, chat.pk, CALL_NANOS, "main")] * 4
@@ -83,6 +82,20 @@ def test_side_calls_are_charged_and_stay_out_of_the_transcript(api, delivery):
     assert Charge.objects.filter(conversation_id=chat.pk, user_id="u-multi-otel").count() == 17
     assert not chat.messages.filter(content__startswith="Classify").exists()
     assert not chat.messages.filter(superseded=True).exists()
+
+
+@pytest.mark.parametrize("order", [("traces", "logs"), ("logs", "traces")])
+def test_claude_codes_span_and_log_record_are_one_call(api, order):
+    for signal in order:
+        body = (RECORDINGS / f"claude-code-{signal}.pb").read_bytes()
+        assert api.post(f"/v1/{signal}", body, wire.PROTOBUF).content == b""
+
+    charge = Charge.objects.get()
+    assert (charge.user_id, charge.tags, charge.cost_nanos) == (
+        "u-claude-code",
+        {"tenant": "acme"},
+        CALL_NANOS,
+    )
 
 
 def post_case(api, number):
