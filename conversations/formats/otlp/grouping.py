@@ -31,8 +31,10 @@ def group(
         keys = [str(key) for key in (report.response_id, earlier and earlier.key) if key]
         below = inside.pop(span.key, {})
         inner = [each for each in below if bool(each.reports[0].is_embedding) == bool(report.is_embedding)]
-        call = next(filter(None, map(by_key.get, keys)), None) or _same_call(report, inner)
-        is_sum = _is_sum(report, inner)
+        call = next(filter(None, map(by_key.get, keys)), None) or (
+            _same_call(report, inner) if inner else None
+        )
+        is_sum = bool(inner) and _is_sum(report, inner)
         if is_sum and not (call or earlier) and len(inner) == 1:
             call = inner[0]  # It may still know the messages.
         if call is None and not is_sum:
@@ -45,7 +47,7 @@ def group(
         if parent := _enclosing(above[span], reporting):
             inside[parent.key] |= below
     calls = _join_twins(calls)
-    for call in calls:
+    for call in calls if filed else ():
         known = (filed[span.key] for span in call.spans if span.key in filed)
         call.filed = min(
             known, key=lambda each: (each.key.startswith(SPAN_KEY), not each.has_messages), default=None
@@ -73,7 +75,7 @@ def _enclosing(ancestors: Sequence[Span], reporting: set[str]) -> Span | None:
 def _same_call(report: Report, inner: Sequence[TracedCall]) -> TracedCall | None:
     """The call that this report is another of, among those directly inside its span."""
     billed = [call for call in inner if call.merged().usage]
-    if inner and not billed:  # A failed attempt inside a call that succeeded is a call of its own.
+    if not billed:  # A failed attempt inside a call that succeeded is a call of its own.
         return inner[-1] if report.error or not report.usage or not inner[-1].merged().error else None
     if len(billed) != 1:
         return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from conversations.formats import tags
@@ -80,11 +81,13 @@ def resource_of(attributes: Attributes) -> Resource:
 
 
 def first(places: Sequence[Labels], name: str) -> str:
-    return next(filter(None, (getattr(place, name) for place in places)), "")
+    return next(filter(None, map(attrgetter(name), places)), "")
 
 
 def agent_fields(steps: Sequence[Labels]) -> dict[str, str]:
     """`agent` and `agent_name`, from a call's spans, their ancestors and the resource, innermost first."""
+    if not any(step.agent_label or step.agent or step.kind for step in steps):
+        return {"agent": "", "agent_name": ""}
     # A label outside a tool is its caller's, and not for the calls inside it.
     reach = next((at + 1 for at, step in enumerate(steps) if step.kind == "tool"), None)
     label = first(steps[:reach], "agent_label")
@@ -115,6 +118,8 @@ def tag_list(places: Sequence[Labels]) -> list[Any]:
 
 def _metadata(span: Attributes) -> Json:
     metadata: Json = {}
+    if not span.has_any(("metadata", "traceloop.", "ai.settings.")):
+        return metadata
     for name in _METADATA:
         metadata |= as_object(evaluated(span.get(name)))
     for name in span.names(_METADATA_PREFIXES):
@@ -131,7 +136,7 @@ def _named(metadata: Json, keys: Sequence[str]) -> Any:
 
 def _tags(span: Attributes, metadata: Json) -> Iterator[tuple[str, Any]]:
     for name in _TAG_LISTS:
-        if given := span.get(name):
+        if name in span.keys and (given := span.get(name)):
             pairs = tags.pairs(parsed(given) or given)
             yield from (pair for pair in pairs if name == "ctxadmin.tags" or not _NOT_A_TAG.match(pair[0]))
     for key, value in metadata.items():

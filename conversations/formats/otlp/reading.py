@@ -262,7 +262,7 @@ def _user_in(request: Json | None) -> str:
 def _first_token_ms(span: Span, given: Any, *, in_ms: bool) -> float | None:
     times = [given]
     for name, unit in _FIRST_TOKEN.items():
-        if isinstance(value := span.attributes.get(name), int | float):
+        if name in span.attributes.keys and isinstance(value := span.attributes.get(name), int | float):
             times.append(value if in_ms else value * unit)
     times += [(event.time - span.start) / 1e6 for event in span.events if event.name in _FIRST_TOKEN_EVENTS]
     return next((time for time in times if isinstance(time, int | float) and 0 <= time < 2**31 - 1), None)

@@ -3,8 +3,10 @@
 import ast
 import json
 import math
-from collections.abc import Iterable, KeysView
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -16,22 +18,27 @@ Json = dict[str, Any]
 
 MAX_REPR_LENGTH = 200_000  # Python's parser takes a few hundred bytes for each character.
 
+_key_of = attrgetter("key")
+
 
 class Attributes:
     """Decoded on demand: most of a long chat's attributes repeat what one of them holds as JSON."""
 
-    def __init__(self, pairs: Iterable[KeyValue] = ()) -> None:
-        self._pairs = {pair.key: pair for pair in pairs}
-
-    @property
-    def keys(self) -> KeysView[str]:
-        return self._pairs.keys()
+    def __init__(self, pairs: Sequence[KeyValue] = ()) -> None:
+        self._pairs = pairs
+        # Indexes, since holding an object for each of a long chat's pairs costs more than reading its messages.
+        self._indexes = dict(zip(map(_key_of, pairs), count(), strict=False))
+        self.keys = self._indexes.keys()
 
     def get(self, *names: str) -> Any:
         """The value of the first of these that has one."""
         for name in names:
-            if name in self._pairs and (value := plain(self._pairs[name].value)) not in (None, ""):
-                return value
+            if name in self._indexes:
+                value = self._pairs[self._indexes[name]].value
+                if text := value.string_value:
+                    return inputs.clean_text(text)
+                if (other := plain(value)) not in (None, ""):
+                    return other
         return None
 
     def json(self, *names: str) -> Any:
@@ -39,14 +46,18 @@ class Attributes:
         return parsed(self.get(*names))
 
     def names(self, prefixes: str | tuple[str, ...]) -> list[str]:
-        return [name for name in self._pairs if name.startswith(prefixes)]
+        return [name for name in self._indexes if name.startswith(prefixes)]
+
+    def has_any(self, words: Sequence[str]) -> bool:
+        """Whether a name holds one of these. It is much quicker than `names`."""
+        return any(map(" ".join(self._indexes).__contains__, words))
 
     def items(self, prefix: str) -> list[Json]:
         """The list that was flattened to `prefix.0.a.b`, `prefix.1.a.b`…, as `[{"a.b": …}, {"a.b": …}]`."""
         return items({name: self.get(name) for name in self.names(prefix)}, prefix)
 
     def as_dict(self) -> Json:
-        return {inputs.clean_text(name): plain(pair.value) for name, pair in self._pairs.items()}
+        return {inputs.clean_text(name): self.get(name) for name in self._indexes}
 
 
 class Event(NamedTuple):

@@ -125,9 +125,13 @@ def test_the_older_flat_form_has_messages_and_tool_calls():
             f"prompt.2.tool_calls.0.{name}": value
             for name, value in [("id", "c1"), ("name", "track"), ("arguments", "{}")]
         },
-        "prompt.3.role": "tool", "prompt.3.tool_call_id": "c1", "prompt.3.content": '[{"town": "Leeds"}]',
-        "completion.0.role": "thinking", "completion.0.content": "Hm.",
-        "completion.1.role": "assistant", "completion.1.content": "In Leeds.",
+        "prompt.3.role": "tool",
+        "prompt.3.tool_call_id": "c1",
+        "prompt.3.content": '[{"town": "Leeds"}]',
+        "completion.0.role": "thinking",
+        "completion.0.content": "Hm.",
+        "completion.1.role": "assistant",
+        "completion.1.content": "In Leeds.",
     }
     [call], _ = read(chat(**{f"gen_ai.{name}": value for name, value in flat.items()}))
 

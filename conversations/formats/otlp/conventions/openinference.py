@@ -46,7 +46,11 @@ def read(span: Span) -> Report | None:
 
 def _usage(span: Attributes) -> Json | None:
     usage = reports.rebuilt_usage(*map(span.get, _COUNTS))
-    if usage and (server_tools := as_object(span.json("metadata")).get("server_tool_use")):
+    if (
+        usage
+        and "metadata" in span.keys
+        and (server_tools := as_object(span.json("metadata")).get("server_tool_use"))
+    ):
         usage["server_tool_use"] = server_tools
     return usage
 

@@ -1,10 +1,15 @@
 """A trace that arrives in several batches."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from itertools import permutations
 
 import pytest
+from django.db import connection
 from django.db.models import Sum
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from conversations.deletion import delete_conversations
@@ -229,3 +234,28 @@ def test_a_late_label_does_not_bring_back_a_deleted_conversation(db):
     receive(parent)
 
     assert (transcripts(), spend()) == ({}, {"kim": NANOS})
+
+
+def test_labelled_calls_cost_one_query_more_than_the_writers_own(db):
+    with CaptureQueriesContext(connection) as queries:
+        receive(llm(), llm())
+
+    assert sum("keptspan" in query["sql"] for query in queries) == 1
+
+
+def test_two_writers_that_each_get_a_part_of_every_trace_agree(transactional_db):
+    parents = [span({"user.id": f"user-{number}", "session.id": "s"}) for number in range(6)]
+    calls = [under(each, chat(f"I am {number}.", f"Hello, {number}.")) for number, each in enumerate(parents)]
+    together = threading.Barrier(2, timeout=30)
+
+    def send(spans):
+        with closing(connection):
+            for each in spans:
+                together.wait()
+                receive(each)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(send, (parents, calls)))
+
+    assert transcripts() == {(f"user-{n}", "s"): [f"I am {n}.", f"Hello, {n}."] for n in range(6)}
+    assert spend() == {f"user-{n}": NANOS for n in range(6)}
