@@ -12,6 +12,7 @@ from conversations.formats.otlp.spans import Span
 
 SDK_SPAN = "anthropic.messages.create"
 NEIGHBOURS = 50
+MINUTE = 60 * 10**9
 CLOCK_SLACK = 2 * 10**6  # Nanoseconds. Some tracers round their times to milliseconds.
 
 
@@ -60,6 +61,15 @@ def twin_mark(span: Span, report: Report) -> str:
     if span.name == SDK_SPAN or (not report.response_id and (report.is_detached or report.error)):
         return sha256(repr((span.resource.app, report.counts)).encode()).hexdigest()[:16]
     return ""
+
+
+def links(span: Span, report: Report) -> tuple[str, ...]:
+    """For reading a trace at a time: those whose spans share one of these must be read together."""
+    found = [str(report.response_id)] if report.response_id else []
+    if mark := twin_mark(span, report):
+        minute = span.end // MINUTE  # The SDK's span ends a moment before its twin.
+        found += [f"{mark}:{minute}", *([] if span.name == SDK_SPAN else [f"{mark}:{minute - 1}"])]
+    return tuple(found)
 
 
 def _enclosing(ancestors: Sequence[Span], reporting: set[str]) -> Span | None:

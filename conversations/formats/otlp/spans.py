@@ -26,7 +26,7 @@ class Attributes:
 
     def __init__(self, pairs: Sequence[KeyValue] = ()) -> None:
         self._pairs = pairs
-        # Indexes, since holding an object for each of a long chat's pairs costs more than reading its messages.
+        # Indexes, since an object for each of a long chat's pairs is costly to hold.
         self._indexes = dict(zip(map(_key_of, pairs), count(), strict=False))
         self.keys = self._indexes.keys()
 

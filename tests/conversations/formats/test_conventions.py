@@ -199,7 +199,7 @@ def damaged(value, rng):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(RECORDINGS.glob("*.pb")) - {RECORDINGS / "claude-code-logs.pb"}),
+    sorted(RECORDINGS.glob("*.pb")),
     ids=lambda path: path.stem,
 )
 def test_a_damaged_attribute_never_fails_the_export(path):

@@ -17,7 +17,7 @@ from conversations.formats.files.base import Fields, Found, Problem
 from conversations.formats.files.exports import calls
 from conversations.formats.files.exports.spool import FAULTS, Part, cause_of
 from conversations.formats.files.exports.values import first
-from conversations.formats.otlp import reading, wire
+from conversations.formats.otlp import grouping, reading, wire
 from conversations.formats.otlp.spans import Span
 from conversations.formats.providers.values import objects
 from ctxkit.errors import Refused
@@ -75,11 +75,12 @@ def read_protobuf(file: IO[bytes]) -> Iterator[Part]:
 
 
 def _span_part(trace: str, body: bytes | Fields, content_type: str, start: int | str) -> Part:
-    """Two tracers may report one call, each in a trace of its own. Its response id links them."""
+    """Two tracers may report one call, each in a trace of its own. `grouping.links` finds the two."""
     part = Part(_assemble, trace, (body, content_type, False), _time(start))
     with suppress(*FAULTS):  # It is reported when its trace is read.
-        if report := reading.report_of(wire.decode(body, content_type)[0][0]):
-            part.link = str(report.response_id or "")
+        span = wire.decode(body, content_type)[0][0]
+        if report := reading.report_of(span):
+            part.links = grouping.links(span, report)
     return part
 
 

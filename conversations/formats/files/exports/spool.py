@@ -32,7 +32,7 @@ class Part:
     group: str
     value: Any
     start: datetime | None = None  # Groups are assembled oldest first.
-    link: str = ""  # Groups whose parts share one are assembled as one.
+    links: tuple[str, ...] = ()  # Groups whose parts share one are assembled as one.
     line: int = 0
     member: str = ""
 
@@ -55,8 +55,8 @@ class Spool:
         part.line, part.member = line, member
         name = f"{part.assemble.__module__}:{part.group}"
         start = part.start.timestamp() if part.start else None
-        row = [name, start, part.link or None, pickle.dumps(part)]
-        self._database.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", row)
+        rows = [(name, start, None, pickle.dumps(part)), *((name, start, link, None) for link in part.links)]
+        self._database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", rows)
         self._size += 1
 
     def assembled(self) -> Iterator[tuple[Found | Problem, float]]:
@@ -66,7 +66,7 @@ class Spool:
         groups = "SELECT name FROM parts GROUP BY name ORDER BY min(start), min(rowid)"
         for (name,) in self._database.execute(groups):
             rows = self._database.execute("SELECT part FROM parts WHERE name = ? ORDER BY rowid", [name])
-            parts: list[Part] = [pickle.loads(row) for (row,) in rows]
+            parts: list[Part] = [pickle.loads(row) for (row,) in rows if row]
             done += len(parts)
             share = done / self._size
             try:

@@ -26,7 +26,7 @@ KIM = {"user.id": "kim", "session.id": "s"}
 
 def transcripts():
     return {
-        (each.user_id, each.session_id): [message.content for message in each.messages.all()]
+        (each.user_id, each.session_id): [message.content for message in each.messages.order_by("position")]
         for each in Conversation.objects.all()
     }
 

@@ -50,7 +50,7 @@ def test_a_recording_is_one_conversation_of_four_calls_however_its_spans_arrive(
     deliver(api, app, delivery)
 
     chat, user = Conversation.objects.get(), f"u-{app}"
-    said = list(chat.messages.all())
+    said = list(chat.messages.order_by("position"))
     assert (chat.user_id, chat.app, chat.cost_nanos) == (user, app, 4 * CALL_NANOS)
     assert chat.session_id == f"s-{app}" or app in ("litellm", "pai-plain")  # These two bots named none.
     assert chat.system_prompt == "You are the Lumen shop support bot."
@@ -87,7 +87,7 @@ def test_side_calls_are_charged_and_stay_out_of_the_transcript(api, delivery):
 @pytest.mark.parametrize("order", [("traces", "logs"), ("logs", "traces")])
 def test_claude_codes_span_and_log_record_are_one_call(api, order):
     for signal in order:
-        body = (RECORDINGS / f"claude-code-{signal}.pb").read_bytes()
+        body = (RECORDINGS.with_name(signal) / "claude-code.pb").read_bytes()
         assert api.post(f"/v1/{signal}", body, wire.PROTOBUF).content == b""
 
     charge = Charge.objects.get()
@@ -99,7 +99,7 @@ def test_claude_codes_span_and_log_record_are_one_call(api, order):
 
 
 def post_case(api, number):
-    [path] = RECORDINGS.glob(f"{number}-*.json")
+    [path] = (RECORDINGS.parents[1] / "cases").glob(f"{number}-*.json")
     bodies = json.loads(path.read_text())
     for body in bodies if isinstance(bodies, list) else [bodies]:
         assert api.post("/v1/traces", body).json() == {}
@@ -107,7 +107,7 @@ def post_case(api, number):
 
 
 def transcript():
-    return [each.content for each in Conversation.objects.get().messages.all()]
+    return [each.content for each in Conversation.objects.get().messages.order_by("position")]
 
 
 def test_vercels_cached_tokens_are_inside_its_input(api):
