@@ -41,7 +41,8 @@ def _record(export: Export, kept: Sequence[Kept]) -> set[str]:
     _relabel(export, calls)
     records = export.records(call for call in calls if call.has_news)
     for call, recorded in _save(export, records).items():
-        export.receipt.charge_id = export.receipt.charge_id or (recorded.charge and recorded.charge.pk)
+        if recorded.charge and not export.receipt.charge_id:
+            export.receipt.charge_id = recorded.charge.pk
         if NOT_STORED in recorded.record.warnings and NOT_STORED not in export.receipt.warnings:
             export.receipt.warnings.append(NOT_STORED)
         if not (recorded.duplicate or call.filed):
