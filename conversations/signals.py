@@ -13,3 +13,7 @@ exported = Signal()
 
 # Sent with `request` and `receipt`, a `formats.otlp.receipts.Receipt`, once an OTLP export is committed.
 traces_received = Signal()
+
+# Sent with `upload`, `actor` and `subjects`, for each part of an import that has been undone. A subject is a
+# user id, with a conversation's id or None.
+import_undone = Signal()

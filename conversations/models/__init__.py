@@ -2,7 +2,7 @@ from conversations.models.agent import Agent
 from conversations.models.app import App, Arrival
 from conversations.models.conversation import Conversation
 from conversations.models.exchange import Exchange, Fragment
-from conversations.models.imports import SyncSource, Upload, UploadChunk
+from conversations.models.imports import ImportedChange, ImportedCharge, SyncSource, Upload, UploadChunk
 from conversations.models.lab import (
     REPLAY_JOB,
     LabCandidate,
@@ -36,6 +36,8 @@ __all__ = [
     "Fact",
     "FactCorrection",
     "Fragment",
+    "ImportedChange",
+    "ImportedCharge",
     "KeptSpan",
     "LabCandidate",
     "LabReplay",

@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from conversations.formats.providers import anthropic
 from conversations.formats.records import MessageIn
 from conversations.models import Conversation, Exchange, Message
-from conversations.recording import digests, loading
+from conversations.recording import digests, journal, loading
 from conversations.recording.charges import Charges
 from conversations.recording.drafts import Draft
 from conversations.recording.match import repeats
@@ -45,6 +45,7 @@ def bill(draft: Draft, rows: Sequence[Row], tags: dict[str, str]) -> Charges:
     for row in rows:
         row.posted.note_refusals(_model(draft, row))
         _take_over_charge(draft, row, from_rows)
+    journal.note_repeated_charges(row.message.charge_id for row in rows)
     unbilled = {row: _charge(draft, row, tags, prices) for row in rows if not row.message.charge_id}
     identities = _identities(draft, unbilled)
     known = loading.known_calls(list(identities.values()))

@@ -16,6 +16,7 @@ from conversations.recording import (
     agents,
     editing,
     exchanges,
+    journal,
     loading,
     prompts,
     refiling,
@@ -151,11 +152,13 @@ class _Batch:
         rows = {decision.call: self._exchange(decision, requests) for decision in filed}
         store.save(list(self.drafts.values()))
         misfiled = self._known.exchanges
+        journal.note_repeated_calls(misfiled.values())
         editing.discard_calls([misfiled[each.first] for each in filed if each.first in misfiled])
         for decision in filed:
             requests.describe(rows[decision.call], self._draft(decision), decision.call)
         requests.save()
         bulk.insert(list(rows.values()))
+        journal.note_calls(rows[each.call] for each in filed if each.first not in misfiled)
         self._charges.amend()
         self.needing_analysis |= {row.conversation_id for row in rows.values() if row.needs_analysis}
         for decision in filed:
@@ -214,6 +217,7 @@ class _Batch:
         if charge and (reply := call.placement.reply):
             if reply.charge_id not in (None, charge.pk):
                 self._charges.replace_row(reply.charge_id)
+                journal.note_replaced_row(reply.charge_id, charge)
             draft.billed[reply] = charge
         return exchange
 

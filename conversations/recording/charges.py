@@ -6,6 +6,7 @@ from typing import Any
 
 from conversations.formats.records import UNKNOWN_USER
 from conversations.models import Message
+from conversations.recording import journal
 from conversations.recording.drafts import Draft
 from conversations.recording.match import repeats
 from conversations.recording.match.repeats import ROW_KEY, Report
@@ -67,13 +68,16 @@ class Charges:
         self._replaced.add(charge_id)
 
     def insert(self) -> None:
+        journal.note_repeated_charges(charge.pk for charge in self._by_report.values())
         ledger.insert([self._by_report[first] for first in self._new])
+        journal.note_charges(self._by_report[first] for first in self._new)
         for first, draft in self._new.items():
             if draft:
                 draft.count(self._by_report[first])
 
     def amend(self) -> bool:
         """Whether there was anything to change."""
+        journal.note_amendments(self._amended)
         ledger.amend(list(self._amended.values()))
         for charge in self._recounted:
             counts = {"input_tokens": charge.prompt_tokens, "output_tokens": charge.output_tokens}

@@ -12,6 +12,7 @@ from conversations import search
 from conversations.context import mask
 from conversations.formats.records import as_uuid
 from conversations.models import Conversation, ConversationTag, Message
+from conversations.recording import journal
 from conversations.recording.drafts import Draft
 from conversations.recording.match.messages import MessageRef
 from conversations.signals import messages_added
@@ -42,6 +43,7 @@ def save(drafts: Sequence[Draft]) -> None:
     bulk.insert(added)
     search.index(added, new)
     delete_messages([message.id for draft in drafts for message in draft.transcript.removed if message.id])
+    journal.note_drafts(drafts)
     ConversationTag.objects.add((draft.conversation.pk, tags) for draft in drafts for tags in draft.tags)
     for draft in drafts:
         draft.mark_stored()

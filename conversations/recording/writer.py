@@ -12,7 +12,7 @@ from django.utils.functional import cached_property
 from conversations.formats.records import MAX_MESSAGES, ConversationIn, MessageIn, as_uuid
 from conversations.models import Conversation, Message
 from conversations.models.app import usage_only_apps
-from conversations.recording import billing, loading, slicing, store, usage_only
+from conversations.recording import billing, journal, loading, slicing, store, usage_only
 from conversations.recording.drafts import Draft
 from conversations.recording.match import merging, redactions
 from conversations.recording.match.messages import Incoming, MessageRef
@@ -69,6 +69,7 @@ def save_conversation(record: ConversationIn, *, recognise: bool = True) -> Save
                 saved.added += len(draft.transcript.added)
                 saved.placed = [next(placed) if each else None for each in kept]
                 rows = _rows(new, merged)
+                journal.note_repeated_messages(draft.conversation, merged.placed.values())
                 _store(draft, rows[: billing.AT_ONCE], record.tags)
                 break
         if stored := slicing.head_start(draft):
@@ -118,6 +119,7 @@ def add_superseded(conversation: Conversation, versions: Sequence[tuple[int, Mes
         for index, placed in merged.placed.items():
             transcript.set_aside(versions[index][0], [placed])
         saved.placed = [merged.placed.get(index) for index in range(len(messages))]
+        journal.note_repeated_messages(conversation, merged.placed.values())
         _store(draft, _rows(messages, merged), {})
     return saved
 

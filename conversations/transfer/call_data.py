@@ -11,7 +11,7 @@ from conversations.context import text_of
 from conversations.formats.records import Count, Record, Time
 from conversations.models import Agent, Conversation, Exchange, Fragment, Message, PromptUse, Redaction
 from conversations.models.prompts import PartTexts, Pieces, digests_in
-from conversations.recording import exchanges, loading, prompts, store
+from conversations.recording import exchanges, journal, loading, prompts, store
 from conversations.recording.agents import Agents, Signature
 from conversations.recording.match.calls import Traits
 from conversations.recording.writer import locked_conversation
@@ -153,6 +153,7 @@ def restore(conversation: Conversation, data: CallData, messages: Sequence[Messa
     known = Agents([conversation.app], labels, is_sample=conversation.is_sample)
     with locked_conversation(conversation.pk) as current:
         _restore_shared(current, data, messages)
+        journal.note_repeated_calls(current.exchanges.only("conversation") if times else [])
     for start in range(len(times), len(data.exchanges), CALLS_AT_ONCE):
         rows = data.exchanges[start : start + CALLS_AT_ONCE]
         calls = [_exchange(conversation, row, messages) for row in rows]
@@ -164,6 +165,7 @@ def restore(conversation: Conversation, data: CallData, messages: Sequence[Messa
         with locked_conversation(conversation.pk):
             _link_charges(conversation, rows, calls)
             bulk.insert(calls)
+            journal.note_calls(calls)
 
 
 def _exported(exchange: Exchange, indexes: dict[UUID, int], by_serial: dict[int, int]) -> Json:

@@ -4,15 +4,19 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from tempfile import TemporaryFile
 from time import monotonic, sleep
-from typing import Any
+from typing import IO, Any
 
 from django.db import transaction
 from django.utils import timezone
 
+from conversations.formats.files import archives
 from conversations.models import SyncSource, Upload
 from conversations.transfer import uploads
 from ctxkit import slices
+from ctxkit.errors import Refused
 from ctxkit.models import Job
 from ctxkit.redaction import REMOVED, without_values
 
@@ -69,6 +73,7 @@ def _redacted(value: Any) -> Any:
 def _stop(upload: Upload) -> None:
     with transaction.atomic():
         upload = Upload.objects.select_for_update().get(pk=upload.pk)
+        Upload.objects.filter(pk=upload.pk).update(kept_until=None)
         job = Job.objects.filter(pk=uploads.attach_job(upload).pk, state__in=Job.ACTIVE)
         is_running = job.filter(state=Job.State.RUNNING, due_at__gt=timezone.now()).exists()
         job.update(state=Job.State.FAILED, error=STOPPED, finished_at=timezone.now())
@@ -93,12 +98,23 @@ def _spellings(user_id: str) -> re.Pattern[str]:
 
 def _texts(upload: Upload, user_id: str) -> Iterator[str]:
     """The file's text, in parts that overlap by more than the longest spelling of the id."""
+    with TemporaryFile() as file, suppress(Refused):  # The import stops at the same limit.
+        file.writelines(uploads.contents(upload))
+        for member in archives.members(file, lambda warnings: None):
+            if isinstance(member, archives.Member):
+                yield member.account
+                yield from _decoded(member.file, upload.options.get("encoding"), 12 * len(user_id) + 1)
+
+
+def _decoded(file: IO[bytes], encoding: str | None, overlap: int) -> Iterator[str]:
     decoder, text = None, ""
-    for data in uploads.contents(upload):
-        encoding = upload.options.get("encoding") or json.detect_encoding(data[:4])
-        decoder = decoder or codecs.getincrementaldecoder(encoding)("replace")
+    file.seek(0)
+    while data := file.read(uploads.CHUNK_BYTES):
+        decoder = decoder or codecs.getincrementaldecoder(encoding or json.detect_encoding(data[:4]))(
+            "replace"
+        )
         try:
-            text = text[-12 * len(user_id) - 1 :] + decoder.decode(data)
+            text = text[-overlap:] + decoder.decode(data)
         except UnicodeError:  # Such as UTF-16 without its mark. The import will refuse it.
             return
         yield text

@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
+from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
@@ -10,6 +11,7 @@ from django.template.defaultfilters import filesizeformat
 
 from conversations.formats import files
 from conversations.formats.files import columns
+from conversations.formats.files.tables import Sample
 from ctxkit.errors import Refused
 from ctxkit.inputs import MAX_ID_LENGTH
 
@@ -75,3 +77,40 @@ class UploadForm(OptionsForm):
                 f"{filesizeformat(MAX_UPLOAD_BYTES)}. The command ctxadmin import_conversations has no limit."
             )
         return file
+
+
+class PreviewForm(OptionsForm):
+    """The options of a file that has been previewed, with a choice of field for each column of a table."""
+
+    def __init__(self, data: Any, options: dict[str, Any], sample: Sample | None) -> None:
+        super().__init__(data, initial=options)
+        self.sample, self._mapping = sample, options.get("columns", {})
+        choices = [("", "Not read"), *((name, name) for name in columns.FIELDS)]
+        self._names = [f"column_{index}" for index in range(len(sample.header) if sample else 0)]
+        for name, label, field in (
+            zip(self._names, sample.header, sample.fields, strict=True) if sample else []
+        ):
+            self.fields[name] = forms.ChoiceField(label=label, initial=field, choices=choices, required=False)
+
+    @property
+    def columns(self) -> list[tuple[forms.BoundField, list[str]]]:
+        """Each column's choice, with its first cells."""
+        rows = self.sample.rows if self.sample else []
+        return [(self[name], [row[index] for row in rows]) for index, name in enumerate(self._names)]
+
+    def clean(self) -> None:
+        chosen = [self.cleaned_data.get(name, "") for name in self._names]
+        if not self.sample or (chosen == self.sample.fields and not self.sample.is_guess):
+            return
+        try:
+            mapping = read_mapping(pair for pair in zip(chosen, self.sample.header, strict=True) if pair[0])
+        except Refused as error:
+            raise forms.ValidationError(str(error)) from None
+        if not (mapping.keys() >= {"question", "answer"} or mapping.keys() >= {"role", "content"}):
+            raise forms.ValidationError(
+                "Choose a question and an answer column, or a role and a content column."
+            )
+        self._mapping = dict.fromkeys(columns.FIELDS, "") | mapping
+
+    def options(self) -> files.Options:
+        return replace(super().options(), columns=self._mapping)

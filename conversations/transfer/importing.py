@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -13,9 +14,10 @@ from conversations.formats.files.base import explain
 from conversations.formats.files.columns import listed
 from conversations.formats.files.tables import Sample
 from conversations.formats.records import CallIn, ConversationIn
-from conversations.recording import calls, writer
+from conversations.recording import calls, journal, writer
 from conversations.recording.prepare import is_incomplete
-from conversations.transfer import portable
+from conversations.transfer import added, portable, scratch
+from ctxkit import money
 from ctxkit.errors import Refused
 
 MOST_WARNINGS = 20
@@ -34,8 +36,13 @@ class Tally:
     partial: int = 0
     superseded: int = 0
     refused: int = 0
+    charges: int = 0
+    cost_nanos: int | None = None  # None in a report from 0.1.0.
+    unpriced: int = 0
+    corrected: int = 0
     warnings: dict[str, int] = field(default_factory=dict)  # How many records each concerns.
     unread_columns: list[str] = field(default_factory=list)
+    sample: Sample | None = None  # Of the first table.
 
     def __str__(self) -> str:
         counts = f"{self.new:,} new, {self.grown:,} grown, {self.unchanged:,} unchanged"
@@ -43,6 +50,24 @@ class Tally:
         return (
             f"Conversations: {counts}. Messages added: {self.messages:,}.{calls} Refused: {self.refused:,}."
         )
+
+    @property
+    def cost(self) -> int | None:
+        """Unknown, and not zero, if no new charge has a price."""
+        return (
+            None
+            if self.charges == self.unpriced and (self.charges or self.without_usage)
+            else self.cost_nanos
+        )
+
+    @property
+    def billing(self) -> str:
+        cost = "unknown" if self.cost is None else money.display(self.cost)
+        return f"Charges added: {self.charges:,}. Cost: {cost}."
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self.new or self.grown or self.unchanged or self.calls)
 
     def count(self, saved: writer.Saved) -> None:
         self.new += saved.created
@@ -52,6 +77,7 @@ class Tally:
         self.superseded += saved.superseded
 
     def note_table(self, sample: Sample) -> None:
+        self.sample = self.sample or sample
         if not sample.is_guess:
             self.unread_columns = list(dict.fromkeys([*self.unread_columns, *sample.unread]))
 
@@ -67,6 +93,8 @@ class Tally:
         """What was kept, but not quite as the file had it."""
         counted = {
             "Stored messages that the file superseded, kept as earlier versions": self.superseded,
+            "Stored charges that the file corrected, which the cost leaves out": self.corrected,
+            "New charges with no price, which the cost leaves out": self.unpriced,
             "Replies with no usage, whose cost is unknown": self.without_usage,
             "Replies whose usage names no model, unpriced until imported with one": self.without_model,
             "Replies whose usage lacks a count, and whose charge is marked partial": self.partial,
@@ -79,6 +107,16 @@ class Tally:
             *(f"{what}: {count:,}." for what, count in counted.items() if count),
             *(f"{warning} Records: {count:,}." for warning, count in self.warnings.items()),
         ]
+
+
+@contextmanager
+def counting(upload_id: int, tally: Tally) -> Iterator[None]:
+    """Surrounds `import_file`. It keeps the journal, and then completes the tally from that."""
+    with journal.importing(upload_id):
+        yield
+        vars(tally).update(added.to_charges(upload_id))
+        if tally.calls:  # What a call brought is only known at the end, since a later one can move it.
+            vars(tally).update(vars(added.to_transcripts(upload_id)), calls=tally.calls)
 
 
 def import_file(
@@ -116,7 +154,9 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
 
 
 def _save_call(fields: Fields, tally: Tally) -> None:
-    [recorded] = calls.record_calls([CallIn.model_validate(fields)])
+    call = CallIn.model_validate(fields)
+    scratch.copy_rows_for(call.user_id, [call.response.id if call.response else "", call.key, call.alias])
+    [recorded] = calls.record_calls([call])
     tally.calls += not recorded.duplicate
     tally.warn(recorded.record.warnings)
 

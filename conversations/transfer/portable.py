@@ -20,7 +20,7 @@ from conversations.models import (
     ConversationTag,
 )
 from conversations.recording import billing, editing, writer
-from conversations.transfer import call_data, context_data
+from conversations.transfer import call_data, context_data, scratch
 from costs import ledger
 from costs.models import Charge, Purpose
 from costs.models.charge import MAIN_AGENT
@@ -65,10 +65,12 @@ class _Export(Record):
 
 def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
     """Save a record. A large one takes several transactions, and importing it again finishes it."""
+    scratch.copy_rows_for(record.user_id, (message.charge_key or "" for message in record.messages))
     if "ctxadmin" not in fields:
         return writer.save_conversation(record)
     extras = _Export.model_validate({"ctxadmin": fields["ctxadmin"]}).ctxadmin
     call_data.check(extras, len(record.messages) + len(extras.replaced))
+    scratch.copy_rows_for(record.user_id, (charge.key for charge in extras.charges))
     rows = len(record.messages) + len(extras.charges)
     with ledger.locked(record.user_id) if rows <= MOST_ROWS_AT_ONCE else nullcontext():
         # First, since they know more than their messages do, and some have no message.

@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from conversations.transfer import uploads
+from conversations.transfer import undoing, uploads  # noqa: F401
 from conversations.transfer.sync import scheduled
 
 
@@ -10,6 +10,7 @@ from conversations.transfer.sync import scheduled
 @shared_task(name="conversations.ingest.tasks.discard_leftovers")
 def discard_leftovers() -> None:
     uploads.discard_leftovers()
+    uploads.discard_old_journals()
 
 
 @shared_task(name="conversations.ingest.tasks.sync_database")

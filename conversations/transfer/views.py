@@ -1,4 +1,4 @@
-"""The upload page, an upload's report, and the export of chosen conversations."""
+"""The upload page, an import's preview, report and undoing, and the export of chosen conversations."""
 
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
@@ -10,18 +10,25 @@ from django.views.decorators.http import require_POST
 
 from conversations.formats.records import as_uuid
 from conversations.models import Conversation, Upload
-from conversations.transfer import exporting, uploads
-from conversations.transfer.forms import UploadForm
+from conversations.transfer import added, exporting, undoing, uploads
+from conversations.transfer.forms import PreviewForm, UploadForm
 from conversations.transfer.importing import Tally
+from ctxkit.errors import Refused
 
 RECENT_UPLOADS = 20
+UNDOING = ["conversations.add_conversation", "conversations.delete_conversation", "costs.delete_charge"]
 
 
 @permission_required("conversations.add_conversation", raise_exception=True)
 def index(request: HttpRequest) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
     if form.is_valid():
-        upload = uploads.receive(form.cleaned_data["file"], form.options(), request.user.get_username())
+        upload = uploads.receive(
+            form.cleaned_data["file"],
+            form.options(),
+            request.user.get_username(),
+            is_preview="preview" in request.POST,
+        )
         return redirect("transfer:report", upload.pk)
     recent = Upload.objects.exclude(job=None).select_related("job").order_by("-pk")[:RECENT_UPLOADS]
     return render(request, "transfer/index.html", {"form": form, "uploads": recent})
@@ -29,12 +36,43 @@ def index(request: HttpRequest) -> HttpResponse:
 
 @permission_required("conversations.add_conversation", raise_exception=True)
 def report(request: HttpRequest, pk: int) -> HttpResponse:
+    """A preview's page also takes the options with which to import its file, or to preview it again."""
     upload = get_object_or_404(Upload.objects.exclude(job=None), pk=pk)
-    result = (upload.job and upload.job.result) or {}
-    tally = Tally(**{name: value for name, value in result.items() if name != "problems"})
-    return render(
-        request, "transfer/report.html", {"upload": upload, "job": upload.job, "notes": tally.notes}
-    )
+    data = request.POST if request.method == "POST" else None
+    form = PreviewForm(data, upload.options, uploads.sample_of(upload) if upload.is_kept else None)
+    if form.is_valid():
+        try:
+            uploads.restart(upload, form.options(), is_preview="preview" in request.POST)
+        except Refused as error:
+            messages.warning(request, str(error))
+        return redirect("transfer:report", pk)
+    result = dict((upload.job and upload.job.result) or {})
+    context = {
+        "upload": upload,
+        "job": upload.job,
+        "problems": result.pop("problems", []),
+        "tally": Tally(**result),
+        "form": form,
+        "can_undo": undoing.can_undo(upload),
+        "undo_job": undoing.undo_later.latest(pk),
+        "undone": undoing.Outcome(**upload.undo_report),
+    }
+    return render(request, "transfer/report.html", context)
+
+
+@permission_required(UNDOING, raise_exception=True)
+def undo(request: HttpRequest, pk: int) -> HttpResponse:
+    upload = get_object_or_404(Upload, pk=pk)
+    try:
+        undoing.check(upload)
+    except Refused as error:
+        messages.warning(request, str(error))
+        return redirect("transfer:report", pk)
+    if request.method == "POST":
+        undoing.undo_later.enqueue(pk, actor=request.user.get_username())
+        return redirect("transfer:report", pk)
+    context = {"upload": upload, "said": added.to_transcripts(pk), "billed": added.to_charges(pk)}
+    return render(request, "transfer/undo.html", context)
 
 
 @require_POST

@@ -15,8 +15,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 
-from conversations.models import Conversation
-from conversations.signals import exported
+from conversations.models import Conversation, Upload
+from conversations.signals import exported, import_undone
 from ctxadmin import errors
 from ctxadmin.access import keys
 from ctxadmin.models import AuditEntry
@@ -52,6 +52,13 @@ def record(actor: str, action: Action, detail: str, subjects: Iterable[Subject] 
 @receiver(exported)
 def _record_export(user_id: str, **signal: Any) -> None:
     record(COMMAND_LINE, Action.EXPORTED, "ctxadmin export_conversations", [Subject(user_id)])
+
+
+@receiver(import_undone)
+def _record_undoing(
+    upload: Upload, actor: str, subjects: Iterable[tuple[str, UUID | None]], **signal: Any
+) -> None:
+    record(actor, Action.DELETED, f"Undoing import {upload.pk}", [Subject(*each) for each in subjects])
 
 
 def _repeats(entry: AuditEntry) -> bool:

@@ -6,6 +6,8 @@ from django.urls import reverse
 from conversations import search
 from conversations.models import (
     Conversation,
+    ImportedChange,
+    ImportedCharge,
     Message,
     PromptPart,
     PromptUse,
@@ -38,6 +40,8 @@ def found(query):
 def test_every_model_but_the_raw_stores_is_registered_with_a_search():
     assert {model for model in OURS if not admin.site.is_registered(model)} == {
         CacheClearing,
+        ImportedChange,
+        ImportedCharge,
         PendingCheck,
         PromptPart,
         PromptUse,

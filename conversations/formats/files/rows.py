@@ -117,6 +117,8 @@ def _own_id(spool: sqlite3.Connection, row: Fields) -> str:
 
 
 def _message(fields: Fields, options: Options) -> Fields:
+    if fields["role"] is None:
+        raise Refused("The row has no role. If it holds totals or units, take it out.")
     written = " ".join(str(fields[name]) for name in ("created_at", "time") if fields.get(name))
     row = {
         **fields,

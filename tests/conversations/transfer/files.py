@@ -44,3 +44,8 @@ def transcripts():
         conversation.session_id: [message.body for message in conversation.messages.current()]
         for conversation in Conversation.objects.all()
     }
+
+
+def billed(text, output_tokens=10, **fields):
+    usage = {"input_tokens": 100, "output_tokens": output_tokens}
+    return {"content": text, "model": "claude-sonnet-4-6", "usage": usage, **fields}

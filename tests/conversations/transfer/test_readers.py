@@ -117,6 +117,7 @@ def test_a_document_that_is_cut_off_keeps_the_records_before_the_cut():
     ("row", "cause"),
     [
         ("s,narrator,Once", "role: Input should be 'user', 'assistant' or 'system', not 'narrator'."),
+        ("Total,,", "The row has no role. If it holds totals or units, take it out."),
         ("s,user,one, two", "The row has 4 cells, and the header 3. Put its text in quotes."),
         ("s,user", "The row has only 2 of the header's 3 cells."),
         (",user,Whose?", "The row names no conversation."),
