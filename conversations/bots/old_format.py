@@ -108,12 +108,12 @@ class _Changes:
         self._counts = Counter(
             dict.fromkeys(["examined", "conversations", "calls", "leaving", "returning", *WARNINGS], 0)
         )
-        self._examples: list[UUID] = []
+        self._examples: dict[int, UUID] = {}  # By digest, so that each says something else.
         self._at_risk: list[UUID] = []
 
     @property
     def result(self) -> dict[str, Any]:
-        ids = {"examples": self._examples, "at_risk": self._at_risk}
+        ids = {"examples": list(self._examples.values()), "at_risk": self._at_risk}
         return {**self._counts, **{name: list(map(str, pks[:MOST_LISTED])) for name, pks in ids.items()}}
 
     def refile(self, conversation: Conversation) -> None:
@@ -137,9 +137,10 @@ class _Changes:
         self._counts.update(counts)
         if any(counts[name] for name in WARNINGS):
             self._at_risk.append(conversation.pk)
-        staying = {message.digest for message in after.values()}  # A second copy makes a confusing example.
-        distinct = {message.digest: pk for pk, message in leaving.items() if message.digest not in staying}
-        self._examples += list(distinct.values())[:EXAMPLES_OF_ONE]
+        if len(self._examples) < MOST_LISTED:
+            known = {*self._examples, *(message.digest for message in after.values())}
+            new = {message.digest: pk for pk, message in leaving.items() if message.digest not in known}
+            self._examples.update(list(new.items())[:EXAMPLES_OF_ONE])
 
 
 def _transcript(conversation: Conversation) -> dict[UUID, _Shown]:
