@@ -70,6 +70,9 @@ class _StoredCalls:
         self._agents = Agents([self._conversation.app], [], is_sample=self._conversation.is_sample)
         transcript = draft.transcript
         self._by_serial = {each.serial: each for each in [*transcript.messages, *transcript.superseded]}
+        for message in self._by_serial.values():
+            if message.form is None:  # 0.1.0 kept none, and a request would take another message's tool ids.
+                message.form = _incoming(self._messages[message.serial]).form
         by_id = {each.id: each for each in self._by_serial.values()}
         for call, row in self._rows.items():
             call.placement = self._placement(row)

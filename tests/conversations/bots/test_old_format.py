@@ -13,7 +13,7 @@ from ctxadmin.models import AuditEntry
 from ctxkit.models import Job
 from tests.support import stored
 from tests.support.people import signed_in_as
-from tests.support.side_calls import PROMPT, said
+from tests.support.side_calls import PROMPT, calls_of, record, said
 
 # By user: the side calls, and the number of turns.
 CHATS = {
@@ -127,3 +127,26 @@ def test_nothing_is_filed_without_the_newest_finished_preview(operator, preview,
     run_jobs()
     assert signed_in_as("viewer").post(START, {"preview": running.pk}).status_code == 403
     assert not Job.objects.filter(kind="refile_old_format").exists()
+
+
+def test_a_request_keeps_its_own_tool_ids_where_two_results_say_the_same(operator, run_jobs):
+    def turn(number):
+        use = {"type": "tool_use", "id": f"call_{number}", "name": "lookup", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": f"call_{number}", "content": "Not found."}
+        question, answer = said(1)
+        return [
+            question,
+            {"role": "assistant", "content": [use]},
+            {"role": "user", "content": [result]},
+            answer,
+        ]
+
+    calls = calls_of(messages=turn(1), user_id="tools", labelled=True)
+    check = {**calls[-1]["request"], "system": "Classify this.", "messages": turn(2)[:3]}
+    reply = calls[-1]["response"] | {"id": "msg_check", "content": [{"type": "text", "text": "safe"}]}
+    chat = record([*calls, {**calls[-1], "agent": "check", "request": check, "response": reply}])
+    chat.messages.update(form=None)  # As 0.1.0 left them.
+    agent = chat.exchanges.latest("pk").agent
+    operator.post(f"/apps/agents/{agent.pk}/edit/", {"name": "check", "role": "main"})
+    run_jobs()
+    assert chat.exchanges.latest("pk").request()["messages"] == check["messages"]
