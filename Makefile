@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope
 # pip compiles nothing, so each module is compiled once, when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-postgres lint constraints
+.PHONY: run test test-postgres lint bots constraints
 
 # Serve the demo. For another port: make run PORT=8001
 run: .venv/has-product
@@ -31,6 +31,13 @@ lint: .venv/has-lint
 	$(BIN)/lint-imports
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
 
+# The libraries of the real bots in tests/bots. It needs Node.js 20 or newer.
+bots: .venv/has-bots tests/bots/node_modules
+
+tests/bots/node_modules: tests/bots/package.json
+	cd tests/bots && npm install --silent
+	@touch $@
+
 # Pin the newest versions that pyproject.toml allows.
 constraints: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
@@ -44,7 +51,8 @@ $(BIN)/python:
 .venv/has-product: EXTRAS :=
 .venv/has-test: EXTRAS := [test]
 .venv/has-lint: EXTRAS := [test,lint,semantic]
+.venv/has-bots: EXTRAS := [test,lint,semantic,bots]
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a minute or two the first time."
 	@$(INSTALL) --editable '.$(EXTRAS)'
-	@touch $@ .venv/has-product $(if $(EXTRAS),.venv/has-test)
+	@touch $@ .venv/has-product $(if $(EXTRAS),.venv/has-test) $(if $(findstring lint,$(EXTRAS)),.venv/has-lint)

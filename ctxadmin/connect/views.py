@@ -10,6 +10,7 @@ from conversations.models import Conversation, SyncSource
 from conversations.transfer.sync import scheduled
 from costs.models import Charge
 from ctxadmin.access.forms import KeyForm
+from ctxadmin.connect.senders import SENDERS
 from ctxadmin.models import ApiKey
 
 
@@ -20,6 +21,7 @@ def index(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {
         "form": form,
         "base_url": settings.BASE_URL,
+        "senders": SENDERS,
         "sources": SyncSource.objects.order_by("name"),
         "sync_error": scheduled.last_error(),
     }

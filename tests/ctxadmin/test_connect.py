@@ -1,3 +1,5 @@
+import ast
+import html
 import re
 
 import pytest
@@ -60,3 +62,9 @@ def test_a_trace_turns_it_green_once_it_holds_a_model_call(page):
     assert not page.is_green()
     page.bot.post("/v1/traces", export("shop", model_span()))
     assert page.is_green()
+
+
+def test_every_python_snippet_is_valid_python(page):
+    snippets = [html.unescape(text) for text in re.findall(r"<pre .*?>(.*?)</pre>", page.text, re.DOTALL)]
+    python = [text for text in snippets if re.match(r"import \w+\n", text)]
+    assert len([ast.parse(text) for text in python]) == 10

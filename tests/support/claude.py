@@ -31,6 +31,27 @@ def message(text="Noted.", *, model="claude-sonnet-4-6", input_tokens=1000, outp
     }
 
 
+def streamed(reply):
+    """A response of one text or tool call, as server-sent events."""
+    [block] = reply["content"]
+    if block["type"] == "text":
+        empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+    else:
+        empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+    begun = reply | {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 1}}
+    events = {
+        "message_start": {"message": begun},
+        "content_block_start": {"index": 0, "content_block": block | empty},
+        "content_block_delta": {"index": 0, "delta": delta},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": reply["stop_reason"]}, "usage": reply["usage"]},
+        "message_stop": {},
+    }
+    return "".join(
+        f"event: {name}\ndata: {json.dumps({'type': name, **rest})}\n\n" for name, rest in events.items()
+    )
+
+
 def usual(request):
     """A short reply, or where structured output is asked for, an empty list for each of its fields."""
     schema = request.get("output_config", {}).get("format", {}).get("schema")

@@ -10,6 +10,10 @@ def program(name):
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     path = shutil.which(name, path=os.pathsep.join([*debian, os.environ["PATH"], "/usr/sbin"]))
     if not path:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"This test needs {name} on PATH.")
+        missing(f"{name} on PATH")
     return path
+
+
+def missing(what):
+    stop = pytest.fail if os.environ.get("CI") else pytest.skip
+    stop(f"This test needs {what}.")
