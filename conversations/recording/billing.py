@@ -117,6 +117,8 @@ def live_charges() -> QuerySet[Charge]:
 
 def replace_rows(arrived: Sequence[Charge]) -> None:
     """These live calls came after their rows had been billed. Their charges take the rows' place."""
+    if not arrived:
+        return
     rows = _around(Charge.objects.filter(key__startswith=ROW_KEY), arrived)
     rows = rows.filter(output_tokens__in={charge.output_tokens for charge in arrived})
     replies = Message.objects.filter(charge__in=rows).select_related("charge").order_by("conversation")

@@ -14,6 +14,7 @@ from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange
 from conversations.recording import (
     agents,
+    billing,
     editing,
     exchanges,
     journal,
@@ -160,6 +161,8 @@ class _Batch:
         bulk.insert(list(rows.values()))
         journal.note_calls(rows[each.call] for each in filed if each.first not in misfiled)
         self._charges.amend()
+        bare = (each for each in self._decisions if each.session and not (each.is_filed or each.is_repeat))
+        billing.replace_rows([charge for each in bare if (charge := self._charges.of(each.first))])
         self.needing_analysis |= {row.conversation_id for row in rows.values() if row.needs_analysis}
         for decision in filed:
             self._recheck_later_calls(decision)

@@ -252,6 +252,7 @@ def _clues(call: NewCall) -> Iterator[tuple[Q, tuple[Any, ...]]]:
     since = F("message_count") - F("messages__position")
     for digests in [[call.continues]] if call.continues is not None else unnamed.clues(call):
         yield Q(messages__digest__in=tuple(digests)), (since,)
+    yield Q(redactions__digest__in=tuple(call.digests[-unnamed.MOST_REPLIES :])), ()
     recent = Q(last_updated__gte=call.at - unnamed.SIDE_CALL_WITHIN)
     if unnamed.is_known_side(call):
         yield recent, ()

@@ -16,21 +16,19 @@ SHORT_REPLY_LIMIT = 300  # max_tokens
 EDGE = 300  # Characters at each end of a prompt or a message, where an instruction would stand.
 
 _CHAT = r"(?:chat|conversation|thread|dialogue|transcript)"
-_FOLLOW_UPS = (
-    r"(?:suggest|propose|generate|write|give|list|predict)\w* (?:\S+ ){0,4}?"
-    r"(?:follow.?ups?|(?:next|suggested|quick) (?:question|repl|prompt|message)|questions (?:that )?the)"
-)
+_PROPOSE = r"(?:suggest|propose|generate|write|give|list|predict)\w* (?:\S+ ){0,4}?"
+_NEXT_QUESTIONS = r"(?:next|suggested|quick) (?:questions|replies|prompts)|questions (?:that )?the"
 # A customer may ask for a summary or a title too, so a message must be plainer than a system prompt.
 _IN_MESSAGE = {
     "title": rf"title (?:for|of) (?:this|the following) {_CHAT}|this {_CHAT} a (?:\w+ )?title",
-    "suggestions": _FOLLOW_UPS,
+    "suggestions": rf"{_PROPOSE}(?:follow.?up (?:question|prompt|suggestion)|follow.?ups\b|{_NEXT_QUESTIONS})",
     "rewrite": r"(?:standalone|stand-alone|self-contained) (?:search )?(?:question|query)",
     "guardrail": r"(?:classify|moderate) (?:this|the (?:following|last|above|user))|safe or unsafe",
 }
 _IN_PROMPT = {
     "title": r"(?:writ|generat|creat|giv|suggest|mak|produc)\w* (?:\S+ ){0,4}?titles?\b"
     r"|title (?:gen|writ|for|this)",
-    "suggestions": _FOLLOW_UPS,
+    "suggestions": rf"{_PROPOSE}(?:follow.?up|{_NEXT_QUESTIONS})",
     "rewrite": rf"(?:rewrit|rephras|reformulat|condens)\w* (?:\S+ ){{0,5}}?(?:quer|question)"
     rf"|{_IN_MESSAGE['rewrite']}",
     "guardrail": r"you are an? (?:\w+ ){0,2}(?:guardrail|moderator|classifier|filter)"
@@ -45,6 +43,10 @@ _TASK_WORDS = (
 )
 _OUTPUT_RULE = re.compile(
     r"nothing else|(?:one|single) word|(?:return|reply|respond|answer|output) (?:with )?only"
+)
+_ABOUT_THE_CHAT = re.compile(rf"\b(?:this|the|above) {_CHAT}\b")
+_THIRD_PERSON = re.compile(
+    r"(?:^|[.:] |\n\W*)(?:the (?:customer|user)|customer|user) (?:\w+ed|wants|has|is|was)\b"
 )
 _SPEAKER = re.compile(r"^\W{0,3}(user|human|customer|assistant|ai|bot|agent)\W{0,3}:", re.MULTILINE)
 _SMALL_MODEL = re.compile(r"haiku|mini\b|nano|flash|lite|micro")
@@ -81,10 +83,12 @@ def read(
     question = messages[-1]
     answers_tool = question.role == "user" and not starts_turn(question.role, question.content)
     calls_tool = reply is not None and any(kind_of(block) == "tool_use" for block in blocks_of(reply.content))
+    asked = question.text[:5000].lower()
     is_forced = isinstance(choice := head.get("tool_choice"), dict) and choice.get("type") == "tool"
     signs = [
         3 * bool(task),
-        2 * (not answers_tool and len(set(_SPEAKER.findall(question.text[:5000].lower()))) > 1),
+        not answers_tool and bool(_ABOUT_THE_CHAT.search(asked[:EDGE])),
+        2 * (not answers_tool and len(set(_SPEAKER.findall(asked))) > 1),
         is_forced or "format" in str(head.get("output_config", "")) or "response_format" in head,
         isinstance(limit := head.get("max_tokens"), int) and limit <= SHORT_REPLY_LIMIT,
         is_forced or not head.get("tools"),
@@ -112,7 +116,9 @@ def _find_task(pattern: re.Pattern[str], text: str) -> str:
 
 
 def _reply_signs(text: str) -> int:
-    """A label, JSON and a bare list of questions are not how a bot talks to a customer, in any language."""
+    """A bot does not answer a customer with a label, JSON, a bare list of questions or a note about them."""
+    if _THIRD_PERSON.search(text[:EDGE].lower()):
+        return 2
     lines = [line for each in _LIST_ITEM.split(text[:2000]) if (line := each.strip(' \t",[]'))]
     if len(lines) > 1 and all(line.endswith(("?", "？", "؟")) for line in lines):
         return min(len(lines), 3)

@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.functional import cached_property
 
 from conversations.formats.records import MAX_MESSAGES, ConversationIn, MessageIn, as_uuid
-from conversations.models import Conversation, Message
+from conversations.models import Conversation, Message, Redaction
 from conversations.models.app import usage_only_apps
 from conversations.recording import billing, journal, loading, slicing, store, usage_only
 from conversations.recording.drafts import Draft
 from conversations.recording.match import merging, redactions
 from conversations.recording.match.messages import Incoming, MessageRef
+from conversations.recording.match.repeats import SAME_CALL_WITHIN
 from conversations.recording.match.sessions import Session
 from conversations.recording.prepare import prepare_messages
 from costs import ledger
@@ -23,6 +24,7 @@ from ctxkit import locks
 from ctxkit.errors import Refused
 
 APPENDING_TAIL = 50  # Stored messages that are read, to number what is added after them.
+OPENING = 8  # Messages by which the database narrows down the conversations that a record may be.
 
 
 @dataclass
@@ -89,6 +91,7 @@ def append(conversation_id: object, messages: Sequence[MessageIn]) -> Saved:
             usage_only.bill_appended(draft, messages)
             return Saved(conversation, placed=[None] * len(messages), is_usage_only=True)
     placed: list[MessageRef | None] = []
+    added = 0
     for some in slicing.slices(prepare_messages(messages)):
         for message in some:
             message.measure()
@@ -96,10 +99,12 @@ def append(conversation_id: object, messages: Sequence[MessageIn]) -> Saved:
         with locked_conversation(conversation_id) as conversation:
             draft = _open(conversation, APPENDING_TAIL)
             draft.transcript.check_room(len(messages) - len(placed))
-            merged = merging.append(draft.transcript, some, timezone.now())
+            ends_live = not placed and _ends_in_live_reply(draft, some)
+            merged = merging.append(draft.transcript, some, timezone.now(), ends_live=ends_live)
+            added += len(draft.transcript.added)
             _store(draft, _rows(some, merged), {})
         placed += merged.placed.values()
-    return Saved(conversation, added=len(placed), placed=placed)
+    return Saved(conversation, added=added, placed=placed)
 
 
 def add_superseded(conversation: Conversation, versions: Sequence[tuple[int, MessageIn]]) -> Saved:
@@ -134,6 +139,15 @@ def locked_conversation(pk: object) -> Iterator[Conversation]:
                 yield conversation
                 return
     raise Refused("There is no such conversation.", status=404)
+
+
+def _ends_in_live_reply(draft: Draft, messages: Sequence[Incoming]) -> bool:
+    """Whether the transcript's last message is one of these, and a call has only just brought it."""
+    last = [
+        each for each in draft.transcript.messages[-1:] if each.digest in {one.digest for one in messages}
+    ]
+    recent = draft.conversation.exchanges.filter(created_at__gte=timezone.now() - SAME_CALL_WITHIN)
+    return any(recent.filter(reply=each.id).exists() for each in last)
 
 
 def _app_of(record: ConversationIn, messages: Sequence[Incoming]) -> str:
@@ -189,16 +203,19 @@ def _find(record: ConversationIn, messages: Sequence[Incoming], begun: Draft | N
 
 def _with_messages(chats: QuerySet[Conversation], messages: Sequence[Incoming]) -> Conversation | None:
     """The conversation that this record repeats or has grown from, perhaps with rows that were refused."""
-    openings = messages[: merging.MORE_THAN_A_GREETING]
-    alike = chats.filter(
-        message_count__lte=len(messages),
-        pk__in=Message.objects.filter(position=0, digest__in=[each.digest for each in openings]).values(
-            "conversation"
-        ),
-    )
-    for conversation in alike.order_by("-message_count"):
-        if merging.is_grown_from(_open(conversation, MAX_MESSAGES).transcript, messages):
-            return conversation
+    digests = [each.digest for each in messages[: 2 * OPENING]]
+    openings = Message.objects.filter(position=0, digest__in=digests[: merging.MORE_THAN_A_GREETING])
+    early = Message.objects.filter(conversation=OuterRef("pk"), position__lt=OPENING, superseded=False)
+    opens_alike = Q(pk__in=openings.values("conversation")) & ~Exists(early.exclude(digest__in=digests))
+    redacted = Redaction.objects.filter(conversation__in=chats, digest__in=digests)
+    for condition in (opens_alike, Q(pk__in=redacted.values("conversation"))):
+        for conversation in chats.filter(condition, message_count__lte=len(messages)).order_by(
+            "-message_count"
+        ):
+            draft = _open(conversation, MAX_MESSAGES)
+            kept = list(filter(None, draft.session.without_redacted(messages)))
+            if merging.is_grown_from(draft.transcript, kept):
+                return conversation
     return None
 
 

@@ -177,3 +177,36 @@ def test_a_recorded_prompt_is_shown_and_can_be_replaced(api, admin_client):
     admin_client.post(url, {"user_id": "u", "session_id": "s", "model": "m", "system_prompt": "Be kind."})
 
     assert Conversation.objects.get().system_prompt == "Be kind."
+
+
+@pytest.mark.parametrize("text", ["Something else entirely.", None], ids=["edit", "delete"])
+def test_a_first_question_does_not_come_back_with_a_regenerated_reply(api, change, text):
+    chat = Chat(api, calls_of(marked(0))[0])
+    change(at(0), text)
+
+    chat.send(call(marked(0)[:1], "A better answer.", minute=2))
+
+    assert (chat.said[-1], tables_holding(MARK)) == ("A better answer.", set())
+
+
+@pytest.mark.parametrize("text", ["Something else entirely.", None], ids=["edit", "delete"])
+def test_a_chat_with_no_session_id_is_still_found_after_its_only_reply_was_changed(api, change, text):
+    first, *later = calls_of(marked(1), session_id=None)
+    chat = Chat(api, first)
+    change(at(1), text)
+
+    chat.send(*later)
+
+    assert (Conversation.objects.count(), tables_holding(MARK)) == (1, set())
+
+
+@pytest.mark.parametrize(("position", "text"), [(0, "Something else entirely."), (0, None), (5, None)])
+def test_a_record_with_no_id_is_still_known_when_it_is_imported_again(change, tmp_path, position, text):
+    path = tmp_path / "chats.jsonl"
+    path.write_text(json.dumps({"user_id": "u", "messages": talk(*marked(position))}))
+    import_path(path)
+    change(at(position), text)
+
+    import_path(path)
+
+    assert (Conversation.objects.count(), tables_holding(MARK)) == (1, set())

@@ -48,7 +48,8 @@ class State:
         self._unnamed: dict[tuple[str, str], Unnamed] = {}
         for session in sessions:
             if not session.session_id:
-                self.unnamed(session.user_id, session.app).note(session, session.transcript.digests)
+                digests = [*session.transcript.digests, *(each.digest for each in session.redactions)]
+                self.unnamed(session.user_id, session.app).note(session, digests)
 
     def unnamed(self, user_id: str, app: str) -> Unnamed:
         if (user_id, app) not in self._unnamed:

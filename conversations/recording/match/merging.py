@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from conversations.formats.records import as_uuid
@@ -15,6 +15,7 @@ from conversations.recording.match.repeats import SAME_CALL_WITHIN
 from conversations.recording.match.transcript import Transcript
 
 MORE_THAN_A_GREETING = 4  # Messages. Two days' chats may open alike, but not for this long.
+WIDEST_ZONE = timedelta(hours=14)
 
 
 @dataclass
@@ -29,9 +30,16 @@ def merge(transcript: Transcript, messages: Sequence[Incoming], now: datetime, *
     return _Merge(transcript, messages, now, has_calls).run()
 
 
-def append(transcript: Transcript, messages: Sequence[Incoming], now: datetime) -> Merged:
-    merging = _Merge(transcript, messages, now, has_calls=False)
-    merging.add(range(len(messages)), len(transcript.messages))
+def append(transcript: Transcript, messages: Sequence[Incoming], now: datetime, *, ends_live: bool) -> Merged:
+    """With `ends_live`, the transcript ends in a call's reply, which the messages may open with too."""
+    merging, stored = _Merge(transcript, messages, now, has_calls=False), transcript.messages
+    sent, sizes = (
+        [each.digest for each in messages],
+        range(min(len(stored), len(messages)) if ends_live else 0, 0, -1),
+    )
+    known = next((size for size in sizes if [each.digest for each in stored[-size:]] == sent[:size]), 0)
+    merging.merged.placed = dict(enumerate(stored[len(stored) - known :]))
+    merging.add(range(known, len(messages)), len(stored))
     return merging.merged
 
 
@@ -59,8 +67,12 @@ class _Merge:
         stored, count = self.transcript.messages, len(self.messages)
         pairs = self._pairs() if stored and count else []
         if not pairs:
-            self.add(range(count), self._place_by_time())
+            if self._is_other_reading():
+                self._replace(range(count), range(len(stored)))
+            else:
+                self.add(range(count), self._place_by_time())
             return self.merged
+        self._pair_versions(pairs)
         self.merged.placed = {index: stored[at] for index, at in pairs}
         last_index, last_at = pairs[-1]
         self._add_ending(range(last_index + 1, count), range(last_at + 1, len(stored)))
@@ -75,6 +87,32 @@ class _Merge:
             earlier = transcript.revive(place, self.messages[index]) if revive else None
             placed[index] = earlier or transcript.create(self.messages[index], self.times[index])
         transcript.insert(at, [placed[index] for index in indexes])
+
+    def _pair_versions(self, pairs: Pairs) -> None:
+        """An application may show a reply with a footer. What the model said stands."""
+        following = zip(
+            range(pairs[-1][0] + 1, len(self.messages)),
+            range(pairs[-1][1] + 1, len(self.transcript.messages)),
+            strict=False,
+        )
+        for index, at in following if self.has_calls else []:
+            if not self.transcript.is_version(self.messages[index], self.transcript.messages[at]):
+                return
+            pairs.append((index, at))
+
+    def _is_other_reading(self) -> bool:
+        """Whether the transcript is this record read in a wrong encoding, which garbled every message."""
+        stored = self.transcript.messages
+        if (
+            self.has_calls
+            or not stored
+            or [each.role for each in stored] != [each.role for each in self.messages]
+        ):
+            return False
+        if any(self.given):
+            return self.times == [each.created_at for each in stored] and len(set(self.times)) > 1
+        ends = [(self.messages[at].text, self.transcript.text_of(stored[at])) for at in (0, -1)]
+        return all(_ascii(new) and _ascii(new) == _ascii(old) != new for new, old in ends)
 
     def _add_ending(self, indexes: range, rivals: range) -> None:
         if not indexes:
@@ -129,10 +167,10 @@ class _Merge:
         """People repeat themselves, so a few stray matches do not make it the same part of the chat."""
         pairs = diff.refine([], sent, stored)
         if not (near := [pair for pair in pairs if self._is_near(*pair)]):
-            # The times say that it is another sitting, unless far more than a greeting is the same.
+            # The times say that it is another sitting, unless they are what has changed.
             was_untimed = bool(pairs) and self._was_untimed(pairs)
             is_whole = len(pairs) == min(len(sent), len(stored))
-            return pairs if is_whole and (was_untimed or len(pairs) >= MORE_THAN_A_GREETING) else []
+            return pairs if is_whole and (was_untimed or self._is_retimed(pairs)) else []
         pairs = pairs if len(near) >= MORE_THAN_A_GREETING else near
         if self._starts_after_the_end() and len(pairs) < len(stored):
             return []
@@ -155,6 +193,16 @@ class _Merge:
         first, last = stored[pairs[0][1]].created_at, stored[pairs[-1][1]].created_at
         return given is not None and given < first == last
 
+    def _is_retimed(self, pairs: Pairs) -> bool:
+        """The same chat in another time zone, or from a sender that gives all messages the present time."""
+        shifts = {self.times[index] - self.transcript.messages[at].created_at for index, at in pairs}
+        is_other_zone = len(shifts) == 1 and abs(min(shifts)) <= WIDEST_ZONE
+        return len(pairs) >= MORE_THAN_A_GREETING and (is_other_zone or len(set(self.times)) == 1)
+
     def _starts_after_the_end(self) -> bool:
         first = self.given[0]
         return first is not None and first > self.transcript.messages[-1].created_at
+
+
+def _ascii(text: str) -> str:
+    return text.encode("ascii", "ignore").decode()

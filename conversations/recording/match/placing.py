@@ -6,7 +6,7 @@ from bisect import bisect_right
 from conversations.recording.match import reordering
 from conversations.recording.match.alignment import Match, align, align_ends
 from conversations.recording.match.calls import Call, Placement, opening_words
-from conversations.recording.match.messages import Incoming, MessageRef
+from conversations.recording.match.messages import MessageRef
 from conversations.recording.match.transcript import Transcript
 
 _SUMMARY = re.compile(
@@ -28,7 +28,7 @@ def compare(transcript: Transcript, call: Call) -> Match:
         unclaimed = [at for at in same if transcript.messages[at] not in transcript.answered]
     match = align(stored, call.digests[: len(call.real)], unclaimed)
     index, at = min(match.pairs.items(), default=(0, 0))
-    if index and at and _is_extended(call.history[index - 1], transcript.messages[at - 1], transcript):
+    if index and at and transcript.is_version(call.history[index - 1], transcript.messages[at - 1]):
         match.pairs[index - 1] = at - 1
         match.altered.add(index - 1)
         match.score += 1
@@ -146,11 +146,3 @@ def _versions(transcript: Transcript, call: Call, indexes: range, at: int) -> By
         or transcript.create(call.history[index], call.at)
         for place, index in enumerate(indexes, at)
     }
-
-
-def _is_extended(sent: Incoming, stored: MessageRef, transcript: Transcript) -> bool:
-    """Bots put retrieved text or a summary around a message in one call, and leave it off in the next."""
-    if sent.role != stored.role:
-        return False
-    short, long = sorted([sent.text.strip(), transcript.text_of(stored).strip()], key=len)
-    return bool(short) and (long.startswith(short) or long.endswith(short))

@@ -64,7 +64,9 @@ def apply(
             if message.digest in current:
                 is_same = (follows or not index) and (precedes or (follows and redaction.after is None))
             else:
-                is_same = follows or precedes or (is_history and (bool(redaction.quotes) or not index))
+                # Text that is long enough to be recognised needs no neighbour, unless it is being said anew.
+                is_old = (is_history or not index) if redaction.quotes else (is_history and not index)
+                is_same = follows or precedes or is_old
             if is_same:
                 result = redaction.replacement and replace(redaction.replacement, posted=message.posted)
         results.append(result)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import pairwise
 from operator import attrgetter
 from typing import TypeVar
 
@@ -56,6 +57,8 @@ class Session:
         If stored calls must change threads or make way for a late one, the new ones wait as side calls, and
         `refile` must follow. So the transcript is always the one that the calls make in time order.
         """
+        for call in new if self.has_transcript else []:
+            self._weigh_against_transcript(call)
         stored = self.calls
         self.calls = sorted([*stored, *new], key=attrgetter("at"))
         main = self._assign()
@@ -91,6 +94,14 @@ class Session:
             call.is_main = call in main
         self._place(calls)
         return calls
+
+    def _weigh_against_transcript(self, call: Call) -> None:
+        """It is a sign of a side call that the posted transcript has another answer to its question."""
+        if call.traits and call.reply and not call.traits.calls_tool:
+            pairs = pairwise(self.transcript.digests)
+            answers = {answer for question, answer in pairs if question == call.traits.question}
+            if answers and call.reply.digest not in answers:
+                call.traits = call.traits._replace(side_score=call.traits.side_score + threads.SIDE_MARGIN)
 
     def _opens_transcript(self, call: Call) -> bool:
         """A call with the whole history changes nothing by being late, if a later one has brought it all."""
@@ -136,6 +147,11 @@ class Session:
         for call in self.calls:
             if call.is_main:
                 (theirs if call in calls else needed).update(_messages_of(call))
+        needed |= {  # A question whose answer was posted.
+            question
+            for question, answer in pairwise(self.transcript.messages)
+            if (question.role, answer.role) == ("user", "assistant") and answer.created_at not in times
+        }
         return {message for message in theirs - needed if message.created_at in times}
 
 

@@ -107,6 +107,10 @@ def _ancestry(node: _Node | None) -> Iterator[_Node]:
         node = node.parent
 
 
+def _turn(node: _Node) -> int:
+    return sum(not each.traits.answers_tool for each in _ancestry(node))
+
+
 def _continued_threads(nodes: list[_Node]) -> list[_Node]:
     """The continued calls, less those of a sub-agent or a checker that keeps a history of its own."""
     accepted = [node for node in nodes if node.given]
@@ -180,7 +184,7 @@ def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool
     candidates = {  # Each agent's first call stands for it.
         (node.agent, node.traits.settings): node
         for node in reversed(open_nodes)
-        if node.call.agent.learnt is not False and not (has_transcript and node.call.agent.has_task)
+        if node.call.agent.learnt is not False and not (has_transcript and _is_plainly_side(node))
     }
     return min(
         sorted(candidates.values(), key=lambda node: node.order),
@@ -189,27 +193,36 @@ def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool
     )
 
 
+def _is_plainly_side(node: _Node) -> bool:
+    return node.call.agent.has_task or node.traits.side_score >= 2 * SIDE_MARGIN
+
+
 def _add_calls_of_main_agents(open_nodes: list[_Node], main: list[_Node], score: int) -> None:
     """Such a call is the latest turn or an edited one, unless the bot uses its prompt for side calls."""
     agents, settings = {node.agent for node in main}, {node.traits.settings for node in main}
     candidates = [node for node in open_nodes if node.agent in agents and not node.is_main]
-    asked_after: dict[int, set[_Node | None]] = defaultdict(set)
+    askers = defaultdict(list)
     for node in candidates:
         if node.traits.is_long_question and node.parent and not node.traits.answers_tool:
-            asked_after[node.traits.question].add(node.parent)
+            askers[node.traits.question].append(node)
+    # The same words, put after the replies of several turns and never answered back.
+    instructions = {
+        asked for asked, same in askers.items() if len(same) > 1 and len(set(map(_turn, same))) > 1
+    }
     for node in candidates:
         traits = node.traits
-        is_instruction = len(asked_after[traits.question]) > 1  # It is put after one reply and another.
         looks_side = traits.side_score >= score + SIDE_MARGIN + (traits.settings in settings)
         caller = node.parent if traits.answers_tool else None
         is_in_side_loop = caller is not None and caller.order < node.order and not caller.is_main
-        node.is_main = not (is_instruction or looks_side or is_in_side_loop)
+        node.is_main = not (traits.question in instructions or looks_side or is_in_side_loop)
 
 
 def _add_hand_overs(open_nodes: list[_Node], nodes: list[_Node], score: int) -> None:
     """A new agent's reply has had no chance to come back, if it is the session's latest."""
     main = [node for node in nodes if node.is_main]
     agents, latest = {node.agent for node in main}, main[-1]
+    if latest.call.label:  # A bot that labels its main calls would have labelled this one.
+        return
     passed_over = agents | {node.agent for node in nodes[: latest.order]}
     hopeful = [node for node in open_nodes if node.agent not in passed_over and _may_be_main(node, score)]
     while candidates := [node for node in hopeful if node.order > latest.order and _takes_over(node, latest)]:

@@ -81,6 +81,13 @@ class Transcript:
     def text_of(self, message: MessageRef) -> str:
         return message.incoming.text if message.incoming else self._read_text(message)
 
+    def is_version(self, sent: Incoming, stored: MessageRef) -> bool:
+        """Bots put retrieved text, a summary or a footer around a message once, and leave it off later."""
+        if sent.role != stored.role:
+            return False
+        short, long = sorted([sent.text.strip(), self.text_of(stored).strip()], key=len)
+        return bool(short) and (long.startswith(short) or long.endswith(short))
+
     def create(self, incoming: Incoming, at: datetime) -> MessageRef:
         """A message that is yet to be placed. A withdrawn one is used again, so that it keeps its id."""
         if same := self._withdrawn.get(incoming.digest):

@@ -28,12 +28,10 @@ def is_known_side(call: Call) -> bool:
 class Unnamed:
     """The conversations of one user and app that have no session id."""
 
-    def __init__(self, user_id: str, app: str, sessions: Iterable[Session] = ()) -> None:
+    def __init__(self, user_id: str, app: str) -> None:
         self._user_id, self._app = user_id, app
         self._sessions: dict[Session, None] = {}
         self._holding: dict[int, deque[Session]] = defaultdict(lambda: deque(maxlen=ALIKE))
-        for session in sessions:
-            self.note(session, session.transcript.digests)
 
     def note(self, session: Session, digests: Iterable[int]) -> None:
         self._sessions[session] = None

@@ -241,3 +241,44 @@ def test_a_sub_agent_that_cuts_its_history_has_dropped_messages_of_its_own_threa
     chat = Chat(api, call(["Hi"], "Hello.", minute=0), *loop)
 
     assert chat.dropped == [[], [], [], [0, 1], [0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Please give me a follow up call tomorrow.",
+        "Summarize this conversation for me.",
+        "Agent: free\nCustomer: so?",
+    ],
+)
+def test_a_customers_last_question_is_not_taken_for_a_side_task(api, question):
+    said = [*SAID, question, "Of course, I will see to that right away."]
+
+    assert texts(Chat(api, *calls_of(said)).said) == texts(said)
+
+
+def test_a_question_that_is_asked_again_after_a_regenerated_reply_is_no_instruction(api):
+    again = [*SAID[:5], "Yes, for one more hour.", SAID[6], "It is on its way to the office."]
+    chat = Chat(
+        api, *calls_of(SAID), call(again[:5], again[5], minute=9), call(again[:7], again[7], minute=10)
+    )
+
+    assert texts(chat.said) == texts(again)
+
+
+@pytest.mark.parametrize(
+    ("system", "instruction"),
+    [("You write notes for the CRM.", "Write the note."), ("Be brief.", "Summarize this conversation.")],
+)
+def test_a_closing_summary_is_no_hand_over(api, system, instruction):
+    note = call(
+        [*SAID, instruction], "The customer asked about an order. It has shipped.", system=system, minute=9
+    )
+
+    assert texts(Chat(api, *calls_of(SAID), note).said) == texts(SAID)
+
+
+def test_an_unlabelled_call_does_not_take_over_from_a_thread_that_is_labelled_main(api):
+    check = call([*SAID, "Was that right?"], "Yes, it was right.", system="You review answers.", minute=9)
+
+    assert texts(Chat(api, *calls_of(SAID, agent="main"), check).said) == texts(SAID)

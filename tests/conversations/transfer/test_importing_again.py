@@ -118,3 +118,41 @@ def test_two_users_rows_with_one_short_response_id_are_two_charges(load):
         load(jsonl(*(chat("Hi", reply, user_id=user) for user in "uv")), name="chats.jsonl")
 
     assert sorted(Charge.objects.values_list("user_id", flat=True)) == ["u", "v"]
+
+
+@pytest.mark.parametrize(
+    "second", [[*GREETING, "Thanks", "Bye."], [*GREETING, "a", "b", "Thanks", "Bye.", "c", "d"]]
+)
+def test_a_second_day_in_the_first_days_words_is_appended_and_charged(load, second):
+    first = [*GREETING, "a", "b", "Thanks", "Bye."]
+    load(table(first, "01 09"))
+    load(table(second, "02 09"))
+
+    assert (transcripts(), Charge.objects.count()) == ({"s": first + second}, len(first + second) // 2)
+
+
+def test_the_same_file_in_another_time_zone_adds_nothing(load):
+    load(table([*GREETING, "a", "b"], "01 09"))
+
+    assert "1 unchanged" in load(table([*GREETING, "a", "b"], "01 14")).report
+
+
+@pytest.mark.parametrize("start", [None, "01 09"])
+def test_a_file_that_was_garbled_in_every_message_is_replaced(load, start):
+    said = [f"Réponse numéro {number}" for number in range(4)]
+    for encoding in ("cp437", "cp1252"):
+        load(table(said, start), "--encoding", encoding, encoding="cp1252")
+
+    assert (transcripts(), Charge.objects.count()) == ({"s": said}, 2)
+
+
+def test_chats_with_no_id_and_one_greeting_are_not_all_compared_with_each_other(
+    load, django_assert_max_num_queries
+):
+    def chats(numbers):
+        return jsonl(*(chat(*GREETING, f"Question {number}", "Bye.", session_id=None) for number in numbers))
+
+    load(chats(range(60)), name="chats.jsonl")
+
+    with django_assert_max_num_queries(50):
+        load(chats([60]), name="chats.jsonl")
