@@ -21,7 +21,7 @@ _NEXT_QUESTIONS = r"(?:next|suggested|quick) (?:questions|replies|prompts)|quest
 # A customer may ask for a summary or a title too, so a message must be plainer than a system prompt.
 _IN_MESSAGE = {
     "title": rf"title (?:for|of) (?:this|the following) {_CHAT}|this {_CHAT} a (?:\w+ )?title",
-    "suggestions": rf"{_PROPOSE}(?:follow.?up (?:question|prompt|suggestion)|follow.?ups\b|{_NEXT_QUESTIONS})",
+    "suggestions": rf"{_PROPOSE}(?:follow.?up (?:question|prompt|suggest)|follow.?ups\b|{_NEXT_QUESTIONS})",
     "rewrite": r"(?:standalone|stand-alone|self-contained) (?:search )?(?:question|query)",
     "guardrail": r"(?:classify|moderate) (?:this|the (?:following|last|above|user))|safe or unsafe",
 }
