@@ -280,3 +280,27 @@ def test_an_operator_is_asked_first_and_a_viewer_may_not_undo(run_jobs):
     assert "Removed conversations: 1. Messages: 2. Calls: 0. Charges: 1" in operator.get(report).text
     assert not Charge.objects.exists()
     assert AuditEntry.objects.filter(action="deleted", user_id="u").exclude(actor="command line").exists()
+
+
+def test_a_summary_keeps_no_text_of_the_messages_that_are_removed(api, import_records):
+    api.post("/conversations", chat("One", "Two"))
+    import_records(chat("One", "Two", "I live in Zanzibar.", "Noted."))
+    conversation = Conversation.objects.get()
+    conversation.summaries.create(
+        version=1, summary="I live in Zanzibar.", covers_up_to_message=conversation.messages.current().last()
+    )
+
+    undo()
+
+    assert "Zanzibar" not in str(list(conversation.summaries.values()))
+    assert transcripts() == {"s": ["One", "Two"]}
+
+
+def test_a_live_call_whose_user_the_file_named_is_kept(api, import_records):
+    Chat(api, live := call(["Hello"], "Hi", user_id="unknown"))
+    import_records(live | {"user_id": "u"})
+
+    undo()
+
+    assert [message.content for message in Message.objects.current()] == ["Hello", "Hi"]
+    assert Exchange.objects.get().charge.user_id == Conversation.objects.get().user_id
