@@ -46,7 +46,8 @@ def find(now: datetime) -> tuple[list[Silence], list[LostLabel]]:
         counts[app][kind][at] += count
         if kind == Kind.CALLS:
             last_calls[app] = max(last_at, last_calls.get(app, last_at))
-    silences, lost = [], []
+    silences: list[Silence] = []
+    lost: list[LostLabel] = []
     for app, last_at in sorted(last_calls.items()):
         if (expected := missed_calls(counts[app][Kind.CALLS], hour)) >= FEWEST_CALLS:
             silences.append(Silence(app, last_at, expected))

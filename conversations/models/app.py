@@ -1,17 +1,21 @@
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db import models
+from django.db import connection, models
 from django.urls import reverse
+
+
+class _Reading(NamedTuple):
+    names: frozenset[str]
+    at: float
+    database: str  # A dry run's thread reads a copy, which other threads must not go by.
 
 
 class UsageOnlyApps:
     """The names of the apps that keep usage only. Every call asks, so each process caches them."""
 
-    def __init__(self) -> None:
-        self._names: frozenset[str] = frozenset()
-        self._read_at: float | None = None
+    _last: _Reading | None = None
 
     def __contains__(self, name: object) -> bool:
         return name in self._current()
@@ -20,16 +24,19 @@ class UsageOnlyApps:
         return bool(self._current())
 
     def remember(self, names: frozenset[str], at: float) -> None:
-        self._names, self._read_at = names, at
+        self._last = _Reading(names, at, connection.settings_dict["NAME"])
 
     def forget(self) -> None:
-        self._read_at = None
+        self._last = None
 
     def _current(self) -> frozenset[str]:
-        now, read_at = time.monotonic(), self._read_at
-        if read_at is None or now - read_at >= settings.APP_SETTINGS_SECONDS:
-            self.remember(frozenset(App.objects.filter(usage_only=True).values_list("name", flat=True)), now)
-        return self._names
+        now, last = time.monotonic(), self._last
+        is_fresh = last is not None and now - last.at < settings.APP_SETTINGS_SECONDS
+        if last and is_fresh and last.database == connection.settings_dict["NAME"]:
+            return last.names
+        names = frozenset(App.objects.filter(usage_only=True).values_list("name", flat=True))
+        self.remember(names, now)
+        return names
 
 
 usage_only_apps = UsageOnlyApps()

@@ -1,7 +1,7 @@
 """What is kept for an app that keeps usage only: labels, times and charges, and nothing that was said."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from uuid import NAMESPACE_OID, UUID, uuid4, uuid5
@@ -11,7 +11,7 @@ from django.utils import timezone
 from conversations.formats.records import CallIn, ConversationIn, MessageIn
 from conversations.models import Conversation, Message
 from conversations.models.app import usage_only_apps
-from conversations.recording import billing, digests, editing
+from conversations.recording import billing, digests, editing, journal
 from conversations.recording.drafts import Draft
 from conversations.recording.match.merging import MORE_THAN_A_GREETING
 from conversations.recording.match.messages import Incoming, MessageRef
@@ -77,20 +77,26 @@ def bill_posted(draft: Draft, record: ConversationIn) -> None:
     A charge has the key that it would have if its message were stored, so changing the setting bills nothing
     twice. Its alias leaves out the message's place, to know it in a post that lacks the oldest messages.
     """
-    conversation, unbilled = draft.conversation, []
+    conversation, unbilled, repeated = draft.conversation, [], []
+    stored = defaultdict(list)
     with_charges = Message.objects.filter(conversation=conversation).exclude(charge=None)
-    stored = Counter(with_charges.values_list("digest", flat=True))
+    for digest, charge_id in with_charges.values_list("digest", "charge"):
+        stored[digest].append(charge_id)
     charges = Charge.objects.filter(conversation_id=conversation.pk, is_partial=False)
-    aliases = dict(charges.values_list("key", "alias"))
-    billed, seen = set(aliases.values()), Counter[int]()
+    keys, by_alias = set(charges.values_list("key", flat=True)), dict(charges.values_list("alias", "pk"))
+    seen = Counter[int]()
     for row in _rows(record.messages, record.created_at or timezone.now()):
         if row.posted.usage:
-            stored[row.message.digest] -= 1
             seen[mark := _mark(row)] += 1
             key = billing.row_key(conversation, row.message)
             alias = f"{ROW_KEY}{digests.of_value([str(conversation.pk), mark, seen[mark]]):x}"
-            if stored[row.message.digest] < 0 and alias not in billed:
-                unbilled.append((row, (alias if key in aliases else key, alias)))
+            alike = stored[row.message.digest]
+            if billed := alike.pop() if alike else by_alias.get(alias):
+                repeated.append(billed)
+            else:
+                unbilled.append((row, (alias if key in keys else key, alias)))
+    with ledger.locked(conversation.user_id):
+        journal.note_repeated_charges(repeated)
     _bill(draft, unbilled, record.tags)
 
 

@@ -20,7 +20,6 @@ from django.db.models import QuerySet
 from django.db.utils import ConnectionHandler
 
 from conversations import models
-from conversations.models.app import usage_only_apps
 from costs.models import Charge, Price
 
 BATCH = 500
@@ -68,7 +67,6 @@ def copy_rows_for(user_id: str, charge_keys: Iterable[str]) -> None:
         return
     users, keys = {user_id}, list(filter(None, charge_keys))
     with real_database():
-        bool(usage_only_apps)  # This process's other threads share that cache, so it is renewed from here.
         # The first report of a call may have named another user, or none.
         for start in range(0, len(keys), BATCH):
             known = Charge.objects.filter(key__in=keys[start : start + BATCH])

@@ -9,9 +9,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from conversations.formats.otlp import wire
-from conversations.models import Agent, App, Conversation, Exchange
+from conversations.models import Agent, App, Conversation, Exchange, Upload
 from conversations.models.app import usage_only_apps
 from conversations.recording.usage_only import NOT_STORED
+from conversations.transfer import scratch
 from conversations.transfer.sync import storing
 from conversations.transfer.sync.database import Rows
 from costs.models import Charge
@@ -138,6 +139,21 @@ def test_an_import_with_no_ids_can_be_run_again_and_says_what_it_kept(tmp_path, 
         call_command("import_conversations", path)
     assert NOT_STORED in "".join(capsys.readouterr())
     assert_only_charged(3)
+
+
+def test_undoing_an_import_keeps_the_charges_that_were_posted_too(api, tmp_path):
+    (path := tmp_path / "chats.jsonl").write_text(json.dumps(chat(1, 2)))
+    call_command("import_conversations", path)
+    api.post("/conversations", chat(1))
+    call_command("undo_import", Upload.objects.get().pk, "--yes")
+    assert Charge.objects.count() == 1
+
+
+def test_a_dry_runs_copy_of_the_settings_does_not_reach_live_calls():
+    with scratch.database():
+        App.configure("clinic", usage_only=False)
+        assert "clinic" not in usage_only_apps
+    assert "clinic" in usage_only_apps
 
 
 def test_an_export_brings_back_only_its_charges(api, tmp_path):
