@@ -5,9 +5,12 @@ from django.urls import reverse
 
 from conversations import search
 from conversations.models import (
+    App,
+    Arrival,
     Conversation,
     ImportedChange,
     ImportedCharge,
+    KeptSpan,
     Message,
     PromptPart,
     PromptUse,
@@ -39,9 +42,12 @@ def found(query):
 
 def test_every_model_but_the_raw_stores_is_registered_with_a_search():
     assert {model for model in OURS if not admin.site.is_registered(model)} == {
+        App,
+        Arrival,
         CacheClearing,
         ImportedChange,
         ImportedCharge,
+        KeptSpan,
         PendingCheck,
         PromptPart,
         PromptUse,
