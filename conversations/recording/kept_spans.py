@@ -11,7 +11,7 @@ from django.utils import timezone
 from conversations.formats import tags
 from conversations.formats.otlp import grouping
 from conversations.formats.otlp.calls import Filed, TracedCall
-from conversations.formats.otlp.reading import Export, Kept
+from conversations.formats.otlp.reading import Export, StoredSpan
 from conversations.formats.otlp.reports import Report
 from conversations.formats.otlp.spans import Event, Labels, Resource, Span
 from conversations.models import KeptSpan
@@ -25,7 +25,7 @@ TWIN_WITHIN = timedelta(minutes=15)
 MAX_TRACE_LENGTH = 64
 
 
-def load(export: Export) -> list[Kept]:
+def load(export: Export) -> list[StoredSpan]:
     """The earlier spans of the export's traces, and of other traces that may report the same calls."""
     traces = {span.trace for span in (*export.reports, *export.others, *export.logs) if span.trace}
     ids = {str(report.response_id) for report in export.reports.values() if report.response_id}
@@ -41,7 +41,7 @@ def load(export: Export) -> list[Kept]:
     return [_kept(*row) for _, *row in sorted(found, key=lambda row: row[0])]
 
 
-def save(export: Export, calls: Sequence[TracedCall], kept: Sequence[Kept]) -> set[str]:
+def save(export: Export, calls: Sequence[TracedCall], kept: Sequence[StoredSpan]) -> set[str]:
     """Keep the export's spans that a later one may need, and return their keys."""
     filed = {span.key: call.filed for call in calls for span in call.spans if call.filed}
     before = {each.span.key: each.filed for each in kept}
@@ -72,7 +72,7 @@ def delete_expired() -> None:
     slices.delete(KeptSpan.objects.expired())
 
 
-def _needed(export: Export, kept: Sequence[Kept], used: set[str]) -> list[Span]:
+def _needed(export: Export, kept: Sequence[StoredSpan], used: set[str]) -> list[Span]:
     """A complete call that is a trace of its own needs nothing, and nor does a plain database query."""
 
     def is_complete(span: Span) -> bool:
@@ -124,7 +124,7 @@ def _row(span: Span, report: Report | None, filed: Filed | None, holds_message: 
     )
 
 
-def _kept(key: str, trace: str, summary: dict[str, Any], filed: list[Any] | None, events: Any) -> Kept:
+def _kept(key: str, trace: str, summary: dict[str, Any], filed: list[Any] | None, events: Any) -> StoredSpan:
     span = Span(
         trace,
         key,
@@ -134,7 +134,7 @@ def _kept(key: str, trace: str, summary: dict[str, Any], filed: list[Any] | None
         **{name: summary[name] for name in ("parent_key", "start", "end", "name", "is_log")},
     )
     report = None if summary["report"] is None else Report(**summary["report"])
-    return Kept(span, report, Filed(*filed) if filed else None)
+    return StoredSpan(span, report, Filed(*filed) if filed else None)
 
 
 def _with_valid_tags(labels: Labels) -> Labels:

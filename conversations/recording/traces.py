@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from conversations.formats.otlp import reading
 from conversations.formats.otlp.calls import SPAN_KEY, Filed, TracedCall
-from conversations.formats.otlp.reading import Export, Kept
+from conversations.formats.otlp.reading import Export, StoredSpan
 from conversations.formats.otlp.receipts import Reason, Receipt
 from conversations.formats.otlp.spans import Span
 from conversations.formats.otlp.wire import Unreadable
@@ -30,7 +30,7 @@ def receive(spans: Sequence[Span], unreadable: Iterable[Unreadable] = ()) -> Rec
     return export.receipt
 
 
-def _record(export: Export, kept: Sequence[Kept]) -> set[str]:
+def _record(export: Export, kept: Sequence[StoredSpan]) -> set[str]:
     """Returns the keys of the spans that it has kept."""
     calls = export.find_calls(kept)
     standing = {call.filed.key for call in calls if call.filed}

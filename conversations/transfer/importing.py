@@ -14,7 +14,7 @@ from conversations.formats.files.base import explain
 from conversations.formats.files.columns import listed
 from conversations.formats.files.tables import Sample
 from conversations.formats.records import CallIn, ConversationIn
-from conversations.recording import calls, journal, writer
+from conversations.recording import calls, imported_calls, journal, writer
 from conversations.recording.prepare import is_incomplete
 from conversations.transfer import added, portable, scratch
 from ctxkit import money
@@ -156,7 +156,7 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
 def _save_call(fields: Fields, tally: Tally) -> None:
     call = CallIn.model_validate(fields)
     scratch.copy_rows_for(call.user_id, [call.response.id if call.response else "", call.key, call.alias])
-    [recorded] = calls.record_calls([call])
+    [recorded] = calls.record_calls([imported_calls.with_live_id(call)])
     tally.calls += not recorded.duplicate
     tally.warn(recorded.record.warnings)
 

@@ -5,7 +5,7 @@ A bad span costs the others nothing, and bad content loses no spend.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,7 +40,7 @@ _INDEX = re.compile(r"\.\d+(?=\.|$)")
 
 
 @dataclass(eq=False)
-class Kept:
+class StoredSpan:
     """What is remembered of a span, for those of its trace that are still to come."""
 
     span: Span
@@ -72,13 +72,6 @@ def report_of(span: Span) -> Report | None:
     return report
 
 
-def calls_in(
-    reported: Sequence[tuple[Span, Report]], batch: Mapping[str, Span] | None = None
-) -> list[TracedCall]:
-    """`batch` has every span by its key, so that those between two reports of a call can link them."""
-    return grouping.group(reported, Tree(batch or {span.key: span for span, _ in reported if span.key}), {})
-
-
 class Export:
     def __init__(
         self, spans: Sequence[Span], unreadable: Iterable[Unreadable] = (), receipt: Receipt | None = None
@@ -102,7 +95,7 @@ class Export:
             except (ValueError, TypeError, LookupError, Refused) as error:
                 self.reject(span, Reason.UNREADABLE, explain(error))
 
-    def find_calls(self, kept: Sequence[Kept] = ()) -> list[TracedCall]:
+    def find_calls(self, kept: Sequence[StoredSpan] = ()) -> list[TracedCall]:
         """The calls of this export, and the earlier ones of the same traces. Call it once."""
         arrived = {span.key: span for span in (*self.others, *self.reports, *self.logs) if span.key}
         earlier = [each for each in kept if each.span.key not in arrived]

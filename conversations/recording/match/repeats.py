@@ -102,13 +102,13 @@ class Billed(NamedTuple):
     at: datetime
     prompt_tokens: tuple[int, ...]  # With and without cached tokens, since applications store either.
     output_tokens: int
-    reply: int | None  # The digest of its reply, if that is stored.
+    message: int | None  # The digest of its reply or of its question, if that is stored.
 
 
 def same_calls(rows: Sequence[Billed], live: Iterable[Billed]) -> dict[str, str]:
     """For each imported row that was also recorded live: its key, and the live charge's.
 
-    They have the same token counts, nearly the same time and, where it was stored, the same reply.
+    They have the same token counts, nearly the same time and, where it was stored, the same message.
     """
     by_counts: dict[tuple[int, int], list[Billed]] = {}
     for call in live:
@@ -119,7 +119,7 @@ def same_calls(rows: Sequence[Billed], live: Iterable[Billed]) -> dict[str, str]
         alike = [
             (abs(call.at - row.at), call.key)
             for call in by_counts.get((row.prompt_tokens[0], row.output_tokens), [])
-            if call.key not in found and call.reply in (None, row.reply)
+            if call.key not in found and call.message in (None, row.message)
         ]
         if alike and (nearest := min(alike))[0] <= SAME_CALL_WITHIN:
             found[nearest[1]] = row.key

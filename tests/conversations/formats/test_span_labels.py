@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from conversations.formats.otlp import reading, wire
-from conversations.formats.records import CallIn
 from costs.models import Charge
 from tests.conversations.formats import bodies
 from tests.conversations.formats.calls import cost
@@ -23,9 +22,7 @@ def calls_under(*ancestors, call=None):
     for parent, child in pairwise(spans):
         child |= {"traceId": parent["traceId"], "parentSpanId": parent["spanId"]}
     decoded, _ = wire.decode(json.dumps(export(*spans)).encode(), wire.JSON)
-    reported = [(each, report) for each in decoded if (report := reading.report_of(each))]
-    batch = {each.key: each for each in decoded}
-    return [CallIn.model_validate(traced.record(batch)) for traced in reading.calls_in(reported)]
+    return reading.records_in(decoded)[0]
 
 
 def agent(name):

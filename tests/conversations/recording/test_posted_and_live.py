@@ -5,6 +5,8 @@ import pytest
 from conversations.models import Message
 from costs.models import Charge
 from tests.conversations.recording.bots import Chat, call, calls_of, talk
+from tests.conversations.transfer.files import import_path, jsonl
+from tests.support.claude import message
 
 SAID = [
     "Where is my lamp?",
@@ -60,3 +62,30 @@ def test_a_post_between_a_guardrail_and_the_main_call_keeps_its_order(api):
     chat.send(call(SAID[:1], SAID[1]))
 
     assert (chat.said, Message.objects.count()) == (SAID[:2], 2)
+
+
+@pytest.mark.parametrize(
+    ("difference", "charges"),
+    [({}, 1), ({"minute": 2}, 2), ({"sent": SAID[2:3]}, 2), ({"response": message(output_tokens=7)}, 2)],
+    ids=["none", "time", "question", "tokens"],
+)
+def test_an_exported_call_with_an_id_of_its_own_is_the_live_one_unless_it_differs(
+    api, tmp_path, difference, charges
+):
+    Chat(api, call(SAID[:1], SAID[1], minute=1))
+    (tmp_path / "calls.jsonl").write_text(
+        jsonl(call(**{"sent": SAID[:1], "reply": SAID[1], "minute": 1.02} | difference))
+    )
+
+    for _ in range(2):
+        assert not import_path(tmp_path / "calls.jsonl").failed
+
+    assert Charge.objects.count() == charges
+
+
+def test_two_alike_calls_of_one_file_are_two_calls(db, tmp_path):
+    (tmp_path / "calls.jsonl").write_text(jsonl(*(call(SAID[:1], SAID[1], minute=1) for _ in range(2))))
+
+    import_path(tmp_path / "calls.jsonl")
+
+    assert Charge.objects.count() == 2
