@@ -18,7 +18,7 @@ MAX_CONTAINERS = 2_000_000  # `{},` is three bytes in a body, and 140 once it is
 MAX_ID_LENGTH = 255
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_STRING = re.compile(r'"(?>[^"\\]++|\\.)*+"?')
 
 
 def _short_enough(value: Any) -> Any:

@@ -12,7 +12,7 @@ _VALUE = re.compile(
     (?<=input_value=).*                          # pydantic
     | (?:(?<=^DETAIL:\ )|(?<=^CONTEXT:\ ))(?s:.*)  # PostgreSQL
     | (?<=rounded\ the\ id\ )\S+(?=\.)
-    | (?<!\w)b?(?P<mark>['"])(?P<quoted>(?:\\.|(?!(?P=mark)).)*+)(?P=mark)?
+    | (?<!\w)b?(?P<mark>['"])(?P<quoted>(?>\\.|(?!(?P=mark)).)*+)(?P=mark)?
     """,
     re.MULTILINE | re.VERBOSE,
 )

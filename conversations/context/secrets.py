@@ -145,7 +145,7 @@ _RULES = (
     _rule(
         "private",
         r"(?P<value>-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
-        r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,40}-----|(?:(?:\s|\\n)*+[A-Z0-9+/=]{16,})*+))",
+        r"(?:(?>[^-]|-(?!----))*+-----END [A-Z ]{0,40}-----|(?>(?>\s|\\n)*+[A-Z0-9+/=]{16,})*+))",
     ),
     _rule(
         "sk- k_live k_test whsec_ akia asia ghp_ gho_ ghs_ ghu_ github_pat glpat xox aiza hf_ npm_ eyj",

@@ -26,16 +26,16 @@ _TOKEN = re.compile(
     )(?![A-Za-z0-9]|[-_][A-Za-z0-9]{{3}})
     | (?P<chinese_date>(?:1[0-2]|0?[1-9])月{_DAY}[日号])
     | (?P<sign>[$€£¥₹]\ ?)?
-      (?<!\d)(?P<number>(?>\d{{1,3}}(?:,\d{{3}}){{1,33}}(?!\d)|\d+)(?:\.\d+)?+)(?![A-Za-z]|[-_/.@][A-Za-z0-9])
+      (?<!\d)(?P<number>(?>\d{{1,3}}(?:,\d{{3}}){{1,33}}(?!\d)|\d+)(?>\.\d+)?+)(?![A-Za-z]|[-_/.@][A-Za-z0-9])
       (?P<unit>\ ?(?:%|€|元|块|美元|(?i:dollars?|euros?|pounds?|yuan|usd|eur|gbp|cny)\b))?
-    | (?P<word>[A-Za-z0-9À-ÖØ-öø-ž]+(?:[-_/.@+][A-Za-z0-9]+)*+)
+    | (?P<word>[A-Za-z0-9À-ÖØ-öø-ž]+(?>[-_/.@+][A-Za-z0-9]+)*+)
     """,
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _COUNTED_WORD = re.compile(r"\d{1,3}(?:-\d{1,3})?(?:-[a-z]+)+|\d{1,2}[-/]\d{1,2}")  # "24-hour", "3-5"
-_WORD = re.compile(r"[A-Za-zÀ-ÖØ-öø-ž]+(?:[-_.@][A-Za-z0-9]+)*+")
+_WORD = re.compile(r"[A-Za-zÀ-ÖØ-öø-ž]+(?>[-_.@][A-Za-z0-9]+)*+")
 _INSIDE_A_SENTENCE = re.compile(r'(?:(?<=[\w,] )|(?<=": ")|(?<=[一-鿿]))[A-ZÀ-Þ][a-zß-ž][A-Za-zß-ž]*+')
 _CHINESE_NAME = re.compile(
     r"(?:我叫|名字[是叫]|(?:姓名|收件人|联系人)[是:] ?)([一-鿿]{2,4})(?![一-鿿])|《([^《》\n]{2,30})》"

@@ -62,7 +62,8 @@ def delete_messages(pks: Sequence[UUID]) -> None:
 def title_of(questions: Iterable[str]) -> str:
     """The opening of the first of these that has any text."""
     text = next((text for text in questions if text and not text.isspace()), "")
-    return Truncator(" ".join(mask(text[:1000]).split())).chars(TITLE_LENGTH) if text else ""
+    # Combining marks do not count towards the length, and could otherwise overflow the column.
+    return Truncator(" ".join(mask(text[:1000]).split())[: 4 * TITLE_LENGTH]).chars(TITLE_LENGTH)
 
 
 def _give_ids(messages: Sequence[MessageRef]) -> None:

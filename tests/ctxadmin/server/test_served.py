@@ -118,8 +118,9 @@ def test_a_chunked_and_compressed_body_is_recorded(stack):
 
 
 def test_an_upload_past_the_size_limit_is_read_only_from_someone_who_may_import(stack):
-    file = {"file": ("chats.unknown", b"\n" * (LIMIT + 1))}
-    assert "file-error" in stack.operator.post("/import/", files=file).text.replace("_", "-")
+    file = {"file": ("chats.jsonl", b"\n" * (LIMIT + 1))}
+    page = stack.operator.post("/import/", data={"encoding": "klingon"}, files=file).text
+    assert "no text encoding called klingon" in page
 
     with socket.create_connection(("127.0.0.1", stack.site.port), 60) as stranger:
         head = (
