@@ -13,22 +13,8 @@ from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 
-from conversations.context.blocks import blocks_of, text_of
-from conversations.context.validity import unmarked
 from tests.support.postgres import scratch_database
 from tests.support.server import Installation
-
-# Not required: a message that a request repeats is kept in the form in which it first came.
-EXACT = "Request read back with the same fields in every block"
-
-
-def blocks(request):
-    """A string is the same as one text block, and cache markers may move."""
-    return [(each["role"], list(map(unmarked, blocks_of(each["content"])))) for each in request["messages"]]
-
-
-def words(request):
-    return [(each["role"], text_of(each["content"])) for each in request["messages"]]
 
 
 def as_span(number, recorded):
@@ -56,11 +42,7 @@ def checks(api, number, recorded):
     return {
         "Priced": answer["cost_usd"] is not None,
         "Known as a repeat when sent again": api.post("/api/v1/calls", json=call).json()["duplicate"],
-        "Request read back with the same text": words(sent) == words(request),
-        EXACT: blocks(sent) == blocks(request),
-        "Request read back with the same system prompt and tools": all(
-            (sent.get(part) or None) == (request.get(part) or None) for part in ("system", "tools")
-        ),
+        "Request read back exactly": sent == request,
         "Same cost as a span": not traced and Decimal(spend["total_usd"]) == Decimal(answer["cost_usd"] or 0),
     }
 
@@ -80,11 +62,11 @@ def main():
         for number, recorded in enumerate(calls, 1):
             results = checks(site.api, number, recorded)
             passed.update({name: int(held) for name, held in results.items()})
-            if failed := [name for name, held in results.items() if not held and name != EXACT]:
+            if failed := [name for name, held in results.items() if not held]:
                 print(f"Line {number} fails: {'; '.join(failed)}")
     for name, count in passed.items():
         print(f"{name}: {count} of {len(calls)}")
-    sys.exit(any(count < len(calls) for name, count in passed.items() if name != EXACT))
+    sys.exit(any(count < len(calls) for count in passed.values()))
 
 
 if __name__ == "__main__":
