@@ -6,6 +6,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from django import template
+from django.template import RequestContext
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -42,6 +43,16 @@ def share_of(part: int | None, whole: int) -> float | None:
 @register.filter
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.simple_tag(takes_context=True)
+def tab(context: RequestContext, label: str, url_name: str, permission: str) -> str:
+    """Nothing for someone who may not open the page."""
+    if not context.request.user.has_perm(permission):
+        return ""
+    url = reverse(url_name)
+    current = SafeString(' aria-current="page"' if context.request.path == url else "")
+    return format_html('<a href="{}"{}>{}</a>', url, current, label)
 
 
 @register.simple_tag

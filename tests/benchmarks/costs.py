@@ -60,7 +60,7 @@ def seed(charges, users, days):
     from django.db import connection, transaction
     from django.utils import timezone
 
-    from costs import limits, reconciliation
+    from costs import limits, rebuilding
     from costs.models import Budget, Charge
     from tests.benchmarks.scale_data import insert
 
@@ -76,8 +76,8 @@ def seed(charges, users, days):
             rows.append((f"msg_{day}_{number}", *whose, at, day, *chance.choice(calls)))
         with transaction.atomic():
             insert(Charge, [dict(zip(columns, row, strict=True)) for row in rows])
-    for day in reconciliation.days():
-        reconciliation.rebuild(day)
+    for day in rebuilding.days():
+        rebuilding.rebuild(day)
     limits.exclude_apps(["staging"])
     limits.save(Budget(scope="default", daily_nanos=150 * 10**6, monthly_nanos=2 * 10**9))
     limits.save(Budget(scope="installation", monthly_nanos=10**15))

@@ -6,7 +6,7 @@ from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from costs import ledger, reconciliation, repricing, totals
+from costs import ledger, rebuilding, repricing, totals
 from costs.models import Alert, Charge, DailyTotal, Price
 from ctxkit.errors import Refused
 from tests.conftest import ApiClient
@@ -166,7 +166,7 @@ def test_recording_repricing_deleting_and_rebuilding_at_once_keep_the_totals(clo
         lambda: [spend(days_ago=number % 3) for number in range(10)],
         lambda: repricing.compare(repricing.Scope(date.min, date.max), save=True),
         lambda: [delete([str(number)]) for number in range(10)],
-        lambda: [reconciliation.rebuild(day) for day in reconciliation.days()],
+        lambda: [rebuilding.rebuild(day) for day in rebuilding.days()],
     ]
     assert not any(at_once(4, lambda number: work[number]())[-1])
     assert list(Charge.objects.values_list("cost_nanos", flat=True)) == [3] * 60

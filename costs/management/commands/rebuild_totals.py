@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
-from costs import reconciliation
+from costs import rebuilding
 
 
 class Command(BaseCommand):
@@ -16,14 +16,14 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, check: bool, **options: Any) -> None:
-        step = reconciliation.check if check else reconciliation.rebuild
-        days, discrepancies = reconciliation.days(), 0
+        step = rebuilding.check if check else rebuilding.rebuild
+        days, discrepancies = rebuilding.days(), 0
         for discrepancy in filter(None, map(step, days)):
             self.stdout.write(str(discrepancy))
             discrepancies += 1
         share = f"{discrepancies:,} of {len(days):,} days ({timezone.get_current_timezone_name()})"
         if not check:
-            reconciliation.recheck_budgets()
+            rebuilding.recheck_budgets()
             self.stdout.write(f"Rebuilt {share}. The totals are right.")
         elif discrepancies:
             raise CommandError(f"Wrong: {share}. Run this without --check to rebuild them.")

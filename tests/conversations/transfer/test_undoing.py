@@ -13,7 +13,7 @@ from conversations import search
 from conversations.models import Conversation, Exchange, ImportedChange, ImportedCharge, Message, Upload
 from conversations.transfer import uploads
 from conversations.transfer.undoing import charges, trimming
-from costs import reconciliation
+from costs import rebuilding
 from costs.models import Charge, DailySpend
 from ctxadmin.models import AuditEntry
 from ctxadmin.privacy import erasure
@@ -31,7 +31,7 @@ def undo(number=-1, *, confirm=True):
     """`number` is an index into the imports so far."""
     out, pk = io.StringIO(), list(Upload.objects.order_by("pk"))[number].pk
     call_command("undo_import", pk, *(["--yes"] if confirm else []), stdout=out)
-    assert not any(map(reconciliation.check, reconciliation.days()))
+    assert not any(map(rebuilding.check, rebuilding.days()))
     return out.getvalue()
 
 
