@@ -1,7 +1,8 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from ctxadmin import errors, overview
+from ctxadmin import errors
+from ctxadmin.overview import views as overview
 
 urlpatterns = [
     path("", overview.index, name="overview"),  # Before the API, which would answer its own root with 404.

@@ -1,4 +1,4 @@
-"""The overview page: today's spend, users near their budgets, and flagged conversations."""
+"""The overview page: what needs attention, today's spend, and users near their budgets."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from conversations.arrivals import changes
 from conversations.filters import FLAGS
 from conversations.lab.advice import advise
 from conversations.lab.report import Report
@@ -18,6 +17,7 @@ from costs.models import Alert, DailyTotal, Period
 from costs.reports import charts, spend, users
 from costs.reports.selection import Selection
 from ctxadmin.demo import chats, loading
+from ctxadmin.overview import attention
 
 DAYS = 30
 ROWS = 8
@@ -40,8 +40,7 @@ def index(request: HttpRequest) -> HttpResponse:
         context |= _money()
     if request.user.has_perm("conversations.view_conversation"):
         context |= _conversations()
-    if request.user.has_perm("conversations.view_agent"):
-        context["silences"], context["lost_labels"] = changes.find(timezone.now())
+    context["attention"] = attention.items(request)
     return render(request, "overview.html", context)
 
 

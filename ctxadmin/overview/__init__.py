@@ -1,0 +1,1 @@
+"""The first page: what needs attention, spend and budgets."""

@@ -1,0 +1,29 @@
+"""What needs attention today, gathered from each part of the product."""
+
+from collections.abc import Callable, Iterable
+
+from django.http import HttpRequest
+
+from conversations.arrivals import attention as arrivals
+from costs.reports import attention as prices
+from ctxkit.attention import AttentionItem
+
+Source = Callable[[HttpRequest], Iterable[AttentionItem]]
+
+MOST_OF_A_SOURCE = 4
+# Each with the permission that it takes. Items of the same severity are shown in this order.
+SOURCES: list[tuple[str, Source]] = [
+    ("conversations.view_agent", arrivals.changed_apps),
+    ("costs.view_charge", prices.unpriced_calls),
+]
+
+
+def items(request: HttpRequest) -> list[AttentionItem]:
+    """The first few items of each source, the worst first."""
+    found = [
+        item
+        for permission, source in SOURCES
+        if request.user.has_perm(permission)
+        for item in list(source(request))[:MOST_OF_A_SOURCE]
+    ]
+    return sorted(found, key=lambda item: item.severity != "bad")
