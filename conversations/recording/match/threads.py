@@ -83,7 +83,11 @@ def _link(nodes: list[_Node]) -> None:
         candidates = (each for digest in node.traits.carried if (each := _sender(node, by_reply[digest])))
         if CUT_AWAY in node.traits.carried:  # Its likeliest parent is the latest call with its settings.
             earlier = reversed(nodes[: nodes.index(node)])
-            candidates = (each for each in earlier if each.traits.settings == node.traits.settings)
+            candidates = (
+                each
+                for each in earlier
+                if each.traits.settings == node.traits.settings and _may_follow(node, each)
+            )
         if parent := next(candidates, None):
             node.parent = parent
             parent.children.append(node)
@@ -95,10 +99,15 @@ def _link(nodes: list[_Node]) -> None:
 
 def _sender(node: _Node, alike: list[_Node]) -> _Node | None:
     """Of the calls that gave one reply, the one that `node` most likely has it from."""
-    earlier = [each for each in alike if each.order < node.order]
-    # A later one is a call that named no time and arrived late. It must not close a circle.
-    candidates = earlier[::-1] or [each for each in alike[:1] if node not in _ancestry(each)]
+    earlier = [each for each in alike if each.order < node.order and _may_follow(node, each)]
+    # A later one is a call that named no time and arrived late.
+    candidates = earlier[::-1] or [each for each in alike[:1] if _may_follow(node, each)]
     return next((each for each in candidates if each.agent == node.agent), next(iter(candidates), None))
+
+
+def _may_follow(node: _Node, parent: _Node) -> bool:
+    """Whether the link would not make the call descend from itself."""
+    return node not in _ancestry(parent) if node.children else node is not parent
 
 
 def _ancestry(node: _Node | None) -> Iterator[_Node]:
