@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from costs import limits
 from costs.alerts import content, delivery
 from costs.forms.budgets import BudgetForm
-from costs.models import Alert, Budget, Delivery, ExcludedApp
+from costs.models import Alert, Budget, Delivery, ExcludedApp, Spender
 from costs.templatetags.spending import exact_usd
 from ctxkit.admin import ReadOnlyAdmin
 
@@ -17,14 +17,14 @@ from ctxkit.admin import ReadOnlyAdmin
 @admin.register(Budget)
 class BudgetAdmin(admin.ModelAdmin[Budget]):
     form = BudgetForm
-    fields = ["scope", "user_id", *BudgetForm.Meta.fields]
+    fields = ["scope", *Spender._fields, *BudgetForm.Meta.fields]
     list_display = ["__str__", "daily", "monthly", "thresholds", "block"]
     list_filter = ["scope", "block", "is_sample"]
-    search_fields = ["user_id", "emails"]
-    ordering = ["user_id", "scope"]
+    search_fields = [*Spender._fields, "emails"]
+    ordering = [*Spender._fields, "scope"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Budget | None = None) -> list[str]:
-        return ["scope", "user_id"] if obj else []
+        return ["scope", *Spender._fields] if obj else []
 
     @admin.display(description="Daily limit", ordering="daily_nanos")
     def daily(self, budget: Budget) -> str:

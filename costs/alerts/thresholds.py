@@ -91,8 +91,14 @@ def _current_periods() -> list[Span]:
 
 
 def _mark_due(spans: list[Span], *, all_users: bool) -> None:
-    rows = [(period.value, str(first), all_users) for period, first in spans]
-    upserts.run([upserts.Upsert(PendingCheck, ["period", "starts_on", "all_users"], rows)])
+    rows = [(period.value, str(first), all_users, "", "", "") for period, first in spans]
+    upserts.run(
+        [
+            upserts.Upsert(
+                PendingCheck, ["period", "starts_on", "all_users", "app", "tag_key", "tag_value"], rows
+            )
+        ]
+    )
 
 
 def _users_past_a_threshold(span: Span) -> list[str]:

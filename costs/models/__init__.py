@@ -1,8 +1,10 @@
 from costs.models.alert import Alert
-from costs.models.budget import Budget, ExcludedApp, PendingCheck, Period
+from costs.models.budget import Budget, ExcludedApp, PendingCheck, Period, Spender
 from costs.models.charge import Charge, Purpose
 from costs.models.delivery import Delivery
 from costs.models.price import Price
+from costs.models.refusal import Refusal
+from costs.models.reservation import Reservation
 from costs.models.spend import DailySpend, DailyTotal, WeeklySpend
 from costs.models.tags import Tag, TaggedSpend, TagTotal
 
@@ -18,6 +20,9 @@ __all__ = [
     "Period",
     "Price",
     "Purpose",
+    "Refusal",
+    "Reservation",
+    "Spender",
     "Tag",
     "TagTotal",
     "TaggedSpend",

@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from costs.models.budget import Period
+from costs.models.budget import Period, Spender
 
 
 class AlertQuerySet(models.QuerySet["Alert"]):
@@ -35,6 +35,8 @@ class Alert(models.Model):
     class Kind(models.TextChoices):
         USER = "user", "User's budget"
         INSTALLATION = "installation", "Installation's budget"
+        APP = "app", "App's budget"
+        TAG = "tag", "Tag's budget"
         SILENCE = "silence", "Silent bot"
         DAILY = "daily", "Daily digest"
         TEST = "test", "Test mail"
@@ -56,7 +58,10 @@ class Alert(models.Model):
     spent_nanos = models.BigIntegerField(default=0)
     limit_nanos = models.BigIntegerField(default=0)
     blocks = models.BooleanField(default=False, help_text="The budget blocks calls at its limit.")
+    fallback_model = models.CharField(max_length=255, blank=True, help_text="Where blocked calls go instead.")
     app = models.CharField(max_length=255, blank=True)
+    tag_key = models.CharField(max_length=255, blank=True)
+    tag_value = models.CharField(max_length=255, blank=True)
     last_call_at = models.DateTimeField(null=True, blank=True)
     details = models.JSONField(null=True, blank=True, help_text="The mail's lists, kept from its first try.")
     is_sample = models.BooleanField(default=False)
@@ -76,7 +81,16 @@ class Alert(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["budget", "starts_on", "user_id", "period", "limit_nanos", "threshold", "is_sample"],
+                fields=[
+                    "budget",
+                    "starts_on",
+                    "user_id",
+                    "tag_value",
+                    "period",
+                    "limit_nanos",
+                    "threshold",
+                    "is_sample",
+                ],
                 name="one_alert_a_threshold",
             ),
             models.UniqueConstraint(
@@ -91,6 +105,11 @@ class Alert(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("costs:alert", args=[self.pk])
+
+    @property
+    def spender(self) -> Spender:
+        """Whose budget it is about, if it is about one."""
+        return Spender(self.user_id, self.app, self.tag_key, self.tag_value)
 
     @property
     def is_waiting(self) -> bool:
