@@ -4,6 +4,7 @@ from typing import Any
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -12,8 +13,9 @@ from conversations.arrivals import reports as arrivals
 from conversations.bots import old_format, refiling, reports
 from conversations.bots.forms import AgentForm, AppForm, PeriodForm
 from conversations.context import text_of
-from conversations.models import Agent, App
+from conversations.models import Agent, App, Rollout
 from conversations.models.prompts import PartTexts
+from conversations.modes import rollouts
 from ctxkit import locks
 from ctxkit.errors import Refused
 
@@ -61,7 +63,13 @@ def configure(request: HttpRequest, app: str) -> HttpResponse:
     _check_exists(app)
     form = AppForm(request.POST)
     form.full_clean()  # A checkbox has no invalid value.
-    saved = App.configure(app, **form.cleaned_data)
+    try:
+        with transaction.atomic():
+            saved = App.configure(app, **form.cleaned_data)
+            rollouts.check_content(Rollout.of(app))
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+        return redirect("apps:detail", app)
     messages.success(
         request, f"From now on, this app keeps {'usage only' if saved.usage_only else 'content'}."
     )

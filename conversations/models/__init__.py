@@ -18,6 +18,7 @@ from conversations.models.message import Message
 from conversations.models.policy import Policy
 from conversations.models.prompts import PromptPart, PromptUse
 from conversations.models.redaction import Redaction
+from conversations.models.rollout import Rollout, TrialMember
 from conversations.models.search import SearchEntry, UnindexedMessage
 from conversations.models.summary import Bookmark, Summary
 from conversations.models.tags import ConversationTag
@@ -51,10 +52,12 @@ __all__ = [
     "PromptPart",
     "PromptUse",
     "Redaction",
+    "Rollout",
     "SearchEntry",
     "Summary",
     "SyncSource",
     "TokenFactor",
+    "TrialMember",
     "UnindexedMessage",
     "Upload",
     "UploadChunk",

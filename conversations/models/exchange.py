@@ -110,6 +110,9 @@ class Exchange(models.Model):
     forgot = models.CharField(
         max_length=255, blank=True, help_text="A dropped fact that was missed in this call."
     )
+    gateway_outcome = models.CharField(  # noqa: DJ001 (most calls have none, and stay out of its index)
+        max_length=20, null=True, blank=True, help_text="What a gateway mode did with the request."
+    )
     needs_analysis = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -129,6 +132,11 @@ class Exchange(models.Model):
             ),
             models.Index(
                 fields=["conversation"], condition=models.Q(needs_analysis=True), name="exchange_due"
+            ),
+            models.Index(
+                fields=["created_at"],
+                condition=models.Q(gateway_outcome__isnull=False),
+                name="exchange_in_mode",
             ),
         ]
         constraints = [

@@ -72,6 +72,7 @@ class ExchangeIn(RequestExtra):
     first_token_ms: Count | None = None
     error: Json | None = None
     forgot: Label = ""
+    gateway_outcome: Annotated[str, Field(max_length=20)] | None = None
     needs_analysis: bool = False
     created_at: Time
 

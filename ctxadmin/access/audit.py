@@ -74,7 +74,10 @@ def actor_of(request: HttpRequest) -> str:
 
 
 class AuditMiddleware(MiddlewareMixin):
-    """A view whose URL does not name its conversations sets `request.audit_subjects` to their ids."""
+    """A view whose URL does not name its conversations sets `request.audit_subjects` to their ids.
+
+    One whose URL does not say what it changed sets `request.audit_note`, with no user's data in it.
+    """
 
     def process_view(self, request: Any, view: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
         route = keys.route_of(request)
@@ -118,7 +121,8 @@ def _action(
 
 def _detail(request: Any, route: str) -> str:
     """The path, without its query and its user id, since erasure could not find them there."""
-    return route if "user_id" in request.resolver_match.kwargs else f"{request.method} {request.path_info}"
+    path = route if "user_id" in request.resolver_match.kwargs else f"{request.method} {request.path_info}"
+    return f"{request.audit_note} ({path})" if hasattr(request, "audit_note") else path
 
 
 def _named_subjects(request: HttpRequest, route: str, kwargs: dict[str, Any]) -> list[Subject]:

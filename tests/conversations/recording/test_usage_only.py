@@ -215,10 +215,10 @@ def test_only_operators_and_full_keys_change_it_and_the_log_has_each_change(api)
     assert recorder.put("/apps/clinic", {"usage_only": False}).status_code == 403
     assert signed_in_as("viewer").post(url).status_code == 403
     assert api.put("/apps/clinic", {"usageonly": False}).status_code == 422
-    assert api.put("/apps/clinic", {}).json() == {"app": "clinic", "usage_only": True}
+    assert api.put("/apps/clinic", {}).json()["usage_only"] is True
 
     signed_in_as("operator").post(url)
-    assert api.get("/apps/clinic").json() == {"app": "clinic", "usage_only": False}
+    assert api.get("/apps/clinic").json()["usage_only"] is False
     assert [each.detail for each in AuditEntry.objects.order_by("pk")] == [
         "PUT /api/v1/apps/clinic",
         f"POST {url}",

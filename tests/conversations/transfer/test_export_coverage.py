@@ -47,6 +47,7 @@ COLUMNS_LEFT_OUT = {
 MODELS_LEFT_OUT = {
     "It is an index of the messages": {"SearchEntry", "UnindexedMessage", "Embedding"},
     "It is the log of one installation": {"AuditEntry", "ImportedChange", "ImportedCharge"},
+    "It is part of a trial, which spans conversations": {"TrialMember"},
     "It is part of a lab run, which spans conversations": {"LabReplay", "LabResult"},
 }
 

@@ -1,0 +1,1 @@
+"""Giving gateway modes to an app's sessions, and measuring what they did. `ctxadmin.gateway` applies them."""
