@@ -12,7 +12,7 @@ from conversations.models.lab import (
     Probe,
     ProbeAnswer,
 )
-from conversations.models.learnt import Embedding, TokenFactor
+from conversations.models.learnt import Embedding, RecallIndex, TokenFactor
 from conversations.models.memory import Fact, FactCorrection, MemoryItem
 from conversations.models.message import Message
 from conversations.models.policy import Policy
@@ -51,6 +51,7 @@ __all__ = [
     "ProbeAnswer",
     "PromptPart",
     "PromptUse",
+    "RecallIndex",
     "Redaction",
     "Rollout",
     "SearchEntry",

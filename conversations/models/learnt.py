@@ -24,3 +24,23 @@ class Embedding(models.Model):
 
     def __str__(self) -> str:
         return f"Embedding of {self.message_id}"
+
+
+class RecallIndex(models.Model):
+    """A conversation's search terms, by which its user's other conversations recall its messages."""
+
+    conversation = models.OneToOneField(
+        "conversations.Conversation", models.CASCADE, primary_key=True, related_name="+"
+    )
+    version = models.PositiveSmallIntegerField(help_text="Of the code that made it.")
+    revision = models.PositiveIntegerField(help_text="The conversation's, when it was read.")
+    messages = models.BinaryField(help_text="Each message's id, time, tokens and number of terms.")
+    terms = models.BinaryField(help_text="32-bit hashes, message after message.")
+    masked = models.JSONField(default=dict, help_text="By position, the masked texts that held a secret.")
+
+    class Meta:
+        verbose_name_plural = "recall indexes"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Recall index of {self.conversation_id}"

@@ -101,6 +101,8 @@ def _in_backlog(query: str, key: str, most: int | None = None) -> Q:
 
 
 def _indexed(query: str) -> QuerySet[SearchEntry]:
+    if not searchable(query):
+        return _containing(query)
     if connection.vendor == "sqlite":
         return _fts_matches(query)
     return SearchEntry.objects.filter(text__contains=searchable(query))
@@ -108,7 +110,8 @@ def _indexed(query: str) -> QuerySet[SearchEntry]:
 
 def _containing(query: str) -> QuerySet[SearchEntry]:
     """Entries that hold `query`, found by reading them: no index serves this test."""
-    return SearchEntry.objects.filter(GreaterThan(StrIndex("text", Value(searchable(query))), 0))
+    text = searchable(query) or query  # Nothing but marks, which no entry holds.
+    return SearchEntry.objects.filter(GreaterThan(StrIndex("text", Value(text)), 0))
 
 
 def _fts_matches(query: str) -> QuerySet[SearchEntry]:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from conversations.unicode import fold_case, independent_pieces
+from conversations.unicode import fold_spelling, independent_pieces
 
 MAX_QUERY_LENGTH = 500
 MAX_GROWTH = 18  # The most characters that `searchable` makes of one: ﷺ stands for four words.
@@ -18,7 +18,7 @@ _FILLER = "X"
 
 def fold(text: str) -> str:
     """Done here because what a database calls lower case depends on its build and its locale."""
-    return text.lower() if text.isascii() else "".join(map(_fold_piece, independent_pieces(text)))
+    return fold_spelling(text)
 
 
 def searchable(text: str) -> str:
@@ -26,16 +26,17 @@ def searchable(text: str) -> str:
     if text.isascii():
         return text.lower()
     pieces = [""]
-    for folded in map(_fold_piece, independent_pieces(text)):
+    for folded in map(fold, independent_pieces(text)):
         piece = folded if folded.isascii() else _WIDE.sub(_stretch, folded)
-        pieces.append(piece.removeprefix(_FILLER) if pieces[-1].endswith(_FILLER) else piece)
+        if piece:  # One of nothing but marks must not hide the filler before it.
+            pieces.append(piece.removeprefix(_FILLER) if pieces[-1].endswith(_FILLER) else piece)
     return "".join(pieces)
 
 
 def spans(text: str, query: str) -> Iterator[tuple[int, int]]:
     """The start and end of each place where `text` holds `query`."""
     pieces = [text] if text.isascii() else list(independent_pieces(text))
-    folded_pieces = list(map(_fold_piece, pieces))
+    folded_pieces = list(map(fold, pieces))
     starts, folded_starts = ([0, *accumulate(map(len, each[:-1]))] for each in (pieces, folded_pieces))
 
     def unfolded(offset: int) -> int:
@@ -44,7 +45,7 @@ def spans(text: str, query: str) -> Iterator[tuple[int, int]]:
         piece, inside = pieces[index], offset - folded_starts[index]
         if not piece.isascii():
             ends = range(len(piece) + 1)
-            inside = bisect_right(ends, inside, key=lambda end: len(_fold_piece(piece[:end]))) - 1
+            inside = bisect_right(ends, inside, key=lambda end: len(fold(piece[:end]))) - 1
         return starts[index] + inside
 
     folded, wanted, end = "".join(folded_pieces), fold(query), 0
@@ -54,14 +55,12 @@ def spans(text: str, query: str) -> Iterator[tuple[int, int]]:
 
 
 def holds(text: str, query: str) -> bool:
-    return bool(query) and fold(query) in fold(text)
+    return bool(wanted := fold(query)) and wanted in fold(text)
 
 
-def _fold_piece(piece: str) -> str:
-    if piece.isascii():
-        return piece.lower()
-    # Turkish pairs İ with i, and I with ı.
-    return fold_case(piece).replace("i\u0307", "i").replace("ı", "i")
+def refolded(stored: str) -> str:
+    """What `searchable` makes today of a text that an earlier version of it made."""
+    return searchable(stored.replace(_FILLER, ""))
 
 
 def _stretch(wide: re.Match[str]) -> str:

@@ -1,6 +1,8 @@
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db import connection
 
 from conversations import search
@@ -35,6 +37,20 @@ def found(query):
         ("Hauptstraße 5", "STRASSE"),
         ("İSTANBUL", "istanbul"),
         ("Fine 👍", "👍"),
+        ("أريد إلغاء الطلب ٧٠٣١١", "الغاء"),
+        ("أريد إلغاء الطلب ٧٠٣١١", "70311"),
+        ("Order 70311", "۷۰۳۱۱"),
+        ("ऑर्डर ७०३११", "70311"),
+        ("مُحَمَّـــد", "محمد"),
+        ("كتاب مدرسة", "کتاب مدرسه"),
+        ("שָׁלוֹם", "שלום"),
+        ("Crème brûlée", "creme brulee"),
+        ("Creme brulee", "CRÈME"),
+        ("Tôi muốn hủy đơn", "huy don"),
+        ("Łódź, Tromsø", "lodz, tromso"),
+        ("Οδός Αθηνάς", "ΟΔΟΣ"),
+        ("Ещё раз", "еще"),
+        ("Bestell\u00adnummer", "bestellnummer"),
         ("Take the A4", "a4"),
         ("Now 50% off", "%"),
         ("snake_case", "e_c"),
@@ -53,6 +69,25 @@ def test_any_part_of_a_message_is_found_in_any_script_and_case(said, query):
 def test_what_only_resembles_the_text_is_not_found(query):
     saved_chat("abc bcd 订 单 单订")
     assert found(query) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "query"), [("がき", "かき"), ("काम", "कम"), ("мои", "мой"), ("é", "\u0301")]
+)
+def test_a_mark_that_makes_another_word_counts(said, query):
+    saved_chat(said)
+    assert found(query) == []
+
+
+def test_an_upgrade_indexes_what_was_stored_again():
+    chat = saved_chat("Hello")
+    chat_entries = SearchEntry.objects.filter(conversation=chat).exclude(message=None)
+    chat_entries.update(text="café X订X单X إلغاء ٧٠٣١١")
+    assert found("cafe") == []
+
+    import_module("conversations.migrations.0014_search_without_marks").refold(apps, None)
+
+    assert [found(query) for query in ("cafe", "Café", "订单", "الغاء 70311")] == [[chat]] * 4
 
 
 @pytest.mark.parametrize("query", ["LOST PARC", "omer-17", "ket/99"])

@@ -45,7 +45,7 @@ COLUMNS_LEFT_OUT = {
     "An import never changes the default policy": {models.Policy: "is_default"},
 }
 MODELS_LEFT_OUT = {
-    "It is an index of the messages": {"SearchEntry", "UnindexedMessage", "Embedding"},
+    "It is an index of the messages": {"SearchEntry", "UnindexedMessage", "Embedding", "RecallIndex"},
     "It is the log of one installation": {"AuditEntry", "ImportedChange", "ImportedCharge"},
     "It is part of a trial, which spans conversations": {"TrialMember"},
     "It is part of a lab run, which spans conversations": {"LabReplay", "LabResult"},
