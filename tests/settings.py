@@ -29,3 +29,4 @@ WHITENOISE_AUTOREFRESH = True
 CACHE_CHECK_SECONDS = 0  # No thread may query the test database on its own.
 ARRIVALS_WRITE_SECONDS = 0
 APP_SETTINGS_SECONDS = 3600  # So that a count of queries does not depend on the clock.
+SUMMARY_MODEL = "claude-haiku-4-5-20251001"  # Its rates are round, and the tests work out costs from them.

@@ -135,4 +135,10 @@ def _plan(scene: Scene) -> Plan:
 def with_defaults(settings: Settings) -> Settings:
     strategy = STRATEGIES[settings.strategy]
     turns = settings.max_turns or (None if settings.max_messages else strategy.max_turns)
-    return replace(settings, token_budget=settings.token_budget or strategy.token_budget, max_turns=turns)
+    return replace(
+        settings,
+        token_budget=settings.token_budget or strategy.token_budget,
+        max_turns=turns,
+        cache=strategy.cache if settings.cache is None else settings.cache,
+        cache_ttl=settings.cache_ttl or strategy.cache_ttl,
+    )

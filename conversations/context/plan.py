@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from conversations.context.record import Record
 from conversations.context.scene import Cut, Scene
+from conversations.context.source import CacheTtl
 
 RECENT_TURNS = 6  # No summary covers these.
 
@@ -26,6 +27,8 @@ class Strategy:
     uses_summary: bool = False
     uses_memory: bool = False
     recalls: bool = False
+    cache: bool = False
+    cache_ttl: CacheTtl = "5m"
 
 
 def summary_size(room: int) -> int:

@@ -6,6 +6,7 @@ from conversations.context.blocks import THINKING, Block, blocks_of, kind_of, te
 from conversations.context.plan import Plan
 from conversations.context.record import ACKNOWLEDGEMENT
 from conversations.context.scene import Scene
+from conversations.context.tokens import reply_tokens
 from conversations.context.validity import RequestMessage, repaired, unmarked
 
 Request = dict[str, Any]
@@ -23,7 +24,10 @@ def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
     prompts = [text for text in (source.system_prompt, in_system) if text.strip()]
     tools = [unmarked(tool) for tool in source.tools]
 
-    request: Request = {"model": source.model, "max_tokens": settings.max_tokens}
+    request: Request = {
+        "model": source.model,
+        "max_tokens": settings.max_tokens or reply_tokens(source.model),
+    }
     if prompts:
         request["system"] = (
             [_marked(text_block(text)) for text in prompts] if settings.cache else "\n\n".join(prompts)

@@ -10,6 +10,8 @@ from conversations.context.corrections import Corrections, StoredCorrection
 from conversations.context.history import History
 from conversations.context.tokens import count_text, count_tools, default_factor
 
+CacheTtl = Literal["5m", "1h", "auto"]
+
 
 class StoredSummary(NamedTuple):
     text: str
@@ -55,12 +57,14 @@ class Source:
 
 @dataclass(frozen=True)
 class Settings:
-    """A size that is None takes the strategy's default."""
+    """What is None takes the strategy's default, or for `max_tokens` the model's."""
 
     strategy: str = "hybrid"
     token_budget: int | None = None
     max_turns: int | None = None
     max_messages: int | None = None
-    cache: bool = False
+    cache: bool | None = None
     placement: Literal["system", "messages"] = "system"
-    max_tokens: int = 1024
+    max_tokens: int | None = None
+    cache_ttl: CacheTtl | None = None
+    user_memory: bool = False  # Whether to draw on the user's other conversations in the same app.

@@ -34,6 +34,8 @@ BUILT_IN_TOOL_TOKENS = {
 }
 IMAGE_TOKENS = 1568  # The most that an image costs, and so our guess when it is only linked to.
 PDF_PAGE_TOKENS = 2000
+REPLY_TOKENS = 1024
+THINKING_REPLY_TOKENS = 16_000  # Above 21,333 the SDK insists on a stream.
 
 _PATCH_PIXELS = 28
 _PIECE = 10_000  # Characters. tiktoken is quadratic in a run of one character, and panics on a long one.
@@ -122,6 +124,12 @@ def default_factor(model: str) -> float:
     """Billed tokens for each cl100k token, until usage teaches better. The tokenizer changed with 4.7."""
     parts = _line_and_version(model)
     return 1.4 if parts and parts[1:] >= (4, 7) else 1.1
+
+
+def reply_tokens(model: str) -> int:
+    """The default `max_tokens`. From Claude 5 on a model thinks unasked, and that counts toward it."""
+    parts = _line_and_version(model)
+    return THINKING_REPLY_TOKENS if parts and parts[1] >= 5 else REPLY_TOKENS
 
 
 def binds_thinking(model: str) -> bool:

@@ -64,7 +64,7 @@ class MapForm(forms.Form):
         """The policy's for its own strategy, or else the defaults, with the sizes that the strategy uses."""
         own = policy.settings()
         settings = (
-            own if strategy == own.strategy else Settings(strategy, cache=own.cache, placement=own.placement)
+            own if strategy == own.strategy else replace(policy.settings_for(strategy), cache=own.cache)
         )
         turns, messages = self.given("max_turns"), self.given("max_messages")
         if STRATEGIES[strategy].token_budget and self.given("token_budget"):

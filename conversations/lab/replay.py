@@ -194,9 +194,9 @@ class Replay:
         return self._recorded.output_tokens.get(call.reply.start, call.output_tokens)
 
     def _cost_of_overhead(self, policy: Policy, model_call: background.ModelCall, at: datetime) -> int | None:
-        factor = default_factor(policy.summary_model)
+        factor = default_factor(policy.effective_summary_model)
         usage = {kind: math.ceil(tokens * factor) for kind, tokens in model_call._asdict().items()}
-        return self._prices.cost_of(policy.summary_model, usage, at)
+        return self._prices.cost_of(policy.effective_summary_model, usage, at)
 
 
 def cost_of_turn(

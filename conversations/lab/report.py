@@ -190,6 +190,11 @@ def _rows(run: LabRun, replays: QuerySet[LabReplay]) -> list[Row]:
     for pk, turn in results.exclude(pays_from_turn=None).values_list("candidate", "pays_from_turn"):
         break_evens[pk].append(turn)
     return [
-        Row(each, each.settings == default, break_evens=break_evens[each.pk], **totals.get(each.pk, {}))
+        Row(
+            each,
+            settings_of(each.policy) == default,
+            break_evens=break_evens[each.pk],
+            **totals.get(each.pk, {}),
+        )
         for each in run.candidates.all()
     ]

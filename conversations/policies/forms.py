@@ -1,12 +1,14 @@
+from itertools import takewhile
+from typing import Any
+
 from django import forms
+from django.conf import settings
 
 from conversations.models import Conversation, Policy
 from conversations.summaries import prompts
 
 
 class PolicyForm(forms.ModelForm[Policy]):
-    CONTEXT = ["name", "strategy", "token_budget", "max_turns", "max_messages", "placement", "cache"]
-
     class Meta:
         model = Policy
         fields = [
@@ -15,8 +17,11 @@ class PolicyForm(forms.ModelForm[Policy]):
             "token_budget",
             "max_turns",
             "max_messages",
+            "max_tokens",
             "placement",
+            "cache_ttl",
             "cache",
+            "user_memory",
             "summary_model",
             "summarise_after_tokens",
             "summarise_after_messages",
@@ -25,11 +30,15 @@ class PolicyForm(forms.ModelForm[Policy]):
         ]
         widgets = {"summary_prompt": forms.Textarea({"rows": 12, "placeholder": prompts.SUMMARY})}
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["summary_model"].widget.attrs["placeholder"] = settings.SUMMARY_MODEL
+
     def context_fields(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name in self.CONTEXT]
+        return list(takewhile(lambda field: field.name != "summary_model", self))
 
     def summary_fields(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in self.CONTEXT]
+        return list(self)[len(self.context_fields()) :]
 
 
 class AssignForm(forms.Form):

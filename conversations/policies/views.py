@@ -20,7 +20,9 @@ def index(request: HttpRequest) -> HttpResponse:
     policies = Policy.objects.annotate(assigned=Count("conversation")).order_by("-is_default", "name")
     rows = [(policy, STRATEGIES[policy.strategy]) for policy in policies]
     context = {"rows": rows, "strategies": STRATEGIES, "factors": TokenFactor.objects.order_by("family")}
-    models = sorted({policy.summary_model for policy in policies}) if settings.ANTHROPIC_API_KEY else []
+    models = (
+        sorted({policy.effective_summary_model for policy in policies}) if settings.ANTHROPIC_API_KEY else []
+    )
     context["missing_prices"] = list(filter(None, map(claude.missing_price, models)))
     return render(request, "policies/index.html", context)
 

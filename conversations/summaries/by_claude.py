@@ -45,7 +45,7 @@ def write(
     chunks = [reading.transcript(chunk) for chunk in reading.chunks(passages)]
 
     def fingerprint(chunks_read: int) -> str:
-        inputs = [policy.summary_model, system, previous, *from_operators, *chunks[:chunks_read]]
+        inputs = [policy.effective_summary_model, system, previous, *from_operators, *chunks[:chunks_read]]
         return sha256("\0".join(inputs).encode()).hexdigest()
 
     bookmark = Bookmark.objects.get_or_create(conversation=conversation)[0]
@@ -56,7 +56,7 @@ def write(
         job.report(draft.chunks_read, len(chunks))
         so_far = [prompts.tagged("previous_summary", draft.text)] if draft.text else []
         content = "\n\n".join([*so_far, *from_operators, chunks[draft.chunks_read]])
-        reply = _ask(conversation, policy.summary_model, system, content)
+        reply = _ask(conversation, policy.effective_summary_model, system, content)
         read = draft.chunks_read + 1
         draft = Draft(
             mask(reply.whole_text()), read, fingerprint(read), [*draft.charge_keys, reply.charge.key]

@@ -39,6 +39,11 @@ def estimate(conversation: Conversation) -> Estimate:
     calls = math.ceil(transcript / prompts.CHUNK_TOKENS)
     carried = count_text(step.previous.text) + (calls - 1) * answer
     prompt = count_text(by_claude.instructions(policy, answer)) + (transcript + carried) / calls
-    usage = {"input_tokens": round(prompt * default_factor(policy.summary_model)), "output_tokens": answer}
-    each = pricing.cost_of(policy.summary_model, usage, timezone.now())
-    return Estimate(conversation, count, tokens, policy.summary_model, None if each is None else each * calls)
+    usage = {
+        "input_tokens": round(prompt * default_factor(policy.effective_summary_model)),
+        "output_tokens": answer,
+    }
+    each = pricing.cost_of(policy.effective_summary_model, usage, timezone.now())
+    return Estimate(
+        conversation, count, tokens, policy.effective_summary_model, None if each is None else each * calls
+    )

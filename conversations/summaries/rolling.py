@@ -71,7 +71,7 @@ def roll(job: Job) -> str | None:
     if claude.available(conversation):
         draft = by_claude.write(job, conversation, step.previous.text, carried, passages, tokens)
         written = Summary(summary=draft.text, source=Summary.Source.MODEL, charge_keys=draft.charge_keys)
-        written.author = conversation.effective_policy.summary_model
+        written.author = conversation.effective_policy.effective_summary_model
     else:
         with history_of(conversation) as history:
             worth = max(history.totals[step.end] // MIN_COMPRESSION, SHORTEST_EXTRACTS)

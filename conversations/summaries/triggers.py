@@ -38,7 +38,7 @@ def queue_due(conversation: Conversation, source: Source) -> None:
 
 def summary_model_lacks_price(conversation: Conversation) -> str:
     """Why Claude cannot write this conversation's summaries and memory, if that is the reason."""
-    model = conversation.effective_policy.summary_model
+    model = conversation.effective_policy.effective_summary_model
     return claude.missing_price(model) if claude.available(conversation) else ""
 
 

@@ -60,7 +60,7 @@ def ask(store: MemoryStore, passages: list[Passage]) -> ProposedChanges:
     reply = claude.ask(
         conversation,
         Purpose.MEMORY,
-        model=conversation.effective_policy.summary_model,
+        model=conversation.effective_policy.effective_summary_model,
         max_tokens=prompts.REPLY_TOKENS,
         system=prompts.MEMORY,
         messages=[{"role": "user", "content": f"{_known(store)}\n\n{transcript(passages)}"}],

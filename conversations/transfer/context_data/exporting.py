@@ -15,6 +15,7 @@ from conversations.models import (
     Probe,
     Summary,
 )
+from conversations.models.policy import FORMER_DEFAULTS
 from conversations.transfer.columns import columns_of
 from conversations.transfer.context_data import schemas
 
@@ -55,9 +56,10 @@ def _policy_settings(assigned: Policy | None, default: Policy | None) -> dict[st
     if assigned:
         return columns_of(assigned, schemas.PolicyIn, {})
     settings = default and columns_of(default, schemas.PolicyIn, {})
-    return (
-        settings if settings and not schemas.PolicyIn.model_construct(**settings).matches(Policy()) else None
-    )
+    if not settings:
+        return None
+    untouched = Policy(), Policy(**FORMER_DEFAULTS)
+    return None if any(map(schemas.PolicyIn.model_construct(**settings).matches, untouched)) else settings
 
 
 def _probe(probe: Probe) -> dict[str, Any]:

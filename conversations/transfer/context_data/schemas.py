@@ -1,9 +1,10 @@
 """The keys of an export's `ctxadmin` object that this package owns. A message is named by its index."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from conversations.context.source import CacheTtl
 from conversations.formats.records import Count, Record, Time
 from conversations.models import MemoryItem, Policy, Summary
 from conversations.policies.schemas import Amount
@@ -21,6 +22,9 @@ class PolicyIn(Record):
     max_turns: Amount | None = None
     max_messages: Amount | None = None
     cache: bool
+    cache_ttl: CacheTtl | Literal[""] = ""
+    max_tokens: Amount | None = None
+    user_memory: bool = False
     placement: Policy.Placement
     summary_model: Label
     summary_prompt: str = ""
