@@ -1,15 +1,28 @@
 from celery import shared_task
 
 from costs import totals
-from costs.alerts import delivery, scheduled, thresholds
+from costs.alerts import delivery, posting, scheduled, thresholds
 from costs.repricing import preview, reprice
 
-__all__ = ["check_silence", "deliver_alerts", "preview", "queue_daily_digest", "reprice", "settle_totals"]
+__all__ = [
+    "check_silence",
+    "deliver_alerts",
+    "post_alerts",
+    "preview",
+    "queue_daily_digest",
+    "reprice",
+    "settle_totals",
+]
 
 
 @shared_task
 def deliver_alerts() -> None:
     delivery.deliver()
+
+
+@shared_task
+def post_alerts() -> None:
+    posting.post_due()
 
 
 @shared_task

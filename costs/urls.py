@@ -1,6 +1,6 @@
 from django.urls import path
 
-from costs.views import alerts, budgets, calls, groups, prices, repricing, spend
+from costs.views import alerts, budgets, calls, channels, groups, prices, repricing, spend
 
 app_name = "costs"
 urlpatterns = [
@@ -21,6 +21,10 @@ urlpatterns = [
     path("budgets/apps/", budgets.exclude_apps, name="exclude_apps"),
     path("alerts/", alerts.index, name="alerts"),
     path("alerts/resend-failed/", alerts.resend_failed, name="resend_failed"),
+    path("alerts/channels/new/", channels.edit, name="new_channel"),
+    path("alerts/channels/<int:pk>/", channels.edit, name="channel"),
+    path("alerts/channels/<int:pk>/test/", channels.test, name="test_channel"),
+    path("alerts/conversation/<uuid:pk>/", alerts.conversation, name="conversation"),
     path("alerts/<int:pk>/", alerts.detail, name="alert"),
     path("alerts/<int:pk>/acknowledge/", alerts.acknowledge, name="acknowledge"),
     path("alerts/<int:pk>/acknowledge-all/", alerts.acknowledge_through, name="acknowledge_through"),

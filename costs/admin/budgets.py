@@ -84,7 +84,7 @@ class AlertAdmin(ReadOnlyAdmin):
     def acknowledge(self, request: HttpRequest, queryset: Any) -> None:
         self.message_user(request, f"Acknowledged {queryset.acknowledge(request.user.get_username()):,}.")
 
-    @admin.action(description="Mail selected alerts again", permissions=["handle"])
+    @admin.action(description="Send selected alerts again", permissions=["handle"])
     def resend(self, request: HttpRequest, queryset: QuerySet[Alert]) -> None:
         self.message_user(request, f"Queued {delivery.resend(queryset):,}.")
 

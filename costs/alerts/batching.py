@@ -1,4 +1,4 @@
-"""Chooses the deliveries that go in the next e-mail: one alert's or, past the rate limit, a digest's."""
+"""Chooses the deliveries that go in the next message: one alert's or, past the rate limit, a digest's."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -7,12 +7,13 @@ from django.conf import settings
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
-from costs.models import Delivery
+from costs.models import Alert, Delivery, Endpoint
 from ctxkit import leases, locks
 
 State = Delivery.State
 
 MAILS_A_MINUTE = 20
+SLACK_POSTS_A_MINUTE = 10
 MAX_IN_DIGEST = 500
 DIGEST_WAIT_SWEEPS = 2.5
 
@@ -24,7 +25,7 @@ def due() -> QuerySet[Delivery]:
 def take_next() -> list[Delivery]:
     """Lease the deliveries of the next e-mail. Each of its alerts goes to each of its addresses."""
     with locks.holding(locks.MAIL):
-        _hold_overflow()
+        _hold_overflow(_mails(), MAILS_A_MINUTE)
         first = due().order_by("due_at", "pk").first()
         # A slow server must leave worker threads free for sweeps.
         if first is None or _mails_in_flight() >= max(1, settings.WORKER_THREADS // 2):
@@ -34,24 +35,45 @@ def take_next() -> list[Delivery]:
         return leases.take(alike.filter(alert__in=alert_ids), tried_at=timezone.now())
 
 
+def take_next_post(endpoint: Endpoint) -> list[Delivery]:
+    """Lease the deliveries of this endpoint's next post. Slack's have digests, and a webhook's never."""
+    own = endpoint.deliveries.all()
+    with locks.holding(locks.MAIL):
+        if endpoint.channel == Delivery.Channel.SLACK:
+            _hold_overflow(own.exclude(alert__kind=Alert.Kind.TEST), SLACK_POSTS_A_MINUTE)
+        waiting = (Delivery.due() & own).order_by("attempts", "due_at", "pk")
+        first = waiting.first()
+        # As with mail, slow servers must leave worker threads free.
+        busy = set(_in_flight(Delivery.objects.exclude(endpoint=None)).values_list("endpoint", flat=True))
+        if first is None or endpoint.pk in busy or len(busy) >= max(1, settings.WORKER_THREADS // 4):
+            return []
+        together = waiting.filter(in_digest=True)[:MAX_IN_DIGEST] if first.in_digest else waiting[:1]
+        return leases.take(together, tried_at=timezone.now())
+
+
 def _mails() -> QuerySet[Delivery]:
     return Delivery.objects.filter(channel=Delivery.Channel.EMAIL)
 
 
+def _in_flight(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
+    return deliveries.filter(state=State.SENDING, due_at__gt=timezone.now())
+
+
 def _mails_in_flight() -> int:
-    sending = _mails().filter(state=State.SENDING, due_at__gt=timezone.now())
+    sending = _in_flight(_mails())
     return _count_alerts(sending.filter(in_digest=False)) + sending.filter(in_digest=True).exists()
 
 
-def _hold_overflow() -> None:
+def _hold_overflow(deliveries: QuerySet[Delivery], most_a_minute: int) -> None:
     """Past the minute's share, deliveries join the digest that is waiting to leave, or start one."""
     now = timezone.now()
-    recent = _mails().filter(tried_at__gt=now - timedelta(minutes=1), in_digest=False)
-    if _count_alerts(recent.filter(state__in=[State.SENDING, State.SENT])) >= MAILS_A_MINUTE:
+    recent = deliveries.filter(tried_at__gt=now - timedelta(minutes=1), in_digest=False)
+    if _count_alerts(recent.filter(state__in=[State.SENDING, State.SENT])) >= most_a_minute:
         latest = now + timedelta(seconds=DIGEST_WAIT_SWEEPS * settings.SWEEP_SECONDS)
-        waiting = _mails().filter(state=State.PENDING, in_digest=True, due_at__lte=latest)
+        waiting = deliveries.filter(state=State.PENDING, in_digest=True, due_at__lte=latest)
         leaves_at = waiting.aggregate(at=Min("due_at"))["at"] or latest
-        due().filter(in_digest=False, state=State.PENDING).update(in_digest=True, due_at=leaves_at)
+        overflow = deliveries.filter(in_digest=False, state=State.PENDING, due_at__lte=now)
+        overflow.update(in_digest=True, due_at=leaves_at)
 
 
 def _with_same_addresses(first: Delivery, deliveries: QuerySet[Delivery]) -> list[int]:

@@ -1,5 +1,6 @@
 """What an alert says, as a subject, as text and as HTML."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -55,17 +56,36 @@ def one_line(text: str) -> str:
 
 
 def subject(alert: Alert) -> str:
+    if alert.anomaly:
+        return one_line(alert.anomaly["title"])
     match alert.kind:
         case Alert.Kind.SILENCE:
             return f"{_bot(alert)} has gone silent"
         case Alert.Kind.DAILY:
             return f"Spend on {alert.starts_on}: {display(alert.spent_nanos)}"
         case Alert.Kind.TEST:
-            return "Test mail"
+            return "Test alert"
     limit = (
         f"{Period(alert.period).label} budget: {display(alert.spent_nanos)} of {display(alert.limit_nanos)}"
     )
     return f"{_spender(alert)} has reached {alert.threshold}% of the {limit}"
+
+
+def identity(alerts: Sequence[Alert]) -> str:
+    """The same on every try, so a receiver can drop the copy that follows a crash just after sending."""
+    parts = [(alert.pk, alert.created_at.timestamp(), alert.resends) for alert in alerts]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def of_alerts(alerts: Sequence[Alert]) -> Content:
+    """Several alerts make a digest. A single one keeps its lists, so that every attempt says the same."""
+    if len(alerts) > 1:
+        return of_digest(alerts)
+    [alert] = alerts
+    if alert.details is None:
+        alert.details = details.gather(alert)
+        Alert.objects.filter(pk=alert.pk).update(details=alert.details)
+    return of_alert(alert)
 
 
 def of_alert(alert: Alert) -> Content:
@@ -77,16 +97,20 @@ def of_alert(alert: Alert) -> Content:
         if found.get(name)
     }
     path = reverse("costs:alerts") if alert.kind == Alert.Kind.TEST else selection.url
-    return Content(subject(alert), _paragraphs(alert), path, lists)
+    return Content(
+        subject(alert), _paragraphs(alert), alert.anomaly["path"] if alert.anomaly else path, lists
+    )
 
 
 def of_digest(alerts: Sequence[Alert]) -> Content:
     entries = [Entry(subject(alert), "", alert.get_absolute_url()) for alert in alerts]
-    opening = "More alerts were raised than are mailed one by one, so these come together."
+    opening = "More alerts were raised than are sent one by one, so these come together."
     return Content(f"{len(alerts):,} alerts", [opening], reverse("costs:alerts"), {"Alerts": entries})
 
 
 def _paragraphs(alert: Alert) -> list[str]:
+    if alert.anomaly:
+        return [one_line(alert.anomaly[part]) for part in ("evidence", "cause")]
     zone = timezone.get_current_timezone_name()
     match alert.kind:
         case Alert.Kind.SILENCE:
@@ -98,7 +122,7 @@ def _paragraphs(alert: Alert) -> list[str]:
         case Alert.Kind.DAILY:
             return [f"Calls on {alert.starts_on} ({zone}) cost {display(alert.spent_nanos)}."]
         case Alert.Kind.TEST:
-            return ["This is a test. Alerts from ctxadmin reach this address."]
+            return ["This is a test. Alerts from ctxadmin arrive here."]
     when = f"on {alert.starts_on}" if alert.period == Period.DAY else f"in {alert.starts_on:%B %Y}"
     return [
         f"{_spender(alert)} had spent {display(alert.spent_nanos)} {when} ({zone}) when this alert was "
@@ -127,7 +151,11 @@ def _entry(row: dict[str, Any], selection: Selection) -> Entry:
     if "conversation_id" in row:
         label += f", {row['calls']:,} call{'s' if row['calls'] > 1 else ''}"
         if conversation_id := row["conversation_id"]:
-            path = reverse("conversations:detail", args=[conversation_id])
+            path = reverse(
+                "costs:conversation",
+                args=[conversation_id],
+                query={"from": selection.first, "to": selection.last},
+            )
         label += f" in {conversation_id[:8] if conversation_id else 'no conversation'}"
     return Entry(label, amount, path)
 

@@ -1,6 +1,7 @@
-"""Gives each alert a delivery for each address, and sends those that are due."""
+"""Gives each alert a delivery for each address and channel, and mails those that are due."""
 
 import logging
+from collections.abc import Sequence
 
 from django.db import transaction
 from django.db.models import F, QuerySet
@@ -8,16 +9,16 @@ from django.utils import timezone
 
 from costs.alerts import batching, mail, outcomes
 from costs.alerts.thresholds import schedule_delivery
-from costs.models import Alert, Delivery
-from costs.models.delivery import Outcome
-from ctxkit import leases, locks
+from costs.models import Alert, Delivery, Endpoint
+from ctxkit import jobs, leases, locks
 
 logger = logging.getLogger(__name__)
 
 BATCH = 200
 
-SAMPLE = "Sample data is never mailed."
-NOBODY = "It has no recipients. Name some in the budget, or set CTXADMIN_ALERT_EMAILS."
+SAMPLE = "Sample data is never sent."
+NOBODY = "It has no recipients. Name some in the budget, set CTXADMIN_ALERT_EMAILS, or add a channel."
+REMOVED = "Its channel was removed."
 
 
 def deliver() -> None:
@@ -29,21 +30,22 @@ def deliver() -> None:
         outcomes.record(deliveries, results)
         if outage := next((outcome for outcome in results.values() if outcome.is_channel_down), None):
             logger.warning("Mail cannot be sent. %s", outage.error)
-            _apply_to_due(outage)
+            outcomes.apply_to_all(batching.due(), outage)
             return
         _address_new_alerts()
 
 
 def resend(alerts: QuerySet[Alert]) -> int:
-    """Mail each to its budget's present recipients: to all if it was sent, else to those who lack it."""
+    """Send each to its present recipients and channels: to all if it was sent, else to those who lack it."""
     ids, count = list(alerts.values_list("pk", flat=True)), 0
     for start in range(0, len(ids), BATCH):
         with locks.holding(locks.MAIL):
             idle = Alert.objects.filter(pk__in=outcomes.lock_alerts(ids[start : start + BATCH])).exclude(
                 deliveries__state=Delivery.State.SENDING
             )
+            endpoints = list(Endpoint.objects.all())
             for alert in idle.select_related("budget"):
-                _address_again(alert)
+                _address_again(alert, endpoints)
                 count += 1
         locks.pause()
     schedule_delivery()
@@ -57,40 +59,69 @@ def send_test(recipients: list[str]) -> Alert:
     return alert
 
 
+def post_test(endpoint: Endpoint) -> Alert:
+    """A test for this channel alone. It is tried once."""
+    with transaction.atomic():
+        alert = Alert.objects.create(kind=Alert.Kind.TEST)
+        _add_deliveries(alert, [], [endpoint])
+    return alert
+
+
+def remove_endpoint(endpoint: Endpoint) -> None:
+    """What it was sent stays on record, and what waits for it is given up."""
+    with locks.holding(locks.MAIL):
+        waiting = endpoint.deliveries.filter(state__in=[Delivery.WAITING, Delivery.WORKING])
+        alerts = outcomes.lock_alerts(list(waiting.values_list("alert", flat=True)))
+        waiting.update(state=Delivery.State.FAILED, error=REMOVED)
+        outcomes.sum_up(alerts)
+        endpoint.delete()
+
+
 def _address_new_alerts() -> None:
     """Raising an alert writes one row. Its deliveries are made here, outside the call that raised it."""
     new = Alert.objects.waiting().filter(deliveries=None)
     while ids := list(new.order_by("pk").values_list("pk", flat=True)[:BATCH]):
-        with transaction.atomic():
+        with locks.holding(locks.MAIL):
+            endpoints = list(Endpoint.objects.all())
             for alert in new.filter(pk__in=outcomes.lock_alerts(ids)).order_by("pk"):
-                _address(alert)
+                _add_deliveries(alert, mail.recipients(alert), _wanting(alert, endpoints))
         locks.pause()
 
 
-def _address(alert: Alert) -> None:
-    addresses, now = [] if alert.is_sample else mail.recipients(alert), timezone.now()
-    deliveries = [Delivery(alert=alert, address=address, due_at=now) for address in addresses]
-    Delivery.objects.bulk_create(deliveries, ignore_conflicts=True)
-    if not addresses:
+def _wanting(alert: Alert, endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+    if alert.kind == Alert.Kind.TEST:
+        return []
+    return [endpoint for endpoint in endpoints if alert.kind not in endpoint.muted_kinds]
+
+
+def _add_deliveries(alert: Alert, addresses: Sequence[str], endpoints: Sequence[Endpoint]) -> None:
+    """The one place that makes deliveries, and so the one that keeps sample data from being sent."""
+    if alert.is_sample or not (addresses or endpoints):
         reason = SAMPLE if alert.is_sample else NOBODY
         Alert.objects.filter(pk=alert.pk).update(state=Alert.State.UNSENT, error=reason)
+        return
+    now = timezone.now()
+    mails = [Delivery(alert=alert, address=address, due_at=now) for address in addresses]
+    posts = [
+        Delivery(alert=alert, channel=endpoint.channel, endpoint=endpoint, address=endpoint.name, due_at=now)
+        for endpoint in endpoints
+    ]
+    Delivery.objects.bulk_create(mails + posts, ignore_conflicts=True)
+    if posts:
+        jobs.send_after_commit("costs.tasks.post_alerts")
 
 
-def _address_again(alert: Alert) -> None:
+def _address_again(alert: Alert, endpoints: Sequence[Endpoint]) -> None:
     if alert.budget:
         alert.recipients = alert.budget.emails
     earlier = alert.deliveries.all()
+    addresses, wanting = mail.recipients(alert), _wanting(alert, endpoints)
+    if alert.kind == Alert.Kind.TEST and earlier.exclude(channel=Delivery.Channel.EMAIL).exists():
+        addresses, wanting = [], list(Endpoint.objects.filter(deliveries__alert=alert))
     (earlier if alert.state == Alert.State.SENT else earlier.exclude(state=Delivery.State.SENT)).delete()
     Alert.objects.filter(pk=alert.pk).update(
         state=Alert.State.PENDING, error="", resends=F("resends") + 1, recipients=alert.recipients
     )
-    _address(alert)
+    have_it = set(earlier.values_list("endpoint", flat=True))
+    _add_deliveries(alert, addresses, [endpoint for endpoint in wanting if endpoint.pk not in have_it])
     outcomes.sum_up([alert.pk])
-
-
-def _apply_to_due(outage: Outcome) -> None:
-    """Each would wait out the same timeout, or try the same wrong password until the account is locked."""
-    due = batching.due().order_by("pk")
-    while deliveries := leases.take(due[:BATCH]):
-        outcomes.record(deliveries, {delivery.address: outage for delivery in deliveries})
-        locks.pause()

@@ -1,6 +1,5 @@
 """Turns alerts into one e-mail, says who gets it, and sends it."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from email.utils import parseaddr
@@ -12,7 +11,7 @@ from django.core.mail.backends.smtp import EmailBackend as SmtpBackend
 from django.db import InterfaceError, OperationalError
 from django.utils.encoding import punycode
 
-from costs.alerts import content, details, smtp
+from costs.alerts import content, smtp
 from costs.models import Alert, Delivery
 from costs.models.delivery import Outcome
 
@@ -63,11 +62,7 @@ def _hand_over(message: EmailMultiAlternatives) -> dict[str, Outcome]:
 
 
 def _message(alerts: Sequence[Alert], to: list[str]) -> EmailMultiAlternatives:
-    """Several alerts make a digest. A single one keeps its lists, so that every attempt says the same."""
-    if len(alerts) == 1 and alerts[0].details is None:
-        alerts[0].details = details.gather(alerts[0])
-        Alert.objects.filter(pk=alerts[0].pk).update(details=alerts[0].details)
-    parts = content.of_alert(alerts[0]) if len(alerts) == 1 else content.of_digest(alerts)
+    parts = content.of_alerts(alerts)
     mail = EmailMultiAlternatives(
         f"[ctxadmin] {parts.subject}",
         parts.text,
@@ -79,7 +74,5 @@ def _message(alerts: Sequence[Alert], to: list[str]) -> EmailMultiAlternatives:
 
 
 def _message_id(alerts: Sequence[Alert]) -> str:
-    """The same on every try, so a mailbox can drop the copy that follows a crash just after sending."""
-    identity = [(alert.pk, alert.created_at.timestamp(), alert.resends) for alert in alerts]
     domain = punycode(parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2])
-    return f"<{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}@{domain}>"
+    return f"<{content.identity(alerts)}@{domain}>"

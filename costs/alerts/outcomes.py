@@ -7,19 +7,21 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from costs.models import Alert, Delivery
 from costs.models.delivery import Outcome
-from ctxkit import leases
+from ctxkit import leases, locks
 
 State = Delivery.State
 
+BATCH = 200
 MAX_UNCONFIRMED_COPIES = 2
 # A mailbox that stays full is not asked every few seconds for days.
 QUICK_RETRIES = 60
 SLOW_RETRY_FACTOR = 30
+MAX_POSTS = 300  # About a day.
 
 
 def record(deliveries: Sequence[Delivery], outcomes: Mapping[str, Outcome]) -> None:
@@ -39,6 +41,15 @@ def record(deliveries: Sequence[Delivery], outcomes: Mapping[str, Outcome]) -> N
             else:
                 leases.held(group).update(**changes)
         sum_up(alerts)
+
+
+def apply_to_all(due: QuerySet[Delivery], outage: Outcome) -> None:
+    """Each would wait out the same timeout, or try the same wrong password until the account is locked."""
+    last = 0
+    while deliveries := leases.take(due.filter(pk__gt=last).order_by("pk")[:BATCH]):
+        record(deliveries, {delivery.address: outage for delivery in deliveries})
+        last = deliveries[-1].pk
+        locks.pause()
 
 
 def lock_alerts(ids: Collection[int]) -> list[int]:
@@ -61,6 +72,11 @@ def sum_up(alert_ids: Collection[int]) -> None:
 def _settled(delivery: Delivery, outcome: Outcome) -> tuple[Outcome, State, timedelta]:
     """The outcome, the delivery's next state, and the wait before any further attempt."""
     state, wait = outcome.state, timedelta(seconds=settings.RETRY_SECONDS)
+    if delivery.channel != Delivery.Channel.EMAIL:
+        if state == State.PENDING and delivery.attempts >= MAX_POSTS:
+            state = State.FAILED
+        wait *= min(2 ** (delivery.attempts - 1), SLOW_RETRY_FACTOR)
+        return outcome, state, max(wait, timedelta(seconds=outcome.wait_seconds))
     if state == State.UNCONFIRMED and delivery.unconfirmed_copies + 1 < MAX_UNCONFIRMED_COPIES:
         state = State.PENDING
     if delivery.attempts > QUICK_RETRIES and not outcome.is_channel_down:

@@ -2,6 +2,7 @@ from costs.models.alert import Alert
 from costs.models.budget import Budget, ExcludedApp, PendingCheck, Period, Spender
 from costs.models.charge import Charge, Purpose
 from costs.models.delivery import Delivery
+from costs.models.endpoint import Endpoint
 from costs.models.price import Price
 from costs.models.refusal import Refusal
 from costs.models.reservation import Reservation
@@ -15,6 +16,7 @@ __all__ = [
     "DailySpend",
     "DailyTotal",
     "Delivery",
+    "Endpoint",
     "ExcludedApp",
     "PendingCheck",
     "Period",

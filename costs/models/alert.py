@@ -38,8 +38,12 @@ class Alert(models.Model):
         APP = "app", "App's budget"
         TAG = "tag", "Tag's budget"
         SILENCE = "silence", "Silent bot"
+        SPIKE = "spike", "Spend spike"
+        CACHE = "cache", "Fall in cache hits"
+        ERRORS = "errors", "Rise in errors"
+        INVOICE = "invoice", "Invoice gap"
         DAILY = "daily", "Daily digest"
-        TEST = "test", "Test mail"
+        TEST = "test", "Test"
 
     class State(models.TextChoices):
         PENDING = "pending", "Waiting"
@@ -47,7 +51,7 @@ class Alert(models.Model):
         PARTIAL = "partial", "Partly sent"
         UNCONFIRMED = "unconfirmed"
         FAILED = "failed", "Refused"
-        UNSENT = "unsent", "Not mailed"
+        UNSENT = "unsent", "Not sent"
 
     kind = models.CharField(max_length=12, choices=Kind)
     budget = models.ForeignKey("costs.Budget", models.SET_NULL, null=True, blank=True, db_index=False)
@@ -64,6 +68,9 @@ class Alert(models.Model):
     tag_value = models.CharField(max_length=255, blank=True)
     last_call_at = models.DateTimeField(null=True, blank=True)
     details = models.JSONField(null=True, blank=True, help_text="The mail's lists, kept from its first try.")
+    anomaly = models.JSONField(
+        null=True, blank=True, help_text="What was unusual: `title`, `evidence`, `cause`, `path`, `figures`."
+    )
     is_sample = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -97,6 +104,11 @@ class Alert(models.Model):
                 fields=["app", "last_call_at"], condition=Q(kind="silence"), name="one_alert_a_silence"
             ),
             models.UniqueConstraint(fields=["starts_on"], condition=Q(kind="daily"), name="one_digest_a_day"),
+            models.UniqueConstraint(
+                fields=["kind", "app", "starts_on", "is_sample"],
+                condition=Q(anomaly__isnull=False),
+                name="one_alert_an_anomaly",
+            ),
         ]
         indexes = [models.Index(fields=["state"], name="alert_state")]
 
@@ -110,6 +122,10 @@ class Alert(models.Model):
     def spender(self) -> Spender:
         """Whose budget it is about, if it is about one."""
         return Spender(self.user_id, self.app, self.tag_key, self.tag_value)
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.kind not in (self.Kind.DAILY, self.Kind.TEST)
 
     @property
     def is_waiting(self) -> bool:

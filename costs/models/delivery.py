@@ -6,10 +6,12 @@ from ctxkit.leases import Leased
 
 
 class Delivery(Leased):
-    """One alert on its way to one address. Each is leased, retried and settled on its own."""
+    """One alert on its way to one address or channel. Each is leased, retried and settled on its own."""
 
     class Channel(models.TextChoices):
         EMAIL = "email", "E-mail"
+        SLACK = "slack"
+        WEBHOOK = "webhook"
 
     class State(models.TextChoices):
         PENDING = "pending", "Waiting"
@@ -22,7 +24,10 @@ class Delivery(Leased):
 
     alert = models.ForeignKey("costs.Alert", models.CASCADE, related_name="deliveries", db_index=False)
     channel = models.CharField(max_length=10, choices=Channel, default=Channel.EMAIL)
-    address = models.TextField()
+    endpoint = models.ForeignKey(
+        "costs.Endpoint", models.SET_NULL, null=True, blank=True, related_name="deliveries"
+    )
+    address = models.TextField(help_text="An e-mail address, or the name of the endpoint.")
     state = models.CharField(max_length=12, choices=State, default=State.PENDING)
     in_digest = models.BooleanField(default=False)
     tried_at = models.DateTimeField(null=True, blank=True, db_index=True)
@@ -54,3 +59,5 @@ class Outcome(NamedTuple):
     error: str = ""
     is_channel_down: bool = False
     """The cause has nothing to do with this message, so the others that are due would fare the same."""
+    wait_seconds: float = 0
+    """The least time that the server asks to be left alone for."""

@@ -1,15 +1,18 @@
+from uuid import UUID
+
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from costs.alerts import content, delivery, details, mail
+from costs.alerts import content, delivery, mail
 from costs.forms.budgets import TestMailForm
-from costs.models import Alert
-from costs.views.shared import require
+from costs.models import Alert, Delivery, Endpoint
+from costs.views.shared import require, titles
 from ctxkit.errors import Refused
 from ctxkit.paging import page_of
 
@@ -40,6 +43,10 @@ def index(request: HttpRequest) -> HttpResponse:
         "undelivered_count": views["undelivered"].count(),
         "failed_count": Alert.objects.failed().count(),
         "form": form,
+        "channels": [
+            (endpoint, endpoint.deliveries.exclude(tried_at=None).order_by("tried_at", "pk").last())
+            for endpoint in Endpoint.objects.order_by("name")
+        ],
         "recipients": mail.default_recipients(),
         "folder": settings.EMAIL_FILE_PATH if mail.is_saved_to_files() else None,
         "daily_digest": settings.DAILY_DIGEST,
@@ -56,10 +63,19 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "content": content.of_alert(alert),
         "deliveries": alert.deliveries.order_by("channel", "address"),
         "recipients": mail.recipients(alert),
-        "selection": details.selection_of(alert),
-        "is_saved_to_files": mail.is_saved_to_files(),
+        "is_saved_to_files": mail.is_saved_to_files()
+        and alert.deliveries.filter(channel=Delivery.Channel.EMAIL, state=Delivery.State.SENT).exists(),
     }
     return render(request, "costs/alert.html", context)
+
+
+@permission_required("costs.view_charge", raise_exception=True)
+def conversation(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """An alert's link to a conversation: on to its transcript if the reader may see it, else its calls."""
+    if titles(request, [pk]):
+        return redirect("conversations:detail", pk)
+    days = {name: request.GET[name] for name in ("from", "to") if name in request.GET}
+    return redirect(reverse("costs:calls", query={"conversation": pk, **days}))
 
 
 @require_POST

@@ -1,6 +1,6 @@
 """The four roles. Each is a Django group whose permissions are set on every migration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from typing import Any
 
@@ -13,15 +13,21 @@ from django.contrib.auth.models import Group, Permission, User
 class Role:
     description: str
     permissions: list[str]
+    exceptions: list[str] = field(default_factory=list)
 
     def allows(self, permission: Permission) -> bool:
         name = f"{permission.content_type.app_label}.{permission.codename}"
-        return any(fnmatch(name, pattern) for pattern in self.permissions)
+        is_granted = any(fnmatch(name, pattern) for pattern in self.permissions)
+        return is_granted and not any(fnmatch(name, pattern) for pattern in self.exceptions)
 
 
 ADMIN = "admin"
 ROLES = {
-    "finance": Role("Costs, budgets and prices. No transcripts.", ["costs.*", "ctxkit.view_job"]),
+    "finance": Role(
+        "Costs, budgets and prices. No transcripts.",
+        ["costs.*", "ctxkit.view_job"],
+        exceptions=["costs.*_endpoint"],  # A channel makes the server send requests to any address.
+    ),
     "viewer": Role(
         "Reads and exports conversations and costs. Changes nothing.",
         ["conversations.view_*", "costs.view_*", "ctxkit.view_job", "ctxadmin.view_heartbeat"],

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.db import connection
+from django.db.models import Q
 
 from costs.models import Alert, Delivery
 from ctxadmin import __version__
@@ -14,7 +15,7 @@ from ctxadmin.models.heartbeat import SCHEDULE
 from ctxkit import jobs
 
 SERVICES = {
-    jobs.QUICK: ("Alert worker", "no alert is mailed", "worker"),
+    jobs.QUICK: ("Alert worker", "no alert is sent", "worker"),
     jobs.SLOW: ("Job worker", "summaries, imports and lab runs wait", "worker"),
     SCHEDULE: ("Schedule", "nothing is retried, synced or expired", "beat"),
 }
@@ -62,11 +63,13 @@ def mail() -> Mail:
         "filebased": f"Files in {settings.EMAIL_FILE_PATH}",
     }
     backend = settings.EMAIL_BACKEND.split(".")[-2]
+    mails = Delivery.objects.filter(channel=Delivery.Channel.EMAIL)
+    unmailed = Q(deliveries=None) | Q(deliveries__in=mails.exclude(state=Delivery.State.SENT))
     return Mail(
         destination=destinations.get(backend, backend),
-        waiting=Alert.objects.waiting().count(),
-        refused=Alert.objects.failed().count(),
-        last_tried=Delivery.objects.filter(tried_at__isnull=False).order_by("tried_at", "error").last(),
+        waiting=Alert.objects.waiting().filter(unmailed).distinct().count(),
+        refused=Alert.objects.failed().filter(unmailed).distinct().count(),
+        last_tried=mails.exclude(tried_at=None).order_by("tried_at", "error").last(),
     )
 
 

@@ -27,6 +27,7 @@ CELERY_IMPORTS = [
 _EVERY_SECONDS = {
     "ctxkit.tasks.sweep": SWEEP_SECONDS,
     "costs.tasks.deliver_alerts": SWEEP_SECONDS,
+    "costs.tasks.post_alerts": SWEEP_SECONDS,
     "costs.tasks.settle_totals": SWEEP_SECONDS,
     "conversations.analysis.tasks.analyse_calls": 3 * SWEEP_SECONDS,
     "conversations.recording.tasks.delete_expired_spans": 300,

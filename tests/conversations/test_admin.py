@@ -22,7 +22,7 @@ from conversations.models import (
     UnindexedMessage,
     UploadChunk,
 )
-from costs.models import Charge, PendingCheck
+from costs.models import Charge, Endpoint, PendingCheck
 from ctxkit.models import CacheClearing, Trigger
 from tests.support.chats import forgetful_chat, saved_chat
 
@@ -48,6 +48,7 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
         App,
         Arrival,
         CacheClearing,
+        Endpoint,
         ImportedChange,
         ImportedCharge,
         KeptSpan,

@@ -50,8 +50,11 @@ def test_the_mail_names_the_user_spend_limit_and_most_expensive_conversations_wi
         assert "Calls are blocked until the next day" in text
         assert "private" not in text
     paths = re.findall(r"https://ctx\.example\.com(\S+)", body(message))
-    assert paths[:2] == [f"/conversations/{costly}/", f"/conversations/{cheap}/"]
-    assert [admin_client.get(path).status_code for path in paths] == [200] * 3
+    pages = [admin_client.get(path, follow=True) for path in paths]
+    assert [page.wsgi_request.path for page in pages[:2]] == [
+        f"/conversations/{pk}/" for pk in (costly, cheap)
+    ]
+    assert [page.status_code for page in pages] == [200] * 3
 
 
 def test_the_installations_mail_lists_the_top_spenders(smtp):
@@ -196,7 +199,7 @@ def test_an_alert_with_no_recipient_says_so_and_is_resent_once_it_has_one(smtp, 
 def test_a_test_mail_takes_the_same_path(smtp, admin_client):
     admin_client.post(reverse("costs:alerts"), {"recipients": "me@example.com"}), delivery.deliver()
     assert [(each["To"], each["Subject"]) for each in smtp.messages] == [
-        ("me@example.com", "[ctxadmin] Test mail")
+        ("me@example.com", "[ctxadmin] Test alert")
     ]
 
 

@@ -12,7 +12,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from conversations.models import Agent, LabCandidate, LabResult, LabRun, Policy
-from costs.models import Alert, Charge
+from costs.models import Alert, Charge, Endpoint
 from ctxadmin.access.roles import ROLES
 from ctxadmin.models import ApiKey
 from ctxadmin.server.pools import CALLS_A_MODEL
@@ -22,6 +22,7 @@ from tests.support.people import signed_in_as
 from tests.support.urls import filled, routes
 
 SECRET = "XQZVJ"
+NOWHERE = "http://127.0.0.1/"  # No worker runs here, so nothing is posted to it.
 METHODS = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
 EVERYONE = set(ROLES)
 # Who gets in, by the first pattern that fits. Viewers are also kept out of whatever changes anything.
@@ -30,6 +31,7 @@ AREAS = {
     r"admin/log(in|out)/|accounts/|api/|jobs/|$": EVERYONE,
     r"admin/|people/": {"admin"},
     r"keys/|privacy/|connect/|demo/|import/(?!export)": {"operator", "admin"},
+    r"costs/alerts/channels/": {"operator", "admin"},
     r"costs/": EVERYONE,
     r"": {"viewer", "operator", "admin"},
 }
@@ -86,6 +88,8 @@ def paths(customer):
         "lab/candidates/": LabCandidate.objects.first().pk,
         "policies/": Policy.objects.default().pk,
         "costs/calls/": Charge.objects.first().pk,
+        "costs/alerts/channels/": Endpoint.objects.create(name="Pager", channel="webhook", url=NOWHERE).pk,
+        "costs/alerts/conversation/": chat.pk,
         "costs/alerts/": Alert.objects.first().pk,
         "jobs/": Job.objects.create(kind="summary", subject=chat.pk).pk,
     }

@@ -20,7 +20,7 @@ def test_a_worker_that_stops_responding_is_reported_with_what_stops_and_later_fo
         tasks.tick()
         page = admin_client.get("/status/").text
     assert page.count("is not responding") == 1
-    assert "no alert is mailed" in page
+    assert "no alert is sent" in page
 
     with time_machine.travel(timezone.now() + timedelta(hours=1)):
         tasks.tick()

@@ -1,0 +1,64 @@
+"""Sends the deliveries that are due to Slack and to webhooks, each channel on its own."""
+
+import logging
+from collections.abc import Sequence
+
+from django.db import InterfaceError, OperationalError
+
+from costs.alerts import batching, outcomes, slack, webhooks
+from costs.models import Alert, Delivery, Endpoint
+from costs.models.delivery import Outcome
+from ctxkit import leases
+
+logger = logging.getLogger(__name__)
+
+SENDERS = {Delivery.Channel.SLACK: slack.send, Delivery.Channel.WEBHOOK: webhooks.send}
+
+
+def post_due() -> None:
+    """The channels take turns, so that one with a backlog or a slow server does not keep the rest waiting."""
+    while sum(_post_next(endpoint) for endpoint in _with_due_deliveries()):
+        pass
+
+
+def _with_due_deliveries() -> list[Endpoint]:
+    """Those that are being retried come last."""
+    ids = Delivery.due().exclude(endpoint=None).order_by("attempts").values_list("endpoint", flat=True)
+    endpoints = Endpoint.objects.in_bulk(order := list(dict.fromkeys(ids)))
+    return [endpoints[pk] for pk in order if pk in endpoints]
+
+
+def _post_next(endpoint: Endpoint) -> bool:
+    """Whether there was something to post."""
+    deliveries = batching.take_next_post(endpoint)
+    if not deliveries:
+        return False
+    with leases.keeping(deliveries):
+        outcome = _send(endpoint, deliveries)
+    outcomes.record(deliveries, {delivery.address: outcome for delivery in deliveries})
+    if outcome.is_channel_down:
+        logger.warning("Alerts cannot be posted to the channel %s. %s", endpoint.pk, outcome.error)
+        # A test shows the channel as it is now, so it gets an attempt of its own.
+        others = Delivery.due().filter(
+            endpoint=endpoint, alert__in=Alert.objects.exclude(kind=Alert.Kind.TEST)
+        )
+        outcomes.apply_to_all(others, outcome)
+    return True
+
+
+def _send(endpoint: Endpoint, deliveries: Sequence[Delivery]) -> Outcome:
+    alerts = list(Alert.objects.filter(pk__in=[each.alert_id for each in deliveries]).order_by("pk"))
+    if not alerts:
+        return Outcome(Delivery.State.FAILED, "Its alert was deleted.")
+    try:
+        outcome = SENDERS[Delivery.Channel(endpoint.channel)](endpoint, alerts)
+    except (OperationalError, InterfaceError):
+        raise  # It is taken again when its lease ends.
+    except Exception as error:
+        logger.exception("An alert could not be posted")
+        return Outcome(
+            Delivery.State.FAILED, f"It could not be posted ({type(error).__name__}). See the log."
+        )
+    if alerts[0].kind == Alert.Kind.TEST and outcome.state == Delivery.State.PENDING:
+        return Outcome(Delivery.State.FAILED, outcome.error)  # Someone is waiting to see the result.
+    return outcome
