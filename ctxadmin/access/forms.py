@@ -31,7 +31,8 @@ class KeyForm(forms.ModelForm[ApiKey]):
         fields = ["name", "scope"]
         help_texts = {
             "name": "What will use it, such as support-bot.",
-            "scope": "A record-only key adds calls and messages and checks budgets. It reads no transcript.",
+            "scope": "A record-only key adds calls and messages and checks budgets. It reads no transcript. "
+            "A gateway key only calls Claude through the gateway.",
         }
 
     def issue(self, request: HttpRequest) -> tuple[ApiKey, str]:

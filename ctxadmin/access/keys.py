@@ -54,6 +54,8 @@ class KeyAuth(HttpBearer):
         request.known_key = key  # type: ignore[attr-defined]
         if key.revoked_at:
             raise Refused("This API key has been revoked.", status=401)
+        if key.scope == ApiKey.Scope.GATEWAY:
+            raise Refused("This API key is for the gateway, which has a port of its own.", status=403)
         if not key.may_read and route_of(request) not in RECORDING:
             raise Refused("This API key may only record. This route needs a full key.", status=403)
         key.record_use()

@@ -20,6 +20,7 @@ class ApiKey(models.Model):
     class Scope(models.TextChoices):
         FULL = "full", "Full"
         RECORD = "record", "Record only"
+        GATEWAY = "gateway", "Gateway"
 
     name = models.CharField(max_length=MAX_NAME_LENGTH)
     scope = models.CharField(max_length=10, choices=Scope, default=Scope.FULL)

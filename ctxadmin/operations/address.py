@@ -24,14 +24,14 @@ class Address:
             return f"http://{socket.gethostname().lower()}:{self.port}"
         return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
 
-    def resolve_free(self) -> "Address":
+    def resolve_free(self, flag: str = "--port") -> "Address":
         """Resolve the host and check that the port is free, since two Granian servers would share it."""
         try:
             with socket.create_server((self.host, self.port), family=self.family) as listener:
                 return Address(*listener.getsockname()[:2])
         except (OSError, OverflowError) as error:
             if getattr(error, "errno", None) == errno.EADDRINUSE:
-                raise Refused(f"Port {self.port} is already in use. Choose another with --port.") from None
+                raise Refused(f"Port {self.port} is already in use. Choose another with {flag}.") from None
             raise Refused(f"Cannot listen on {self.host} port {self.port}: {error}") from None
 
     def is_listening(self) -> bool:

@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import django
 from celery.exceptions import SecurityWarning
+from django.apps import apps
 from django.conf import settings
 from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
@@ -14,6 +16,7 @@ from granian.log import LogLevels
 from granian.server import Server
 
 from ctxadmin.celery import app
+from ctxadmin.db import timeouts
 from ctxadmin.operations.supervisor import GRACE_SECONDS, stop_with_parent
 
 MAX_CONNECTIONS = 4096  # For each web process.
@@ -21,13 +24,21 @@ MAX_OPEN_FILES = 10_240  # The most that macOS allows.
 
 
 def web(host: str, port: int) -> None:
+    _serve(host, port, settings.WEB_PROCESSES, _application)
+
+
+def gateway(host: str, port: int) -> None:
+    _serve(host, port, settings.GATEWAY_PROCESSES, _gateway_application)
+
+
+def _serve(host: str, port: int, workers: int, load: Callable[[], Callable[..., Any]]) -> None:
     _allow_open_files()
     server = Server(
         "ctxadmin",
         address=host,
         port=port,
         interface=Interfaces.ASGINL,
-        workers=settings.WEB_PROCESSES,
+        workers=workers,
         backpressure=MAX_CONNECTIONS,
         http=HTTPModes.http1,  # While it detects the version, Granian waits for ever on a silent client.
         http1_settings=HTTP1Settings(header_read_timeout=settings.CLIENT_TIMEOUT_SECONDS * 1000),
@@ -37,7 +48,7 @@ def web(host: str, port: int) -> None:
         workers_kill_timeout=GRACE_SECONDS - 1,
         log_level=LogLevels.error,
     )
-    server.serve(target_loader=_application, wrap_loader=False)
+    server.serve(target_loader=load, wrap_loader=False)
 
 
 def _allow_open_files() -> None:
@@ -54,6 +65,34 @@ def _application() -> Callable[..., Any]:
 
     warm_up()
     return application
+
+
+def _gateway_application() -> Callable[..., Any]:
+    stop_with_parent()
+    _set_up_django()
+    from ctxadmin.gateway import snapshot, spool
+    from ctxadmin.gateway.application import Application
+
+    spool.create()
+    snapshot.refresh()
+    snapshot.keep_fresh()
+    return Application()
+
+
+def recorder() -> None:
+    _set_up_django()
+    from ctxadmin.gateway import recorder
+
+    recorder.run()
+
+
+def _set_up_django() -> None:
+    if not apps.ready:
+        django.setup()
+    timeouts.set_default(settings.DATABASE_TIMEOUT_SECONDS)
+    from ctxadmin.operations.warmup import warm_up
+
+    warm_up()
 
 
 def worker(queue: str) -> None:

@@ -16,7 +16,8 @@ class Command(BaseCommand):
             "--scope",
             choices=ApiKey.Scope.values,
             default=ApiKey.Scope.FULL,
-            help="A record key can add calls and messages, and read none. Default: full.",
+            help="A record key can add calls and messages, and read none. "
+            "A gateway key can only call Claude through the gateway. Default: full.",
         )
 
     def handle(self, *, name: str, scope: str, **options: Any) -> None:

@@ -8,12 +8,15 @@ from django.conf import settings
 from django.core.management import BaseCommand, call_command
 
 from ctxadmin.access.accounts import FIRST_USERNAME, create_first_operator
+from ctxadmin.gateway import spool
 from ctxadmin.operations import database, processes
 from ctxadmin.operations.address import Address
 from ctxadmin.operations.supervisor import Supervisor, Target
 from ctxkit import jobs
+from ctxkit.errors import Refused
 
 ROLES = ["web", "worker", "beat"]
+GATEWAY = "gateway"
 
 
 class Command(BaseCommand):
@@ -25,16 +28,29 @@ class Command(BaseCommand):
         parser.add_argument("--host", default="127.0.0.1", help="Default: %(default)s.")
         parser.add_argument("--port", default=8000, type=int, help="Default: %(default)s.")
         parser.add_argument(
+            "--gateway-port", type=int, help="Also serve the Messages API, through the gateway, on this port."
+        )
+        parser.add_argument(
             "--role",
             action="append",
-            choices=ROLES,
+            choices=[*ROLES, GATEWAY],
             dest="roles",
-            help="Run only this part. May be given more than once. Default: all three.",
+            help="Run only this part. May be given more than once. Default: web, worker and beat.",
         )
 
-    def handle(self, *, demo: bool, host: str, port: int, roles: list[str] | None, **options: Any) -> None:
-        roles = roles or ROLES
+    def handle(
+        self,
+        *,
+        demo: bool,
+        host: str,
+        port: int,
+        gateway_port: int | None,
+        roles: list[str] | None,
+        **options: Any,
+    ) -> None:
+        roles = list(dict.fromkeys([*(roles or ROLES), *([] if gateway_port is None else [GATEWAY])]))
         address = Address(host, port)
+        gateway = _gateway_address(roles, address, gateway_port)
         if "web" in roles:
             address = address.resolve_free()
             self.save_address(address)
@@ -47,8 +63,12 @@ class Command(BaseCommand):
             if "web" in roles
             else f"ctxadmin is running as {' and '.join(roles)}."
         )
+        if gateway:
+            greeting += f"\nThe gateway is at {settings.GATEWAY_URL or gateway.url}"
         database.disconnect()
-        with Supervisor(_targets(roles, address)) as supervisor:
+        with Supervisor(_targets(roles, address) | _gateway_targets(gateway)) as supervisor:
+            if gateway:
+                supervisor.watch(until=gateway.is_listening)
             if "web" in roles:
                 supervisor.watch(until=address.is_listening)
             self.stdout.write(greeting)
@@ -84,4 +104,22 @@ def _targets(roles: list[str], address: Address) -> dict[str, Target]:
         "worker": {f"{queue} worker": partial(processes.worker, queue) for queue in (jobs.QUICK, jobs.SLOW)},
         "beat": {"beat": processes.beat},
     }
-    return {name: target for role in roles for name, target in by_role[role].items()}
+    return {name: target for role in roles for name, target in by_role.get(role, {}).items()}
+
+
+def _gateway_address(roles: list[str], web: Address, port: int | None) -> Address | None:
+    """With no web server beside it, the gateway may take its port from --port."""
+    if GATEWAY not in roles:
+        return None
+    if "web" in roles and port in (None, web.port):
+        raise Refused("The gateway needs a port of its own. Give it one with --gateway-port.")
+    if port is None:
+        return web.resolve_free()
+    return Address(web.host, port).resolve_free("--gateway-port")
+
+
+def _gateway_targets(address: Address | None) -> dict[str, Target]:
+    """Calls that an earlier gateway left in the spool are recorded even if none runs now."""
+    if address is None:
+        return {"recorder": processes.recorder} if spool.has_entries() else {}
+    return {GATEWAY: partial(processes.gateway, address.host, address.port), "recorder": processes.recorder}

@@ -1,0 +1,11 @@
+"""The gateway: a relay to the Messages API that records each call, and lets budgets and policies act.
+
+    the relay's process      application ─▶ keys ─▶ admission ─▶ modes ─▶ relay ─▶ upstream
+                                                                            │
+                                                                          spool
+                                                                            │
+    the recorder's process                            recorder ─▶ reading ─▶ conversations.recording
+
+An ordinary call reads no database. What it needs is in the `snapshot`, which a thread refreshes.
+Only `application`, `relay` and `upstream` import aiohttp, and only the relay's process imports them.
+"""

@@ -1,0 +1,64 @@
+"""Which keys the gateway lets through."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ctxadmin.gateway import snapshot, threads
+from ctxadmin.gateway.errors import Refusal
+from ctxadmin.models import ApiKey
+
+LOOKUP_SECONDS = 2
+
+_MAKE_ONE = "Make one with `ctxadmin create_key NAME --scope gateway`."
+
+
+@dataclass(frozen=True)
+class Key:
+    id: int
+    name: str
+    scope: str = ApiKey.Scope.GATEWAY
+    is_revoked: bool = False
+
+
+def _read_keys() -> dict[str, Key]:
+    rows = ApiKey.objects.values_list("digest", "pk", "name", "scope", "revoked_at")
+    return {digest: Key(pk, name, scope, bool(revoked)) for digest, pk, name, scope, revoked in rows}
+
+
+by_digest = snapshot.Part(_read_keys)
+
+
+def secrets_in(headers: Mapping[str, str]) -> list[str]:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    given = (headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else "")
+    return [secret.strip() for secret in given if secret.strip()]
+
+
+async def authenticate(headers: Mapping[str, str]) -> Key:
+    digests = [ApiKey.hash(secret) for secret in secrets_in(headers)]
+    if not digests:
+        raise Refusal(401, f"Send a gateway key as x-api-key, or as a bearer token. {_MAKE_ONE}")
+    key = _find(digests)
+    if key is None and not by_digest.is_stale:  # It may have been made a moment ago.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(threads.run(by_digest.refresh), LOOKUP_SECONDS)
+        key = _find(digests)
+    if key is None:
+        raise Refusal(401, f"This is not a ctxadmin gateway key. {_MAKE_ONE}")
+    if key.is_revoked:
+        raise Refusal(401, "This key has been revoked.")
+    if key.scope != ApiKey.Scope.GATEWAY:
+        raise Refusal(403, f"This key's scope is {key.scope}, not gateway. {_MAKE_ONE}")
+    return key
+
+
+def _find(digests: list[str]) -> Key | None:
+    """A client may send two keys, from two environment variables."""
+    try:
+        known = by_digest.get()
+    except snapshot.NeverRead:
+        raise Refusal(503, "The database is unavailable, so no key can be checked.") from None
+    found = [known[digest] for digest in digests if digest in known]
+    return min(found, key=lambda key: (key.is_revoked, key.scope != ApiKey.Scope.GATEWAY), default=None)
