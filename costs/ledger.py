@@ -116,6 +116,7 @@ def price(charge: Charge, prices: PriceList) -> None:
     tokens = usage.billed_tokens()
     charge.day = timezone.localdate(charge.created_at)
     charge.lines = bill.lines
+    charge.is_priority = usage.service_tier == "priority"
     charge.input_tokens = tokens.input
     charge.output_tokens = tokens.output
     charge.cache_read_tokens = tokens.cache_read

@@ -6,20 +6,21 @@ A check holds up no writer. A wrong day is rebuilt in one transaction, so stoppi
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.utils import timezone
 
 from costs import ledger, totals
 from costs.alerts import thresholds
-from costs.models import Charge, Tag, TaggedSpend, WeeklySpend
+from costs.models import Charge, FailedCall, Tag, TaggedSpend, WeeklySpend
 from costs.models.charge import AMOUNTS
-from costs.models.spend import LABELS, SUMS, Spend
+from costs.models.spend import LABELS, Total
 from ctxkit import locks
 
 DAILY_TABLES = [table for table in totals.TABLES if table is not WeeklySpend]
+CALL_TABLES: list[type[Charge | FailedCall]] = [Charge, FailedCall]
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Discrepancy:
 
 def days() -> list[date]:
     """The days with a charge or a total. A week that has no such day is listed as its Monday."""
-    daily = _days_of(Charge).union(*map(_days_of, DAILY_TABLES))
+    ends = Charge.objects.values_list("day").annotate(Min("created_at"), Max("created_at"))
+    daily = {day for local, *times in ends for day in (local, *(at.astimezone(UTC).date() for at in times))}
+    daily = daily.union(_days_of(FailedCall), *map(_days_of, DAILY_TABLES))
     return sorted(daily | (_days_of(WeeklySpend) - {WeeklySpend.start(day) for day in daily}))
 
 
@@ -47,7 +50,7 @@ def check(day: date) -> Discrepancy | None:
         for table in tables:
             summed, stored = _week(day) if table is WeeklySpend else right.rows[table], _stored(table, day)
             wrong += sum(summed.get(key) != stored.get(key) for key in summed.keys() | stored.keys())
-        misdated = _misdated(day).count()
+        misdated = sum(_misdated(table, day).count() for table in CALL_TABLES)
     return Discrepancy(day, misdated, wrong) if misdated or wrong else None
 
 
@@ -57,7 +60,7 @@ def rebuild(day: date) -> Discrepancy | None:
         with ledger.locked():
             for charge_id, tag_set in _with_wrong_tag_set(day).items():
                 Charge.objects.filter(pk=charge_id).update(tag_set=tag_set)
-            moved_to = _redate(day)
+            moved_to = {other for table in CALL_TABLES for other in _redate(table, day)}
             for touched in {day, *moved_to}:
                 _replace(touched, totals.TABLES if moved_to else _complete_on(day))
         locks.pause()
@@ -70,35 +73,35 @@ def recheck_budgets() -> None:
     thresholds.check_pending()
 
 
-def _complete_on(day: date) -> list[type[Spend]]:
+def _complete_on(day: date) -> list[type[Total]]:
     """The tables whose row for this day holds no later charge, so that each week is read once."""
     following = Charge.objects.filter(day__gt=day).aggregate(first=Min("day"))["first"]
     return [table for table in totals.TABLES if not following or following > table.span(day)[1]]
 
 
-def _days_of(table: type[Charge | Spend]) -> set[date]:
+def _days_of(table: type[Charge | FailedCall | Total]) -> set[date]:
     return set(table._default_manager.values_list("day", flat=True).distinct())
 
 
-def _misdated(day: date) -> QuerySet[Charge]:
+def _misdated(table: type[Charge | FailedCall], day: date) -> QuerySet[Any]:
     start, end = (
         datetime.combine(each, time.min, timezone.get_current_timezone())
         for each in (day, day + timedelta(days=1))
     )
-    return Charge.objects.filter(Q(created_at__lt=start) | Q(created_at__gte=end), day=day)
+    return table.objects.filter(Q(created_at__lt=start) | Q(created_at__gte=end), day=day)
 
 
-def _redate(day: date) -> set[date]:
+def _redate(table: type[Charge | FailedCall], day: date) -> set[date]:
     moves = defaultdict(list)
-    for pk, created_at in _misdated(day).values_list("pk", "created_at"):
+    for pk, created_at in _misdated(table, day).values_list("pk", "created_at"):
         moves[timezone.localdate(created_at)].append(pk)
     for right_day, ids in moves.items():
         for some in _batches(ids):
-            Charge.objects.filter(pk__in=some).update(day=right_day)
+            table.objects.filter(pk__in=some).update(day=right_day)
     return set(moves)
 
 
-def _replace(day: date, tables: list[type[Spend]]) -> None:
+def _replace(day: date, tables: list[type[Total]]) -> None:
     right = _summed(day)
     right.rows[WeeklySpend] = _week(day) if WeeklySpend in tables else {}
     old_sets = set(TaggedSpend.objects.filter(day=day).values_list("tag_set", flat=True))
@@ -116,7 +119,18 @@ def _summed(day: date) -> totals.Changes:
     for row in _sums(Charge.objects.filter(day=day), columns):
         user_id, *labels, tags = row[: len(columns)]
         changes.add(day, user_id, tuple(labels), tags, row[len(columns) :])
+    for calls in (Charge.objects.defer("usage", "lines", "tags"), FailedCall.objects.all()):
+        for call in calls.filter(day=day).iterator():
+            changes.add_performance(call)
+    for charge in _of_utc_day(day).defer("usage", "lines", "tags").iterator():
+        changes.add_utc(charge)
     return changes
+
+
+def _of_utc_day(day: date) -> QuerySet[Charge]:
+    start, one_day = datetime.combine(day, time.min, UTC), timedelta(days=1)
+    nearby = Charge.objects.filter(day__in=[day - one_day, day, day + one_day])
+    return nearby.filter(created_at__gte=start, created_at__lt=start + one_day)
 
 
 def _week(day: date) -> totals.Rows:
@@ -132,10 +146,10 @@ def _sums(charges: QuerySet[Charge], columns: list[str]) -> QuerySet[Any, tuple[
     )
 
 
-def _stored(table: type[Spend], day: date) -> totals.Rows:
+def _stored(table: type[Total], day: date) -> totals.Rows:
     """Shards are added up, and those that cancel out are no total."""
-    rows = _rows(table, day).values_list("day", *table.KEY).annotate(*(Sum(name) for name in SUMS))
-    return {row[: -len(SUMS)]: sums for row in rows if any(sums := row[-len(SUMS) :])}
+    rows = _rows(table, day).values_list("day", *table.KEY).annotate(*(Sum(name) for name in table.SUMS))
+    return {row[: -len(table.SUMS)]: sums for row in rows if any(sums := row[-len(table.SUMS) :])}
 
 
 def _stored_tags(right: totals.Changes) -> set[tuple[int, str, str]]:
@@ -156,7 +170,7 @@ def _with_wrong_tag_set(day: date) -> dict[int, int | None]:
     }
 
 
-def _rows(table: type[Spend], day: date) -> QuerySet[Spend]:
+def _rows(table: type[Total], day: date) -> QuerySet[Total]:
     return table._default_manager.filter(day__range=table.span(day))
 
 

@@ -7,20 +7,40 @@ So no writer waits for another's row.
 import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date
+from datetime import UTC, date
 from functools import cache, lru_cache
 from operator import add, attrgetter, neg
 from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet, UniqueConstraint
 
-from costs.models import Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal, WeeklySpend
+from costs.models import (
+    Charge,
+    DailySpend,
+    DailyTotal,
+    FailedCall,
+    PerformanceTotal,
+    Tag,
+    TaggedSpend,
+    TagTotal,
+    UtcTotal,
+    WeeklySpend,
+)
 from costs.models.charge import AMOUNTS
-from costs.models.spend import LABELS, SUMS, Shared, Spend
+from costs.models.performance import measurements
+from costs.models.spend import LABELS, Sharded, Total
 from ctxkit import locks, upserts
 
-TABLES: list[type[Spend]] = [DailySpend, WeeklySpend, TaggedSpend, DailyTotal, TagTotal]
-SHARED_TABLES: list[type[Shared]] = [DailyTotal, TagTotal]
+TABLES: list[type[Total]] = [
+    DailySpend,
+    WeeklySpend,
+    TaggedSpend,
+    DailyTotal,
+    TagTotal,
+    PerformanceTotal,
+    UtcTotal,
+]
+SHARED_TABLES: list[type[Sharded]] = [DailyTotal, TagTotal, PerformanceTotal, UtcTotal]
 MERGED_AT_ONCE = 500
 
 # From a row's day and `KEY` to its `SUMS`.
@@ -33,7 +53,7 @@ class Changes:
     """What some calls add to each table."""
 
     def __init__(self) -> None:
-        self.rows: dict[type[Spend], Rows] = {table: {} for table in TABLES}
+        self.rows: dict[type[Total], Rows] = {table: {} for table in TABLES}
         self.tags: set[tuple[int, str, str]] = set()
 
     def add(
@@ -49,24 +69,49 @@ class Changes:
                 self._add(TagTotal, (day, key, value, *labels), sums)
                 self.tags.add((digest, key, value))
 
+    def add_performance(self, call: Charge | FailedCall, sign: int = 1) -> None:
+        labels = (call.app, call.model, call.is_sample)
+        for measure, bucket, milliseconds in measurements(call):
+            key = (call.day, measure, bucket, *labels, _labels_digest(labels))
+            self._add(PerformanceTotal, key, (sign, sign * milliseconds))
+
+    def add_utc(self, charge: Charge, sign: int = 1) -> None:
+        if not charge.is_sample:
+            cost = charge.cost_nanos or 0
+            counts = (1, charge.cost_nanos is None, charge.is_partial)
+            sums = (*counts, cost, charge.search_nanos, cost * charge.is_priority)
+            key = (charge.created_at.astimezone(UTC).date(), charge.model)
+            self._add(UtcTotal, key, tuple(sign * each for each in sums))
+
     def save(self) -> None:
         shard = locks.shard()
         sums = (_upsert(table, rows, shard) for table, rows in self.rows.items())
         upserts.run([*sums, upserts.Upsert(Tag, ["tag_set", "key", "value"], list(self.tags))])
 
-    def _add(self, table: type[Spend], key: tuple[Any, ...], sums: tuple[int, ...]) -> None:
+    def _add(self, table: type[Total], key: tuple[Any, ...], sums: tuple[int, ...]) -> None:
         rows = self.rows[table]
         rows[key] = tuple(map(add, rows[key], sums)) if key in rows else sums
 
 
 def update(added: Sequence[Charge] = (), removed: Sequence[Charge] = ()) -> None:
     changes = Changes()
-    for charge in added:
-        changes.add(charge.day, charge.user_id, _labels(charge), charge.tags, _sums(charge))
-    for charge in removed:
-        changes.add(charge.day, charge.user_id, _labels(charge), charge.tags, tuple(map(neg, _sums(charge))))
+    for sign, charges in ((1, added), (-1, removed)):
+        for charge in charges:
+            sums = _sums(charge) if sign > 0 else tuple(map(neg, _sums(charge)))
+            changes.add(charge.day, charge.user_id, _labels(charge), charge.tags, sums)
+            changes.add_performance(charge, sign)
+            changes.add_utc(charge, sign)
     changes.save()
     if removed:
+        _delete_emptied(changes)
+
+
+def update_failures(calls: Sequence[FailedCall], sign: int) -> None:
+    changes = Changes()
+    for call in calls:
+        changes.add_performance(call, sign)
+    changes.save()
+    if sign < 0:
         _delete_emptied(changes)
 
 
@@ -95,10 +140,10 @@ def delete_unused_tags(tag_sets: Collection[int]) -> None:
     Tag.objects.filter(~in_use, tag_set__in=tag_sets).delete()
 
 
-def _merge(table: type[Shared], unmerged: QuerySet[Any], shard: int) -> int:
+def _merge(table: type[Sharded], unmerged: QuerySet[Any], shard: int) -> int:
     with locks.holding_shards(0, shard):
-        found = list(unmerged.values_list("pk", "day", *table.KEY, *SUMS)[:MERGED_AT_ONCE])
-        rows = {row[1 : -len(SUMS)]: row[-len(SUMS) :] for row in found}
+        found = list(unmerged.values_list("pk", "day", *table.KEY, *table.SUMS)[:MERGED_AT_ONCE])
+        rows = {row[1 : -len(table.SUMS)]: row[-len(table.SUMS) :] for row in found}
         table._default_manager.filter(pk__in=[row[0] for row in found]).delete()
         upserts.run([_upsert(table, rows, 0)])
         _delete_empty(table, rows, 0)
@@ -112,31 +157,31 @@ def _delete_emptied(changes: Changes) -> None:
         delete_unused_tags({digest for digest, _, _ in changes.tags})
 
 
-def _delete_empty(table: type[Spend], changed: Rows, shard: int) -> None:
+def _delete_empty(table: type[Total], changed: Rows, shard: int) -> None:
     """Only rows that this transaction has the right to change are matched."""
     if not (keys := [key for key, sums in changed.items() if any(sums)]):
         return
     values = dict(zip(["day", *table.KEY], zip(*keys, strict=True), strict=True))
     # Two columns of the unique index find the rows. In a table that is not shared, one names the owner.
     ours = {f"{name}__in": set(values[name]) for name in _unique(table)[:2]}
-    empty = {"shard": shard, **dict.fromkeys(SUMS, 0)} if issubclass(table, Shared) else {"calls": 0}
+    empty = {"shard": shard, **dict.fromkeys(table.SUMS, 0)} if issubclass(table, Sharded) else {"calls": 0}
     table._default_manager.filter(**ours, **empty).delete()
 
 
-def _upsert(table: type[Spend], rows: Rows, shard: int) -> upserts.Upsert:
-    where = {"shard": shard} if issubclass(table, Shared) else {}
+def _upsert(table: type[Total], rows: Rows, shard: int) -> upserts.Upsert:
+    where = {"shard": shard} if issubclass(table, Sharded) else {}
     cells = [(str(day), *key, *where.values(), *sums) for (day, *key), sums in rows.items() if any(sums)]
-    return upserts.Upsert(table, ["day", *table.KEY, *where, *SUMS], cells, _add_on_conflict(table))
+    return upserts.Upsert(table, ["day", *table.KEY, *where, *table.SUMS], cells, _add_on_conflict(table))
 
 
 @cache
-def _add_on_conflict(table: type[Spend]) -> str:
+def _add_on_conflict(table: type[Total]) -> str:
     name = table._meta.db_table
-    additions = ", ".join(f"{column} = {name}.{column} + excluded.{column}" for column in SUMS)
+    additions = ", ".join(f"{column} = {name}.{column} + excluded.{column}" for column in table.SUMS)
     return f"({', '.join(_unique(table))}) DO UPDATE SET {additions}"
 
 
-def _unique(table: type[Spend]) -> list[str]:
+def _unique(table: type[Total]) -> list[str]:
     [constraint] = table._meta.constraints
     assert isinstance(constraint, UniqueConstraint)
     return list(constraint.fields)

@@ -17,6 +17,7 @@ from conversations.recording import (
     billing,
     editing,
     exchanges,
+    failures,
     journal,
     loading,
     prompts,
@@ -30,7 +31,7 @@ from conversations.recording.drafts import Draft
 from conversations.recording.match import Decision, State, match, redactions, unnamed
 from conversations.recording.match.repeats import FAILURE, Report
 from conversations.recording.match.sessions import Session
-from conversations.recording.prepare import PreparedCall, prepare_calls
+from conversations.recording.prepare import PreparedCall, prepare_calls, rounded
 from costs import ledger
 from costs.models import Charge
 from ctxkit import bulk
@@ -110,7 +111,7 @@ class _Batch:
         answers_last: bool,
         is_sample: bool,
     ) -> None:
-        self._known, self._adopts_setup = known, not answers_last
+        self._known, self._adopts_setup, self._is_sample = known, not answers_last, is_sample
         self._charges = Charges(known.charges)
         by_session = {draft.session: draft for draft in opened}
         state = State(known.reports, list(by_session))
@@ -159,6 +160,7 @@ class _Batch:
             requests.describe(rows[decision.call], self._draft(decision), decision.call)
         requests.save()
         bulk.insert(list(rows.values()))
+        failures.count([(row, call.app) for call, row in rows.items()], is_sample=self._is_sample)
         journal.note_calls(rows[each.call] for each in filed if each.first not in misfiled)
         self._charges.amend()
         bare = (each for each in self._decisions if each.session and not (each.is_filed or each.is_repeat))
@@ -205,8 +207,8 @@ class _Batch:
             details=record.details or None,
             model=record.model,
             stop_reason=record.response.stop_reason if record.response else "",
-            latency_ms=_rounded(record.latency_ms),
-            first_token_ms=_rounded(record.first_token_ms),
+            latency_ms=rounded(record.latency_ms),
+            first_token_ms=rounded(record.first_token_ms),
             error=record.error and record.error.model_dump(),
             created_at=call.at,
         )
@@ -233,7 +235,3 @@ class _Batch:
             and forgetting.mark_due(draft.conversation, after=reply.position)
         ):
             self.needing_analysis.add(draft.conversation.pk)
-
-
-def _rounded(milliseconds: float | None) -> int | None:
-    return None if milliseconds is None else round(milliseconds)

@@ -45,6 +45,11 @@ class Charges:
             if is_filed or (draft and not charge.conversation_id):
                 self.change(charge, conversation_id=home, agent=agent)
                 self._new |= {first: draft} if first in self._new else {}
+        self.change(
+            charge,
+            latency_ms=charge.latency_ms or reported.latency_ms,
+            first_token_ms=charge.first_token_ms or reported.first_token_ms,
+        )
         if repeats.knows_more(
             reported.usage, reported.is_partial, than=charge.usage, was_partial=charge.is_partial
         ):

@@ -11,7 +11,7 @@ from django.dispatch import receiver
 from conversations import search
 from conversations.context import has_secret, starts_turn
 from conversations.models import Conversation, Exchange, Message, PromptUse
-from conversations.recording import exchanges, loading, store
+from conversations.recording import exchanges, failures, loading, store
 from conversations.recording.match.messages import Incoming
 from conversations.recording.writer import locked_conversation
 from costs import ledger
@@ -35,6 +35,8 @@ def relabel(conversation: Conversation, changed: list[str] | None) -> None:
         for charge in charges:
             vars(charge).update(moved)
         ledger.amend(charges)
+        if "app" in moved:
+            failures.move_to_app(conversation.pk, conversation.app)
 
 
 def rewrite(message: Message) -> None:
@@ -66,6 +68,7 @@ def delete_calls(calls: Iterable[Exchange]) -> None:
         by_conversation.setdefault(call.conversation_id, []).append(call.pk)
     for pk, chosen in by_conversation.items():
         with locked_conversation(pk) as conversation:
+            failures.uncount(Exchange.objects.filter(pk__in=chosen))
             Exchange.objects.filter(pk__in=chosen).delete()
             Conversation.objects.filter(pk=pk).update(
                 failed_calls=conversation.exchanges.filter(error__isnull=False).count(),

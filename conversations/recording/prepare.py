@@ -18,7 +18,7 @@ from conversations.recording.match.calls import CUT_AWAY, AgentRoles, Traits
 from conversations.recording.match.messages import Incoming
 from conversations.recording.match.repeats import Identity
 from conversations.recording.prompts import Split
-from costs import ledger
+from costs import failures, ledger
 from costs.models import Charge
 from costs.models.charge import MAIN_AGENT
 from costs.pricing import PriceList
@@ -101,6 +101,10 @@ def is_incomplete(usage: dict[str, Any]) -> bool:
     return usage.get("input_tokens") is None or usage.get("output_tokens") is None
 
 
+def rounded(milliseconds: float | None) -> int | None:
+    return None if milliseconds is None else round(milliseconds)
+
+
 def _call(record: CallIn, prices: PriceList, seen: _Seen, is_sample: bool) -> PreparedCall:
     request, response = record.request, record.response
     messages = [_incoming(each, seen) for each in request.messages] if request else []
@@ -139,6 +143,9 @@ def _call(record: CallIn, prices: PriceList, seen: _Seen, is_sample: bool) -> Pr
             usage=record.billed_usage,
             is_partial=record.partial or (is_incomplete(response.usage) and not record.is_embedding),
             is_sample=is_sample,
+            latency_ms=rounded(record.latency_ms),
+            first_token_ms=rounded(record.first_token_ms),
+            error_status=failures.status_of(dict(record.error)) if record.error else None,
         )
         ledger.price(call.charge, prices)
     return call

@@ -11,7 +11,7 @@ from conversations.context import text_of
 from conversations.formats.records import Count, Record, Time
 from conversations.models import Agent, Conversation, Exchange, Fragment, Message, PromptUse, Redaction
 from conversations.models.prompts import PartTexts, Pieces, digests_in
-from conversations.recording import exchanges, journal, loading, prompts, store
+from conversations.recording import exchanges, failures, journal, loading, prompts, store
 from conversations.recording.agents import Agents, Signature
 from conversations.recording.match.calls import Traits
 from conversations.recording.writer import locked_conversation
@@ -166,6 +166,7 @@ def restore(conversation: Conversation, data: CallData, messages: Sequence[Messa
         with locked_conversation(conversation.pk):
             _link_charges(conversation, rows, calls)
             bulk.insert(calls)
+            failures.count([(call, conversation.app) for call in calls], is_sample=conversation.is_sample)
             journal.note_calls(calls)
 
 

@@ -47,6 +47,9 @@ class ChargeIn(Record):
     tags: dict[Label, Label] = Field(default_factory=dict)
     usage: RawUsage
     is_partial: bool = False
+    latency_ms: Count | None = None
+    first_token_ms: Count | None = None
+    error_status: int | None = Field(None, ge=0, le=999)
     created_at: Time
 
 

@@ -3,7 +3,9 @@ from costs.models.budget import Budget, ExcludedApp, PendingCheck, Period, Spend
 from costs.models.charge import Charge, Purpose
 from costs.models.delivery import Delivery
 from costs.models.endpoint import Endpoint
-from costs.models.price import Price
+from costs.models.invoice import InvoiceDay, InvoiceLine, UtcTotal
+from costs.models.performance import FailedCall, Measure, PerformanceTotal
+from costs.models.price import Discount, Price
 from costs.models.refusal import Refusal
 from costs.models.reservation import Reservation
 from costs.models.spend import DailySpend, DailyTotal, WeeklySpend
@@ -16,9 +18,15 @@ __all__ = [
     "DailySpend",
     "DailyTotal",
     "Delivery",
+    "Discount",
     "Endpoint",
     "ExcludedApp",
+    "FailedCall",
+    "InvoiceDay",
+    "InvoiceLine",
+    "Measure",
     "PendingCheck",
+    "PerformanceTotal",
     "Period",
     "Price",
     "Purpose",
@@ -28,5 +36,6 @@ __all__ = [
     "Tag",
     "TagTotal",
     "TaggedSpend",
+    "UtcTotal",
     "WeeklySpend",
 ]

@@ -74,6 +74,12 @@ class Charge(Amounts):
     )
     is_partial = models.BooleanField(default=False, help_text="The stream broke off before its final usage.")
     is_sample = models.BooleanField(default=False)
+    is_priority = models.BooleanField(default=False, editable=False, help_text="It ran on Priority Tier.")
+    latency_ms = models.PositiveIntegerField(null=True, blank=True)
+    first_token_ms = models.PositiveIntegerField(null=True, blank=True)
+    error_status = models.PositiveSmallIntegerField(
+        null=True, blank=True, help_text="Of a call that failed after it was billed. 0: it had no status."
+    )
 
     class Meta:
         indexes = [

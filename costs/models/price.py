@@ -1,4 +1,5 @@
 from datetime import date
+from decimal import Decimal
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
@@ -58,6 +59,38 @@ class Price(models.Model):
     def clean(self) -> None:
         if self.starts_on and self.ends_on and self.ends_on < self.starts_on:
             raise ValidationError({"ends_on": "A price cannot end before it starts."})
+
+    def covers(self, day: date) -> bool:
+        return self.starts_on <= day <= (self.ends_on or date.max)
+
+
+class Discount(models.Model):
+    """A negotiated share off Anthropic's list prices for tokens, from a date."""
+
+    model = models.CharField(
+        max_length=255, blank=True, help_text="Empty: every Claude model that Anthropic bills."
+    )
+    starts_on = models.DateField(default=timezone.localdate)
+    ends_on = models.DateField(
+        null=True, blank=True, help_text="Its last day. Empty: until a later discount."
+    )
+    basis_points = models.PositiveSmallIntegerField(
+        validators=[MaxValueValidator(9999)], help_text="Hundredths of a percent."
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["model", "starts_on"], name="one_discount_a_day")]
+
+    def __str__(self) -> str:
+        return f"{self.percent:f}% off {self.model or 'Claude'} from {self.starts_on}"
+
+    def clean(self) -> None:
+        if self.starts_on and self.ends_on and self.ends_on < self.starts_on:
+            raise ValidationError({"ends_on": "A discount cannot end before it starts."})
+
+    @property
+    def percent(self) -> Decimal:
+        return Decimal(self.basis_points) / 100
 
     def covers(self, day: date) -> bool:
         return self.starts_on <= day <= (self.ends_on or date.max)

@@ -12,15 +12,14 @@ SUMS = ["calls", "unpriced_calls", "cost_nanos", *AMOUNTS]
 LABELS = ["app", "model", "agent", "purpose", "is_sample"]
 
 
-class Spend(Amounts):
-    """The sum of the charges that share its `KEY` columns, in the span that starts on its `day`."""
+class Total(models.Model):
+    """The `SUMS` of the calls that share its `KEY` columns, in the span that starts on its `day`."""
 
     KEY: ClassVar[list[str]]
+    SUMS: ClassVar[list[str]]
 
     day = models.DateField()
     calls = models.BigIntegerField(default=0)
-    unpriced_calls = models.BigIntegerField(default=0)
-    cost_nanos = models.BigIntegerField(default=0)
 
     class Meta:
         abstract = True
@@ -33,6 +32,28 @@ class Spend(Amounts):
     @classmethod
     def start(cls, day: date) -> date:
         return cls.span(day)[0]
+
+
+class Sharded(Total):
+    """A total of many users, split into shards so that writers never wait for one row.
+
+    Only the sum of a total's shards means anything: one alone can be negative until they are merged.
+    """
+
+    shard = models.SmallIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+
+class Spend(Amounts, Total):
+    SUMS = SUMS
+
+    unpriced_calls = models.BigIntegerField(default=0)
+    cost_nanos = models.BigIntegerField(default=0)
+
+    class Meta:
+        abstract = True
 
 
 class Daily(Spend):
@@ -48,14 +69,7 @@ class Daily(Spend):
         abstract = True
 
 
-class Shared(Daily):
-    """A total of many users, split into shards so that writers never wait for one row.
-
-    Only the sum of a total's shards means anything: one alone can be negative until they are merged.
-    """
-
-    shard = models.SmallIntegerField(default=0)
-
+class Shared(Daily, Sharded):
     class Meta:
         abstract = True
 

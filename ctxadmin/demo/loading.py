@@ -13,7 +13,7 @@ from conversations.recording import editing
 from conversations.recording.calls import record_calls
 from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
-from costs import budgets, ledger, totals
+from costs import budgets, failures, ledger, totals
 from costs.alerts import thresholds
 from costs.models import Alert, Budget, Charge, DailyTotal
 from ctxadmin.access import audit
@@ -75,6 +75,7 @@ def load() -> int:
 def remove() -> None:
     delete_conversations(samples())
     ledger.remove(Charge.objects.filter(is_sample=True))
+    failures.remove_samples()
     with ledger.locked():
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()

@@ -22,7 +22,17 @@ from conversations.models import (
     UnindexedMessage,
     UploadChunk,
 )
-from costs.models import Charge, Endpoint, PendingCheck
+from costs.models import (
+    Charge,
+    Discount,
+    Endpoint,
+    FailedCall,
+    InvoiceDay,
+    InvoiceLine,
+    PendingCheck,
+    PerformanceTotal,
+    UtcTotal,
+)
 from ctxkit.models import CacheClearing, Trigger
 from tests.support.chats import forgetful_chat, saved_chat
 
@@ -48,11 +58,16 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
         App,
         Arrival,
         CacheClearing,
+        Discount,
         Endpoint,
+        FailedCall,
         ImportedChange,
         ImportedCharge,
+        InvoiceDay,
+        InvoiceLine,
         KeptSpan,
         PendingCheck,
+        PerformanceTotal,
         PromptPart,
         PromptUse,
         Redaction,
@@ -63,6 +78,7 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
         Trigger,
         UnindexedMessage,
         UploadChunk,
+        UtcTotal,
     }
     assert all(
         admin.site.get_model_admin(model).search_fields for model in OURS if admin.site.is_registered(model)

@@ -38,7 +38,7 @@ COLUMNS_LEFT_OUT = {
         models.Message: "serial turn tokens digest form",
         Charge: "day tag_set lines cost_nanos input_tokens output_tokens cache_read_tokens "
         "cache_write_tokens input_nanos output_nanos cache_read_nanos cache_write_nanos search_nanos "
-        "saved_nanos",
+        "saved_nanos is_priority",
     },
     "An import starts no paid work": {models.Conversation: "context_fetched_at fetched_settings"},
     "It is the state of running work": {models.Conversation: "answering_until", models.Bookmark: "draft"},
