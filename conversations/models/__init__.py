@@ -16,6 +16,16 @@ from conversations.models.learnt import Embedding, RecallIndex, TokenFactor
 from conversations.models.memory import Fact, FactCorrection, MemoryItem
 from conversations.models.message import Message
 from conversations.models.policy import Policy
+from conversations.models.profiles import (
+    CacheMiss,
+    CallProfile,
+    ConversationTotal,
+    MissTotal,
+    PartTotal,
+    PromptVersion,
+    ToolTotal,
+    VersionTotal,
+)
 from conversations.models.prompts import PromptPart, PromptUse
 from conversations.models.redaction import Redaction
 from conversations.models.rollout import Rollout, TrialMember
@@ -30,8 +40,11 @@ __all__ = [
     "App",
     "Arrival",
     "Bookmark",
+    "CacheMiss",
+    "CallProfile",
     "Conversation",
     "ConversationTag",
+    "ConversationTotal",
     "Embedding",
     "Exchange",
     "Fact",
@@ -46,11 +59,14 @@ __all__ = [
     "LabRun",
     "MemoryItem",
     "Message",
+    "MissTotal",
+    "PartTotal",
     "Policy",
     "Probe",
     "ProbeAnswer",
     "PromptPart",
     "PromptUse",
+    "PromptVersion",
     "RecallIndex",
     "Redaction",
     "Rollout",
@@ -58,8 +74,10 @@ __all__ = [
     "Summary",
     "SyncSource",
     "TokenFactor",
+    "ToolTotal",
     "TrialMember",
     "UnindexedMessage",
     "Upload",
     "UploadChunk",
+    "VersionTotal",
 ]

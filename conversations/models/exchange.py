@@ -114,6 +114,11 @@ class Exchange(models.Model):
         max_length=20, null=True, blank=True, help_text="What a gateway mode did with the request."
     )
     needs_analysis = models.BooleanField(default=False, editable=False)
+    profile_due = models.PositiveIntegerField(
+        default=1,
+        editable=False,
+        help_text="Raised whenever its profile must be made again, and 0 once it is.",
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = ExchangeQuerySet.as_manager()
@@ -137,6 +142,11 @@ class Exchange(models.Model):
                 fields=["created_at"],
                 condition=models.Q(gateway_outcome__isnull=False),
                 name="exchange_in_mode",
+            ),
+            models.Index(
+                fields=["created_at", "id"],
+                condition=models.Q(profile_due__gt=0),
+                name="exchange_profile_due",
             ),
         ]
         constraints = [

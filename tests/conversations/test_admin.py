@@ -21,6 +21,7 @@ from conversations.models import (
     TrialMember,
     UnindexedMessage,
     UploadChunk,
+    profiles,
 )
 from costs.models import (
     Charge,
@@ -79,6 +80,7 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
         UnindexedMessage,
         UploadChunk,
         UtcTotal,
+        *(model for model in OURS if model.__module__ == profiles.__name__),
     }
     assert all(
         admin.site.get_model_admin(model).search_fields for model in OURS if admin.site.is_registered(model)

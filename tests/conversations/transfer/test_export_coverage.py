@@ -36,6 +36,7 @@ COLUMNS_LEFT_OUT = {
         models.Conversation: "revision next_serial message_count token_count cost_nanos unpriced_calls "
         "failed_calls slowest_ms forgot has_secret",
         models.Message: "serial turn tokens digest form",
+        models.Exchange: "profile_due",
         Charge: "day tag_set lines cost_nanos input_tokens output_tokens cache_read_tokens "
         "cache_write_tokens input_nanos output_nanos cache_read_nanos cache_write_nanos search_nanos "
         "saved_nanos is_priority",
@@ -46,6 +47,7 @@ COLUMNS_LEFT_OUT = {
 }
 MODELS_LEFT_OUT = {
     "It is an index of the messages": {"SearchEntry", "UnindexedMessage", "Embedding", "RecallIndex"},
+    "The analysis works it out again from the calls": {"CallProfile", "CacheMiss"},
     "It is the log of one installation": {"AuditEntry", "ImportedChange", "ImportedCharge"},
     "It is part of a trial, which spans conversations": {"TrialMember"},
     "It is part of a lab run, which spans conversations": {"LabReplay", "LabResult"},
