@@ -12,19 +12,34 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from conversations import search
-from conversations.models import Conversation, ConversationTag, Exchange
+from conversations.analysis.flags import checking
+from conversations.models import Conversation, ConversationTag, Exchange, Flag, ReviewLabel
 from ctxkit import tags
 
 Conversations = QuerySet[Conversation]
 
 MAX_CHOICES = 40
 FEW = 500
+CATCH_UP_SECONDS = 3.0
 FLAGS = {
-    "forgot": ("Forgot a fact", Q(forgot=True)),
-    "near_window": ("Near the window", Q(near_window=True)),
-    "failed": ("Has failed calls", Q(failed_calls__gt=0)),
-    "unpriced": ("Has unpriced calls", Q(unpriced_calls__gt=0)),
-    "secret": ("Holds a secret", Q(has_secret=True)),
+    "forgot": "Forgot a fact",
+    "tool_error": "A tool failed",
+    "refusal": "The model refused",
+    "cut_off": "A reply was cut off",
+    "loop": "Went in a loop",
+    "wants_human": "Asked for a person",
+    "bad_feedback": "Bad feedback",
+    "near_window": "Near the window",
+    "failed": "Has failed calls",
+    "unpriced": "Has unpriced calls",
+    "secret": "Holds a secret",
+}
+_FLAG_COLUMNS = {  # The writer keeps these, so they are never due.
+    "forgot": Q(forgot=True),
+    "near_window": Q(near_window=True),
+    "failed": Q(failed_calls__gt=0),
+    "unpriced": Q(unpriced_calls__gt=0),
+    "secret": Q(has_secret=True),
 }
 USUAL_STOPS = ["end_turn", "tool_use"]
 UNUSUAL_STOPS = ["max_tokens", "model_context_window_exceeded", "refusal", "pause_turn", "stop_sequence"]
@@ -45,14 +60,28 @@ def _by_id_if_few(ids: QuerySet[Any, Any], test: Q | Exists) -> Q | Exists:
     return Q(pk__in=few) if len(few) < FEW else test
 
 
+def _having(conversations: Conversations, parts: QuerySet[Any]) -> Conversations:
+    has_one = Exists(parts.filter(conversation=OuterRef("pk")))
+    return conversations.filter(_by_id_if_few(parts.values_list("conversation", flat=True), has_one))
+
+
 def tagged(conversations: Conversations, filters: Iterable[str]) -> Conversations:
     for text in filters:
-        matches = ConversationTag.objects.filter(tags.condition(text))
-        has_one = Exists(matches.filter(conversation=OuterRef("pk")))
-        conversations = conversations.filter(
-            _by_id_if_few(matches.values_list("conversation", flat=True), has_one)
-        )
+        conversations = _having(conversations, ConversationTag.objects.filter(tags.condition(text)))
     return conversations
+
+
+def flagged(conversations: Conversations, flag: str) -> Conversations:
+    """Conversations that have just changed are checked first, for a few seconds at most."""
+    if flag in _FLAG_COLUMNS:
+        return conversations.filter(_FLAG_COLUMNS[flag])
+    checking.catch_up(CATCH_UP_SECONDS, among=conversations)
+    return _having(conversations, Flag.objects.filter(kind=flag))
+
+
+def count_unchecked(flag: str | None) -> int:
+    """How many conversations a filter by that flag may have missed."""
+    return checking.count_due() if flag and flag not in _FLAG_COLUMNS else 0
 
 
 class TagFilter(django_filters.Filter):  # type: ignore[misc]
@@ -106,8 +135,9 @@ class ConversationFilter(django_filters.FilterSet):  # type: ignore[misc]
         label="Flag",
         method="flagged",
         empty_label="Any",
-        choices=[(name, label) for name, (label, _) in FLAGS.items()],
+        choices=list(FLAGS.items()),
     )
+    label = django_filters.CharFilter(label="Review label", method="labelled", max_length=50)
     stop = django_filters.ChoiceFilter(
         label="Stop reason",
         method="stopped_by",
@@ -144,12 +174,13 @@ class ConversationFilter(django_filters.FilterSet):  # type: ignore[misc]
         return search.matching(conversations, query)
 
     def flagged(self, conversations: Conversations, name: str, flag: str) -> Conversations:
-        return conversations.filter(FLAGS[flag][1])
+        return flagged(conversations, flag)
+
+    def labelled(self, conversations: Conversations, name: str, text: str) -> Conversations:
+        return _having(conversations, ReviewLabel.objects.filter(text=ReviewLabel.normalised(text)))
 
     def stopped_by(self, conversations: Conversations, name: str, reason: str) -> Conversations:
-        calls = Exchange.objects.main().filter(stop_reason=reason)
-        has_one = Exists(calls.filter(conversation=OuterRef("pk")))
-        return conversations.filter(_by_id_if_few(calls.values_list("conversation", flat=True), has_one))
+        return _having(conversations, Exchange.objects.main().filter(stop_reason=reason))
 
     def slower_than(self, conversations: Conversations, name: str, seconds: float) -> Conversations:
         is_slow = Q(slowest_ms__gt=int(seconds * 1000))

@@ -9,7 +9,18 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError
 from ninja.parser import Parser
 
-from conversations.api import apps, calls, chat, context, conversations, groups, replay, summaries, traces
+from conversations.api import (
+    apps,
+    calls,
+    chat,
+    context,
+    conversations,
+    flags,
+    groups,
+    replay,
+    summaries,
+    traces,
+)
 from costs import api as costs
 from ctxadmin.access.keys import KeyAuth
 from ctxadmin.privacy import api as privacy
@@ -31,7 +42,7 @@ api = NinjaAPI(
     docs_url="/api/docs",
     openapi_url="/api/openapi.json",
 )
-for module in (conversations, groups, context, summaries, chat, calls, replay, apps, costs, privacy):
+for module in (conversations, groups, flags, context, summaries, chat, calls, replay, apps, costs, privacy):
     api.add_router("/api/v1", module.router)
 api.add_router("/v1", traces.router)
 

@@ -21,7 +21,7 @@ Content = str | Iterable[Mapping[str, Any]]
 
 
 class CtxadminError(Exception):
-    """A context or a budget could not be fetched. `status` is None if ctxadmin gave no answer."""
+    """A request to ctxadmin failed. `status` is None if ctxadmin gave no answer."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -154,6 +154,28 @@ class Ctxadmin:
 
     async def abudget(self, user_id: object, *, tags: Tags | None = None) -> Budget:
         return await asyncio.to_thread(self.budget, user_id, tags=tags)
+
+    def feedback(
+        self,
+        user_id: object,
+        session_id: object,
+        score: float,
+        *,
+        name: str | None = None,
+        comment: str | None = None,
+        response_id: str | None = None,
+    ) -> None:
+        """Score a reply from 0, the worst, to 1. Without `response_id`, it is the session's latest."""
+        session = (str(user_id), str(session_id))
+        if not self._outbox.flush(self._timeout, session) and response_id is None:
+            raise CtxadminError("The score would miss this session's last call, which is not delivered yet.")
+        given = {"score": score, "name": name, "comment": self._redacted(comment), "response_id": response_id}
+        wanted = {"user_id": session[0], "session_id": session[1], "app": self._app}
+        conversation = self._request("POST", "conversations", _given(wanted))
+        self._request("POST", f"conversations/{conversation['id']}/feedback", _given(given))
+
+    async def afeedback(self, user_id: object, session_id: object, score: float, **options: Any) -> None:
+        await asyncio.to_thread(self.feedback, user_id, session_id, score, **options)
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait for the recorded calls to be delivered. False if the time ran out; they are still kept."""

@@ -15,7 +15,7 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from conversations import deletion, search
-from conversations.filters import FLAGS, values_in_use
+from conversations.filters import FLAGS, flagged, values_in_use
 from conversations.formats.records import MessageIn
 from conversations.models import Conversation, Exchange, Fragment, Message
 from conversations.models.conversation import NEWEST_FIRST
@@ -38,11 +38,11 @@ class FlagFilter(admin.SimpleListFilter):
     title = parameter_name = "flag"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(name, label) for name, (label, _) in FLAGS.items()]
+        return list(FLAGS.items())
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Conversation]) -> QuerySet[Conversation]:
-        flag = FLAGS.get(self.value() or "")
-        return queryset.filter(flag[1]) if flag else queryset
+        flag = self.value() or ""
+        return flagged(queryset, flag) if flag in FLAGS else queryset
 
 
 class StorableForm(forms.ModelForm[Any]):

@@ -60,7 +60,9 @@ def _check(conversation: Conversation) -> None:
         same = Conversation.objects.filter(pk=conversation.pk, revision=conversation.revision)
         if same.exists():
             Exchange.objects.filter(pk__in=[call.pk for call in due]).update(needs_analysis=False)
-            if miss and same.filter(forgot=False).update(forgot=True):
+            if miss and same.filter(forgot=False).update(
+                forgot=True, unchecked_changes=F("unchecked_changes") + 1
+            ):
                 Exchange.objects.filter(pk=miss[0].pk).update(forgot=miss[1][:255])
 
 

@@ -1,6 +1,7 @@
 """Routes for conversations and their messages."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
@@ -10,7 +11,7 @@ from ninja import Body, Field, Query, Router, Schema, Status
 from pydantic import field_validator
 
 from conversations import search
-from conversations.filters import Conversations, tagged
+from conversations.filters import FLAGS, Conversations, count_unchecked, flagged, tagged
 from conversations.formats.records import ConversationIn, MessagesIn
 from conversations.models import Conversation, Message
 from conversations.models.conversation import LARGE_FIELDS, NEWEST_FIRST
@@ -20,6 +21,8 @@ from ctxkit import inputs, money, tags
 from ctxkit.paging import Page, PageOut, PageQuery, page_of
 
 router = Router(tags=["Conversations"])
+
+FlagName = StrEnum("FlagName", list(FLAGS))  # type: ignore[misc]
 
 
 class ConversationQuery(PageQuery):
@@ -34,6 +37,7 @@ class ConversationQuery(PageQuery):
     model: str | None = None
     is_archived: bool | None = None
     tag: tags.Filters = Field(default_factory=list)
+    flag: FlagName | None = None
 
     @field_validator("q", "user_id", "session_id", "app", "model")
     @classmethod
@@ -45,7 +49,8 @@ class ConversationQuery(PageQuery):
         exact = self.model_dump(
             include={"user_id", "session_id", "app", "model", "is_archived"}, exclude_none=True
         )
-        return tagged(Conversation.objects.filter(**exact), self.tag)
+        conversations = tagged(Conversation.objects.filter(**exact), self.tag)
+        return flagged(conversations, self.flag) if self.flag else conversations
 
 
 class ConversationOut(Schema):
@@ -72,6 +77,12 @@ class ConversationOut(Schema):
     @staticmethod
     def resolve_cost_usd(conversation: Conversation) -> str | None:
         return money.exact_or_none(conversation.cost_nanos)
+
+
+class ConversationsOut(PageOut[ConversationOut]):
+    unchecked: int = Field(
+        description="With `flag`: how many conversations still wait for their flags, as after an import."
+    )
 
 
 class ConversationDetail(ConversationOut):
@@ -137,11 +148,12 @@ def append_messages(request: HttpRequest, id: UUID, record: Body[MessagesIn]) ->
     return Status(201, AppendedOut(added=saved.added, message_count=count, warnings=warnings))
 
 
-@router.get("/conversations", response=PageOut[ConversationOut])
-def list_conversations(request: HttpRequest, query: Query[ConversationQuery]) -> Page[Conversation]:
+@router.get("/conversations", response=ConversationsOut)
+def list_conversations(request: HttpRequest, query: Query[ConversationQuery]) -> dict[str, Any]:
     """Conversations, the most recently active first."""
     conversations = query.unsearched().defer(*LARGE_FIELDS)
-    return search.page(conversations.order_by(*NEWEST_FIRST), query.q, query.cursor, query.limit)
+    page = search.page(conversations.order_by(*NEWEST_FIRST), query.q, query.cursor, query.limit)
+    return {"items": page.items, "next": page.next, "unchecked": count_unchecked(query.flag)}
 
 
 @router.get("/conversations/{id}", response=ConversationDetail)

@@ -2,6 +2,7 @@ from conversations.models.agent import Agent
 from conversations.models.app import App, Arrival
 from conversations.models.conversation import Conversation
 from conversations.models.exchange import Exchange, Fragment
+from conversations.models.flags import Feedback, Flag
 from conversations.models.imports import ImportedChange, ImportedCharge, SyncSource, Upload, UploadChunk
 from conversations.models.lab import (
     REPLAY_JOB,
@@ -28,6 +29,7 @@ from conversations.models.profiles import (
 )
 from conversations.models.prompts import PromptPart, PromptUse
 from conversations.models.redaction import Redaction
+from conversations.models.review import Answer, Note, Question, ReviewLabel, SavedFilter
 from conversations.models.rollout import Rollout, TrialMember
 from conversations.models.search import SearchEntry, UnindexedMessage
 from conversations.models.summary import Bookmark, Summary
@@ -37,6 +39,7 @@ from conversations.models.traces import KeptSpan
 __all__ = [
     "REPLAY_JOB",
     "Agent",
+    "Answer",
     "App",
     "Arrival",
     "Bookmark",
@@ -49,6 +52,8 @@ __all__ = [
     "Exchange",
     "Fact",
     "FactCorrection",
+    "Feedback",
+    "Flag",
     "Fragment",
     "ImportedChange",
     "ImportedCharge",
@@ -60,6 +65,7 @@ __all__ = [
     "MemoryItem",
     "Message",
     "MissTotal",
+    "Note",
     "PartTotal",
     "Policy",
     "Probe",
@@ -67,9 +73,12 @@ __all__ = [
     "PromptPart",
     "PromptUse",
     "PromptVersion",
+    "Question",
     "RecallIndex",
     "Redaction",
+    "ReviewLabel",
     "Rollout",
+    "SavedFilter",
     "SearchEntry",
     "Summary",
     "SyncSource",

@@ -74,6 +74,15 @@ class Conversation(models.Model):
     forgot = models.BooleanField(default=False, editable=False, help_text="A dropped fact was missed later.")
     near_window = models.BooleanField(default=False, editable=False)
     has_secret = models.BooleanField(default=False, editable=False)
+    unchecked_changes = models.PositiveIntegerField(
+        default=1, editable=False, help_text="Above 0, its flags are due to be worked out."
+    )
+
+    # Kept by `analysis.flags`.
+    flag_kinds = models.JSONField(default=list, editable=False)
+    flag_checks = models.PositiveIntegerField(default=0, editable=False)
+    flagged_revision = models.PositiveIntegerField(default=0, editable=False)
+    flagged_up_to = models.PositiveIntegerField(default=0, editable=False)
 
     class Meta:
         db_table = "conversations"
@@ -98,6 +107,7 @@ class Conversation(models.Model):
                     ("failed", Q(failed_calls__gt=0)),
                     ("unpriced", Q(unpriced_calls__gt=0)),
                     ("secret", Q(has_secret=True)),
+                    ("unchecked", Q(unchecked_changes__gt=0)),
                     ("archived", Q(is_archived=True)),
                     ("sample", Q(is_sample=True)),
                 ]

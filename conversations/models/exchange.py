@@ -13,25 +13,12 @@ from django.utils import timezone
 
 from conversations.context import message_form
 from conversations.models.agent import UNNAMED_AGENT
+from conversations.models.message import message_key
 from conversations.models.prompts import PartTexts
 from costs.models.charge import MAIN_AGENT
 from ctxkit.fields import OrderedJSONField
 
 MOST_LISTED = 500  # Values in one query.
-
-
-def _message_key(help_text: str) -> Any:
-    """No index and no constraint, which every call would pay for: exchanges are found by conversation."""
-    return models.ForeignKey(
-        "conversations.Message",
-        models.DO_NOTHING,
-        null=True,
-        blank=True,
-        db_index=False,
-        db_constraint=False,
-        related_name="+",
-        help_text=help_text,
-    )
 
 
 class ExchangeQuerySet(models.QuerySet["Exchange"]):
@@ -82,8 +69,8 @@ class Exchange(models.Model):
     traits = OrderedJSONField(
         null=True, editable=False, help_text="The evidence of its thread. Empty for a call that 0.1.0 stored."
     )
-    last = _message_key("The request's newest message. For a side call, the transcript's at that time.")
-    reply = _message_key("Empty for a failed call and for a side call.")
+    last = message_key("The request's newest message. For a side call, the transcript's at that time.")
+    reply = message_key("Empty for a failed call and for a side call.")
     held = models.JSONField(
         default=list, help_text="Runs of stored messages, as [first serial, last serial]."
     )

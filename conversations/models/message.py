@@ -7,6 +7,20 @@ from django.utils import timezone
 from ctxkit.fields import OrderedJSONField
 
 
+def message_key(help_text: str) -> Any:
+    """No index and no constraint, which every call would pay for: such rows are found by conversation."""
+    return models.ForeignKey(
+        "conversations.Message",
+        models.DO_NOTHING,
+        null=True,
+        blank=True,
+        db_index=False,
+        db_constraint=False,
+        related_name="+",
+        help_text=help_text,
+    )
+
+
 class MessageQuerySet(models.QuerySet["Message"]):
     def current(self) -> Self:
         """The transcript as it stands. Its positions run 0, 1, 2… without a gap."""

@@ -18,6 +18,7 @@ from conversations.recording import (
     editing,
     exchanges,
     failures,
+    feedback,
     journal,
     loading,
     prompts,
@@ -155,7 +156,9 @@ class _Batch:
         store.save(list(self.drafts.values()))
         misfiled = self._known.exchanges
         journal.note_repeated_calls(misfiled.values())
-        editing.discard_calls([misfiled[each.first] for each in filed if each.first in misfiled])
+        moved = [misfiled[each.first] for each in filed if each.first in misfiled]
+        feedback.detach(moved)
+        editing.discard_calls(moved)
         for decision in filed:
             requests.describe(rows[decision.call], self._draft(decision), decision.call)
         requests.save()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, OuterRef, Q, Subquery, Sum
+from django.db.models import Count, F, OuterRef, Q, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.dispatch import receiver
 
@@ -73,6 +73,7 @@ def delete_calls(calls: Iterable[Exchange]) -> None:
             Conversation.objects.filter(pk=pk).update(
                 failed_calls=conversation.exchanges.filter(error__isnull=False).count(),
                 forgot=conversation.exchanges.exclude(forgot="").exists(),
+                unchecked_changes=F("unchecked_changes") + 1,
             )
             exchanges.delete_unused([pk])
 

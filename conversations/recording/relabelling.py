@@ -8,7 +8,7 @@ from conversations.analysis import forgetting
 from conversations.formats.otlp.calls import Filed
 from conversations.formats.records import CallIn, RequestIn
 from conversations.models import Conversation, ConversationTag, Exchange, Message
-from conversations.recording import editing, loading, refiling, store
+from conversations.recording import editing, feedback, loading, refiling, store
 from conversations.recording.calls import record_calls
 from conversations.recording.prepare import prepare_calls
 from costs import ledger
@@ -72,6 +72,7 @@ def _relabel(users: Collection[str], changes: Sequence[Change], *, moves_message
                 charge.conversation_id = None if is_moved else charge.conversation_id
                 charges.append(charge)
         ledger.amend(charges)
+        feedback.detach(leaving)
         for pk in {exchange.conversation_id for exchange in leaving}:
             _take_out([each for each in leaving if each.conversation_id == pk])
         record_calls(records)

@@ -143,6 +143,7 @@ def _count(draft: Draft, added: Sequence[Message]) -> None:
     conversation, transcript = draft.conversation, draft.transcript
     conversation.message_count, conversation.next_serial = len(transcript), transcript.next_serial
     conversation.revision += transcript.is_revised
+    conversation.unchecked_changes += 1
     conversation.token_count += sum(row.tokens for row in added if not row.superseded)
     removed = set(transcript.removed)
     for message in removed.union(transcript.originals):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from conversations.formats.feedback import scores_in
 from conversations.formats.otlp import reading
 from conversations.formats.otlp.calls import SPAN_KEY, Filed, TracedCall
 from conversations.formats.otlp.reading import Export, StoredSpan
@@ -10,7 +11,7 @@ from conversations.formats.otlp.receipts import Reason, Receipt
 from conversations.formats.otlp.spans import Span
 from conversations.formats.otlp.wire import Unreadable
 from conversations.formats.records import CallIn
-from conversations.recording import kept_spans, relabelling, tool_ids
+from conversations.recording import feedback, kept_spans, relabelling, tool_ids
 from conversations.recording.calls import RecordedCall, record_calls
 from conversations.recording.usage_only import NOT_STORED
 from ctxkit.errors import Refused
@@ -27,7 +28,15 @@ def receive(spans: Sequence[Span], unreadable: Iterable[Unreadable] = ()) -> Rec
         kept = kept_spans.load(export)
         if any(each.span.key not in seen for each in kept):
             _record(Export([], receipt=export.receipt), kept)
+    _record_scores(spans, export.receipt)
     return export.receipt
+
+
+def _record_scores(spans: Sequence[Span], receipt: Receipt) -> None:
+    if found := list(scores_in(spans)):
+        receipt.warnings += [each for each in found if isinstance(each, str)]
+        if feedback.add_traced([each for each in found if not isinstance(each, str)]):
+            receipt.warnings.append(feedback.WAITING)
 
 
 def _record(export: Export, kept: Sequence[StoredSpan]) -> set[str]:

@@ -72,7 +72,8 @@ def first_matches(conversations: Iterable[Conversation], query: str) -> dict[UUI
     chosen = Conversation.objects.filter(pk__in=[conversation.pk for conversation in conversations])
     messages = Message.objects.filter(pk__in=list(chosen.values_list(Subquery(first), flat=True)))
     return {
-        found.conversation_id: found for found in messages.only("conversation", "position", "role", "content")
+        found.conversation_id: found
+        for found in messages.only("conversation", "position", "role", "content", "superseded")
     }
 
 

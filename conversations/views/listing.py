@@ -12,7 +12,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
 from conversations import search
-from conversations.filters import ConversationFilter, Conversations
+from conversations.filters import ConversationFilter, Conversations, count_unchecked
 from conversations.models import Conversation, Message
 from conversations.models.conversation import COST_RANK, LARGE_FIELDS
 from conversations.search.excerpts import excerpt, marked
@@ -30,7 +30,7 @@ SORTS = {
     "cost": ("Cost", "cost_rank"),
     "active": ("Last active", "last_updated"),
 }
-FOLDED_FILTERS = ["tag", "since", "until", "stop", "slower", "archived"]
+FOLDED_FILTERS = ["tag", "label", "since", "until", "stop", "slower", "archived"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ class Row:
     def url(self) -> str:
         if self.match is None:
             return self.conversation.get_absolute_url()
+        if self.match.superseded:
+            place = [self.conversation.pk, self.match.pk]
+            return reverse("conversations:message", args=place, query={"q": self.query})
         return self.conversation.url_at(self.match.position, self.query)
 
     @property
@@ -84,6 +87,7 @@ def index(request: HttpRequest) -> HttpResponse:
         "sort": sort,
         "headings": {name: heading for name, (heading, _) in SORTS.items()},
         "problem": problem,
+        "unchecked": count_unchecked(filters.form.cleaned_data.get("flag")),
         "has_data": bool(page.items) or Conversation.objects.exists(),
     }
     return render(request, "conversations/list.html", context)

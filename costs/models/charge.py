@@ -15,6 +15,7 @@ class Purpose(models.TextChoices):
     MEMORY = "memory"
     PROBE = "probe"
     TRIAL = "trial"
+    QUESTION = "question"
 
 
 class Amounts(models.Model):

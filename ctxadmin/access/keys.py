@@ -18,6 +18,7 @@ RECORDING = {
     "POST /api/v1/calls",
     "POST /api/v1/conversations",
     "POST /api/v1/conversations/*/messages",
+    "POST /api/v1/conversations/*/feedback",
     "GET /api/v1/users/*/budget",
 }
 

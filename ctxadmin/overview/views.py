@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from conversations.filters import FLAGS
+from conversations.filters import flagged as with_flag
 from conversations.lab.advice import advise
 from conversations.lab.report import Report
 from conversations.models import Conversation, Exchange, LabRun
@@ -73,7 +73,7 @@ def _conversations() -> dict[str, Any]:
     shown = Conversation.objects.filter(is_archived=False).defer(*LARGE_FIELDS, "metadata")
     flagged: list[FlaggedConversation] = []
     for flag, most in ROWS_BY_FLAG.items():
-        matching = shown.filter(FLAGS[flag][1]).exclude(pk__in=[each.conversation.pk for each in flagged])
+        matching = with_flag(shown, flag).exclude(pk__in=[each.conversation.pk for each in flagged])
         flagged += [FlaggedConversation(flag, each) for each in matching.order_by(*NEWEST_FIRST)[:most]]
     example = loading.samples().filter(session_id=chats.FORGOT_EXAMPLE).first()
     run = LabRun.objects.order_by("pk").last()

@@ -30,6 +30,8 @@ _EVERY_SECONDS = {
     "costs.tasks.post_alerts": SWEEP_SECONDS,
     "costs.tasks.settle_totals": SWEEP_SECONDS,
     "conversations.analysis.tasks.analyse_calls": 3 * SWEEP_SECONDS,
+    "conversations.analysis.tasks.flag_conversations": SWEEP_SECONDS,
+    "conversations.recording.tasks.attach_waiting_scores": SWEEP_SECONDS,
     "conversations.recording.tasks.delete_expired_spans": 300,
     "costs.tasks.check_silence": 60,
     "costs.tasks.queue_daily_digest": 600,

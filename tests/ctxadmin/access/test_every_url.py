@@ -11,6 +11,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from conversations.analysis.flags import checking
 from conversations.models import Agent, LabCandidate, LabResult, LabRun, Policy
 from costs.models import Alert, Charge, Endpoint
 from ctxadmin.access.roles import ROLES
@@ -67,6 +68,7 @@ class Visit:
 def paths(customer):
     """Each route's path, with the ids of rows that exist wherever the fixture has one."""
     chat = customer("u", SECRET, turns=3)
+    checking.catch_up()  # Or the first page that shows flags would store them.
     by_name = {
         "id": chat.pk,
         "user_id": chat.user_id,
