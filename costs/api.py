@@ -1,27 +1,31 @@
 """Routes for spend and budgets."""
 
 from typing import Any
+from urllib.parse import unquote
 
 from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Body, Path, Query, Router, Status
 
 from costs import budgets, limits
-from costs.models import Budget, ExcludedApp
+from costs.models import Budget, ExcludedApp, Spender
 from costs.reports import groups, spend
 from costs.schemas import (
     BudgetCheckOut,
     BudgetIn,
     BudgetOut,
     BudgetStatusOut,
+    CallLabels,
     DayOut,
     ExcludedApps,
     GroupOut,
+    SharedBudgetOut,
     SpendOut,
     SpendQuery,
 )
-from ctxkit import locks, money, paging
-from ctxkit.inputs import Identifier
+from ctxkit import locks, money, paging, tags
+from ctxkit.errors import Refused
+from ctxkit.inputs import MAX_ID_LENGTH, Identifier, clean_text
 
 router = Router(tags=["Costs"])
 
@@ -54,23 +58,26 @@ def _page_of_groups(query: SpendQuery, group_by: str) -> dict[str, Any]:
 
 
 @router.get("/users/{any_text:user_id}/budget", response=BudgetCheckOut)
-def get_user_budget(request: HttpRequest, user_id: Path[Identifier], app: str = "") -> BudgetCheckOut:
-    """Ask before calling the model. An `app` that is left out of budgets is always allowed."""
-    return BudgetCheckOut.of_user(user_id, budgets.check_user(user_id, app))
+def get_user_budget(
+    request: HttpRequest, user_id: Path[Identifier], query: Query[CallLabels]
+) -> BudgetCheckOut:
+    """Ask before calling the model. An `app` that is left out of budgets is held only to its own."""
+    check = budgets.check_user(user_id, query.app, tags.readings(query.tag))
+    return BudgetCheckOut.of_user(user_id, check)
 
 
 @router.put("/users/{any_text:user_id}/budget", response=BudgetCheckOut)
 def put_user_budget(request: HttpRequest, user_id: Path[Identifier], body: Body[BudgetIn]) -> BudgetCheckOut:
     """Give this user a budget of their own. It replaces the default one whole."""
-    limits.save(body.budget(Budget.Scope.USER, user_id))
-    return get_user_budget(request, user_id)
+    _save(body.budget(Budget.Scope.USER, Spender(user_id)))
+    return BudgetCheckOut.of_user(user_id, budgets.check_user(user_id))
 
 
 @router.delete("/users/{any_text:user_id}/budget", response=BudgetCheckOut)
 def delete_user_budget(request: HttpRequest, user_id: Path[Identifier]) -> BudgetCheckOut:
     """Put this user back under the default budget."""
     limits.remove(Budget(scope=Budget.Scope.USER, user_id=user_id))
-    return get_user_budget(request, user_id)
+    return BudgetCheckOut.of_user(user_id, budgets.check_user(user_id))
 
 
 @router.get("/budgets/default", response=BudgetOut)
@@ -81,7 +88,7 @@ def get_default_budget(request: HttpRequest) -> BudgetOut:
 
 @router.put("/budgets/default", response=BudgetOut)
 def put_default_budget(request: HttpRequest, body: Body[BudgetIn]) -> BudgetOut:
-    limits.save(body.budget(Budget.Scope.DEFAULT))
+    _save(body.budget(Budget.Scope.DEFAULT))
     return get_default_budget(request)
 
 
@@ -99,7 +106,7 @@ def get_installation_budget(request: HttpRequest) -> BudgetStatusOut:
 
 @router.put("/budgets/installation", response=BudgetStatusOut)
 def put_installation_budget(request: HttpRequest, body: Body[BudgetIn]) -> BudgetStatusOut:
-    limits.save(body.budget(Budget.Scope.INSTALLATION))
+    _save(body.budget(Budget.Scope.INSTALLATION))
     return get_installation_budget(request)
 
 
@@ -109,9 +116,49 @@ def delete_installation_budget(request: HttpRequest) -> Status[None]:
     return Status(204, None)
 
 
+@router.get("/budgets/apps/{any_text:app}", response=SharedBudgetOut)
+def get_app_budget(request: HttpRequest, app: Path[Identifier]) -> SharedBudgetOut:
+    """The budget for all of one app's calls."""
+    return SharedBudgetOut.of_shared(budgets.status_of(Spender(app=app)))
+
+
+@router.put("/budgets/apps/{any_text:app}", response=SharedBudgetOut)
+def put_app_budget(request: HttpRequest, app: Path[Identifier], body: Body[BudgetIn]) -> SharedBudgetOut:
+    _save(body.budget(Budget.Scope.APP, Spender(app=app)))
+    return get_app_budget(request, app)
+
+
+@router.delete("/budgets/apps/{any_text:app}", response={204: None})
+def delete_app_budget(request: HttpRequest, app: Path[Identifier]) -> Status[None]:
+    limits.remove(Budget(scope=Budget.Scope.APP, app=app))
+    return Status(204, None)
+
+
+@router.get("/budgets/tags/{key}/{any_text:value}", response=SharedBudgetOut)
+def get_tag_budget(request: HttpRequest, key: Path[Identifier], value: Path[Identifier]) -> SharedBudgetOut:
+    """The budget for the calls with this tag: its own, or else its key's default."""
+    tag = limits.named(Budget.Scope.TAG, _tag(request, key, value)).spender
+    return SharedBudgetOut.of_shared(budgets.status_of(tag))
+
+
+@router.put("/budgets/tags/{key}/{any_text:value}", response=SharedBudgetOut)
+def put_tag_budget(
+    request: HttpRequest, key: Path[Identifier], value: Path[Identifier], body: Body[BudgetIn]
+) -> SharedBudgetOut:
+    """The value `*` sets the default: what each value of the key has, unless it has a budget of its own."""
+    _save(body.budget(Budget.Scope.TAG, _tag(request, key, value)))
+    return get_tag_budget(request, key, value)
+
+
+@router.delete("/budgets/tags/{key}/{any_text:value}", response={204: None})
+def delete_tag_budget(request: HttpRequest, key: Path[Identifier], value: Path[Identifier]) -> Status[None]:
+    limits.remove(limits.named(Budget.Scope.TAG, _tag(request, key, value)))
+    return Status(204, None)
+
+
 @router.get("/budgets/excluded-apps", response=ExcludedApps)
 def get_excluded_apps(request: HttpRequest) -> ExcludedApps:
-    """The apps, such as staging, whose spend no budget counts."""
+    """The apps, such as staging, whose spend counts toward no budget but their own."""
     return ExcludedApps(apps=sorted(ExcludedApp.objects.values_list("name", flat=True)))
 
 
@@ -120,3 +167,23 @@ def put_excluded_apps(request: HttpRequest, body: Body[ExcludedApps]) -> Exclude
     """Leave these apps, and no others, out of budgets."""
     limits.exclude_apps(body.apps)
     return get_excluded_apps(request)
+
+
+def _save(budget: Budget) -> None:
+    if fault := limits.fault_of_fallback(budget):
+        raise Refused(fault, status=422)
+    if not budget.is_exemption or budget.scope == Budget.Scope.USER or limits.replaced_default(budget):
+        limits.save(budget)
+    elif budget.scope in (Budget.Scope.DEFAULT, Budget.Scope.INSTALLATION):
+        limits.remove(budget)  # Programs written for 0.1.0 lift these limits by setting them to null.
+    else:
+        raise Refused("This budget has no limit. Give one, or remove the budget with DELETE.", status=422)
+
+
+def _tag(request: HttpRequest, key: str, value: str) -> Spender:
+    """Routes match the decoded path, in which a slash of the key's looks like the one after it."""
+    if sent := request.META.get("RAW_URI", "").partition("?")[0].partition("/budgets/tags/")[2]:
+        key, value = (clean_text(unquote(part)) for part in sent.partition("/")[::2])
+    if not (0 < len(key) <= MAX_ID_LENGTH and value):
+        raise Refused(f"Name a tag's key and value, each of 1 to {MAX_ID_LENGTH} characters.", status=422)
+    return Spender.tag(key, value)

@@ -10,14 +10,15 @@ from django.core.validators import validate_email
 from ninja import Field, Schema
 from pydantic import AfterValidator, model_validator
 
-from costs.budgets import BudgetCheck, BudgetStatus
+from costs import limits
+from costs.budgets import INSTALLATION, BudgetCheck, BudgetStatus
 from costs.fields import MAX_DOLLARS
-from costs.models import Budget
-from costs.models.budget import MAX_LISTED, MAX_THRESHOLD, default_thresholds
+from costs.models import Budget, Spender
+from costs.models.budget import MAX_CALLS_PER_MINUTE, MAX_LISTED, MAX_THRESHOLD, default_thresholds
 from costs.reports import groups
 from costs.reports.selection import Selection
 from ctxkit import money, tags
-from ctxkit.inputs import Identifier, clean_text
+from ctxkit.inputs import MAX_ID_LENGTH, Identifier, clean_text
 
 
 def _address(text: str) -> str:
@@ -91,24 +92,33 @@ class BudgetIn(Schema):
     thresholds: list[Percent] = Field(default_thresholds(), max_length=MAX_LISTED)
     emails: list[Address] = Field([], max_length=MAX_LISTED, description="Empty: CTXADMIN_ALERT_EMAILS.")
     block: bool = False
+    fallback_model: Annotated[Text, Field(max_length=MAX_ID_LENGTH)] | None = Field(
+        None, description="With `block`: the cheaper model that calls go to at the limit. Null: refuse them."
+    )
+    calls_per_minute: int | None = Field(
+        None, ge=1, le=MAX_CALLS_PER_MINUTE, description="For each user, at the gateway."
+    )
 
     @model_validator(mode="after")
     def _names_a_limit(self) -> Self:
         """Require a limit, so that a misspelt key does not silently remove them all."""
-        if not self.model_fields_set & {"daily_usd", "monthly_usd"}:
-            raise ValueError("give daily_usd or monthly_usd; null means no limit")
+        if not self.model_fields_set & {"daily_usd", "monthly_usd"} and self.calls_per_minute is None:
+            raise ValueError("give daily_usd, monthly_usd or calls_per_minute")
         return self
 
-    def budget(self, scope: str, user_id: str = "") -> Budget:
-        return Budget(
-            scope=scope,
-            user_id=user_id,
-            daily_nanos=None if self.daily_usd is None else money.to_nanos(self.daily_usd),
-            monthly_nanos=None if self.monthly_usd is None else money.to_nanos(self.monthly_usd),
-            thresholds=self.thresholds,
-            emails=self.emails,
-            block=self.block,
-        )
+    def budget(self, scope: str, spender: Spender = INSTALLATION) -> Budget:
+        budget = limits.named(scope, spender)
+        budget.daily_nanos = None if self.daily_usd is None else money.to_nanos(self.daily_usd)
+        budget.monthly_nanos = None if self.monthly_usd is None else money.to_nanos(self.monthly_usd)
+        budget.thresholds, budget.emails, budget.block = self.thresholds, self.emails, self.block
+        budget.fallback_model = (self.fallback_model or "").strip()
+        budget.calls_per_minute = self.calls_per_minute
+        return budget
+
+
+class CallLabels(Schema):
+    app: Text = ""
+    tag: list[str] = Field([], description="`key:value`, once for each tag of the call.")
 
 
 class ExcludedApps(Schema):
@@ -116,12 +126,16 @@ class ExcludedApps(Schema):
 
 
 class BudgetOut(Schema):
-    scope: str | None = Field(description="`user`, `default` or `installation`. Null: there is no budget.")
+    scope: str | None = Field(
+        description="`user`, `default`, `installation`, `app`, `tag` or `tag_default`. Null: no budget."
+    )
     daily_usd: str | None
     monthly_usd: str | None
     thresholds: list[int]
     emails: list[str]
     block: bool
+    fallback_model: str | None
+    calls_per_minute: int | None
 
     @classmethod
     def of(cls, budget: Budget | None) -> "BudgetOut":
@@ -133,6 +147,8 @@ class BudgetOut(Schema):
             thresholds=shown.thresholds,
             emails=shown.emails,
             block=shown.block,
+            fallback_model=shown.fallback_model or None,
+            calls_per_minute=shown.calls_per_minute,
         )
 
 
@@ -153,11 +169,26 @@ class BudgetStatusOut(BudgetOut):
         )
 
 
+class SharedBudgetOut(BudgetStatusOut):
+    app: str | None
+    tag_key: str | None
+    tag_value: str | None = Field(description="Null for a key's default, which has no spend of its own.")
+    allowed: bool = Field(description="False only when this budget blocks, and a limit of it is reached.")
+
+    @classmethod
+    def of_shared(cls, status: BudgetStatus) -> "SharedBudgetOut":
+        _, app, key, value = (name or None for name in status.spender)
+        figures = dict(BudgetStatusOut.of_status(status))
+        return SharedBudgetOut(**figures, app=app, tag_key=key, tag_value=value, allowed=not status.blocks)
+
+
 class BudgetCheckOut(BudgetStatusOut):
     user_id: str
-    over_limit: bool = Field(description="A limit of this user's, or of the installation's, is reached.")
+    over_limit: bool = Field(description="A limit of any budget over this call is reached.")
     allowed: bool = Field(description="False only when a blocking limit is reached.")
     reason: str | None = Field(description="Why not. It names no amounts, so it can be shown to the user.")
+    use_model: str | None = Field(description="When not allowed: the cheaper model that may still be called.")
+    others: list[SharedBudgetOut] = Field(description="The budgets of the tags and the app that were named.")
 
     @classmethod
     def of_user(cls, user_id: str, check: BudgetCheck) -> "BudgetCheckOut":
@@ -168,4 +199,6 @@ class BudgetCheckOut(BudgetStatusOut):
             user_id=user_id,
             allowed=check.allowed,
             reason=check.reason,
+            use_model=check.fallback_model,
+            others=[SharedBudgetOut.of_shared(status) for status in check.others],
         )

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from costs.views import alerts, budgets, calls, channels, groups, prices, repricing, spend
+from costs.views import alerts, budgets, calls, channels, groups, prices, repricing, spend, statement
 
 app_name = "costs"
 urlpatterns = [
@@ -18,6 +18,22 @@ urlpatterns = [
     path("budgets/installation/", budgets.edit, {"scope": "installation"}, name="installation_budget"),
     path("budgets/users/", budgets.choose_user, name="choose_user"),
     path("budgets/users/<linked_text:user_id>/", budgets.edit, {"scope": "user"}, name="user_budget"),
+    path("budgets/choose/", budgets.choose_shared, name="choose_shared"),
+    path("budgets/apps/<linked_text:app>/", budgets.edit, {"scope": "app"}, name="app_budget"),
+    path(
+        "budgets/tags/<linked_text:tag_key>/<linked_text:tag_value>/",
+        budgets.edit,
+        {"scope": "tag"},
+        name="tag_budget",
+    ),
+    path(
+        "budgets/tags/<linked_text:tag_key>/",
+        budgets.edit,
+        {"scope": "tag_default"},
+        name="tag_default_budget",
+    ),
+    path("statement/", statement.index, name="statement"),
+    path("statement.csv", statement.export, name="export_statement"),
     path("budgets/apps/", budgets.exclude_apps, name="exclude_apps"),
     path("alerts/", alerts.index, name="alerts"),
     path("alerts/resend-failed/", alerts.resend_failed, name="resend_failed"),

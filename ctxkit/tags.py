@@ -1,5 +1,6 @@
 """Filters by tag. One is written `key:value`, or `key` alone for any value."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from django import forms
@@ -13,6 +14,7 @@ from ctxkit.inputs import MAX_ID_LENGTH, clean_text
 GROUP_PREFIX = "tag:"
 MAX_FILTERS = 10
 MAX_KEYS_LISTED = 20
+MAX_READINGS = 8
 
 
 def condition(text: str) -> Q:
@@ -20,6 +22,13 @@ def condition(text: str) -> Q:
     if ":" not in text:
         return Q(key=text) & ~Q(value="")
     return Q(*(Q(key=key, value=value) for key, value in _splits(text)), _connector=Q.OR)
+
+
+def readings(texts: Iterable[str]) -> set[tuple[str, str]]:
+    """Each key and value that these tags could stand for. A tag with no value gives none."""
+    return {
+        pair for text in texts for pair in _splits(clean_text(text[: 2 * MAX_ID_LENGTH + 2]))[:MAX_READINGS]
+    }
 
 
 def only_key(text: str) -> str | None:

@@ -17,7 +17,7 @@ from ctxkit.admin import ReadOnlyAdmin
 @admin.register(Budget)
 class BudgetAdmin(admin.ModelAdmin[Budget]):
     form = BudgetForm
-    fields = ["scope", *Spender._fields, *BudgetForm.Meta.fields]
+    fields = ["scope", *Spender._fields, *BudgetForm.Meta.fields, "exempt"]
     list_display = ["__str__", "daily", "monthly", "thresholds", "block"]
     list_filter = ["scope", "block", "is_sample"]
     search_fields = [*Spender._fields, "emails"]

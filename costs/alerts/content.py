@@ -134,9 +134,10 @@ def _paragraphs(alert: Alert) -> list[str]:
 def _consequence(alert: Alert) -> str:
     if not alert.blocks:
         return "This budget only warns: calls are still allowed."
+    stopped = f"sent to {one_line(alert.fallback_model)}" if alert.fallback_model else "blocked"
     if alert.spent_nanos < alert.limit_nanos:
-        return "Calls will be blocked at the limit."
-    return f"Calls are blocked until the next {alert.period} begins, or the limit is raised."
+        return f"Calls will be {stopped} at the limit."
+    return f"Calls are {stopped} until the next {alert.period} begins, or the limit is raised."
 
 
 def _entry(row: dict[str, Any], selection: Selection) -> Entry:
@@ -161,7 +162,7 @@ def _entry(row: dict[str, Any], selection: Selection) -> Entry:
 
 
 def _spender(alert: Alert) -> str:
-    return one_line(alert.user_id) or "The installation"
+    return one_line(str(alert.spender))
 
 
 def _bot(alert: Alert) -> str:

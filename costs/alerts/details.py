@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
-from costs.budgets import toward_installation, toward_users
+from costs.budgets import toward_installation, toward_tags, toward_users
 from costs.models import Alert, Charge, DailySpend, Period
 from costs.reports import ranking, spend, users
 from costs.reports.selection import Selection
@@ -15,7 +15,10 @@ Rows = list[dict[str, Any]]
 
 
 def selection_of(alert: Alert) -> Selection:
-    return Selection(*Period(alert.period).around(alert.starts_on), alert.user_id or None)
+    first, last = Period(alert.period).around(alert.starts_on)
+    if alert.kind in (Alert.Kind.APP, Alert.Kind.TAG):
+        return Selection.of_spender(first, last, alert.spender)
+    return Selection(first, last, alert.user_id or None)
 
 
 def gather(alert: Alert) -> dict[str, Rows]:
@@ -24,12 +27,20 @@ def gather(alert: Alert) -> dict[str, Rows]:
         case Alert.Kind.USER:
             return {"conversations": _conversations(selection.charges().filter(toward_users()))}
         case Alert.Kind.INSTALLATION:
-            top = _users(selection.per_user().filter(toward_installation()))
-            theirs = selection.charges().filter(user_id__in=[row["user_id"] for row in top])
-            return {"users": top, "conversations": _conversations(theirs.filter(toward_installation()))}
+            return _shared(selection, toward_installation())
+        case Alert.Kind.APP:
+            return _shared(selection, Q(is_sample=alert.is_sample))
+        case Alert.Kind.TAG:
+            return _shared(selection, toward_tags() & Q(is_sample=alert.is_sample))
         case Alert.Kind.DAILY:
             return _day(selection)
     return {}
+
+
+def _shared(selection: Selection, counted: Q) -> dict[str, Rows]:
+    top = _users(selection.per_user().filter(counted))
+    theirs = selection.charges().filter(counted, user_id__in=[row["user_id"] for row in top])
+    return {"users": top, "conversations": _conversations(theirs)}
 
 
 def _day(selection: Selection) -> dict[str, Rows]:

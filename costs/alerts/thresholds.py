@@ -1,26 +1,27 @@
 """Raises an alert when spend crosses a threshold of a budget.
 
-A user's budget is checked under their lock, so the writer sees all their spend. The installation's is not:
+A user's budget is checked under their lock, so the writer sees all their spend. One that users share is not:
 two writers can cross it together and neither see it. Each leaves a `PendingCheck`, for after its commit.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 
 from django.db.models import Sum
 from django.utils import timezone
 
-from costs.budgets import Budgets, spent_by_installation, spent_by_users, users_spend
-from costs.models import Alert, Budget, Charge, PendingCheck, Period
+from costs.budgets import INSTALLATION, Budgets, spent_by, tags_spend, users_spend
+from costs.models import Alert, Budget, Charge, PendingCheck, Period, Spender
 from ctxkit import jobs, locks, upserts
 
 # A call made just before midnight may be reported just after it.
 LATE_ARRIVAL = timedelta(hours=1)
-USERS_AT_ONCE = 200
+SPENDERS_AT_ONCE = 200
 CHECKS_AT_ONCE = 10_000
 
 Span = tuple[Period, date]
+_PENDING = ["period", "starts_on", "all_users", "app", "tag_key", "tag_value"]
 
 
 def check_charges(charges: Sequence[Charge]) -> None:
@@ -28,12 +29,14 @@ def check_charges(charges: Sequence[Charge]) -> None:
     touched = _running_periods(charges)
     if not touched:
         return
-    budgets = Budgets.load(set().union(*touched.values()))
-    for span, user_ids in touched.items():
-        _check_users(budgets, span, user_ids)
-    shared = [span for span in touched if _limits(budgets.installation, span[0])]
-    for span in shared:
-        _check_installation(budgets, span)
+    budgets = Budgets.of_spenders(set().union(*touched.values()))
+    shared: list[tuple[Span, Spender]] = []
+    for span, spenders in touched.items():
+        limited = _limited(budgets, span, spenders)
+        _check_users(budgets, span, [spender for spender in limited if spender.user_id])
+        others = [spender for spender in limited if not spender.user_id]
+        _check_shared(budgets, span, others)
+        shared += [(span, spender) for spender in others]
     if not locks.is_only_writer():
         _mark_due(shared, all_users=False)
 
@@ -41,25 +44,32 @@ def check_charges(charges: Sequence[Charge]) -> None:
 def check_users(user_ids: Collection[str]) -> None:
     """Look at today and this month, after a change to these users' budgets."""
     for span in _current_periods():
-        _check_in_slices(span, sorted(user_ids))
+        _check_users_in_slices(span, sorted(user_ids))
 
 
 def mark_all_due() -> None:
     """Call it in the transaction that changes what holds for everyone, and `check_pending` after."""
-    _mark_due(_current_periods(), all_users=True)
+    mark_due(INSTALLATION)
+
+
+def mark_due(spender: Spender) -> None:
+    """The same for one shared budget. A tag's key alone stands for all its values."""
+    _mark_due([(span, spender) for span in _current_periods()], all_users=spender == INSTALLATION)
 
 
 def check_pending() -> None:
     """A check is deleted only after it has run, so a crash loses none."""
-    checks = PendingCheck.objects.values_list("pk", "period", "starts_on", "all_users")
+    checks = PendingCheck.objects.values_list("pk", *_PENDING)
     while pending := list(checks[:CHECKS_AT_ONCE]):
-        for period, first, all_users in {row[1:] for row in pending}:
+        due: defaultdict[Span, set[Spender]] = defaultdict(set)
+        for period, first, all_users, *names in {row[1:] for row in pending}:
             span = Period(period), first
-            # The installation's alerts have an empty user id. That lock keeps its budget from changing.
-            with locks.holding_users([""]), locks.holding(locks.SHARED_ALERTS):
-                _check_installation(Budgets.load([]), span)
+            due[span].add(Spender("", *names))
             if all_users:
-                _check_in_slices(span, _users_past_a_threshold(span))
+                _check_users_in_slices(span, _users_past_a_threshold(span))
+                due[span].update(budget.spender for budget in Budget.objects.filter(user_id=""))
+        for span, spenders in due.items():
+            _check_shared_in_slices(span, sorted(set(_with_each_value(span, spenders))))
         PendingCheck.objects.filter(pk__in=[row[0] for row in pending]).delete()
         if len(pending) < CHECKS_AT_ONCE:
             return
@@ -69,20 +79,20 @@ def schedule_delivery() -> None:
     jobs.send_after_commit("costs.tasks.deliver_alerts")
 
 
-def _running_periods(charges: Sequence[Charge]) -> dict[Span, set[str]]:
+def _running_periods(charges: Sequence[Charge]) -> dict[Span, set[Spender]]:
     now = timezone.now()
     today = timezone.localdate(now)
-    calls = {
-        (charge.user_id, charge.day, abs(now - charge.created_at) < LATE_ARRIVAL)
-        for charge in charges
-        if charge.cost_nanos
-    }
-    touched = defaultdict(set)
+    calls = defaultdict(set)
+    for charge in charges:
+        if charge.cost_nanos:
+            is_recent = abs(now - charge.created_at) < LATE_ARRIVAL
+            calls[charge.day, is_recent].add((charge.user_id, charge.app, tuple(charge.tags.items())))
+    touched: defaultdict[Span, set[Spender]] = defaultdict(set)
     for period in Period:
-        for user_id, day, is_recent in calls:
+        for (day, is_recent), labels in calls.items():
             first, last = period.around(day)
             if is_recent or first <= today <= last:
-                touched[period, first].add(user_id)
+                touched[period, first].update(*(Spender.of_call(*each) for each in labels))
     return touched
 
 
@@ -90,15 +100,9 @@ def _current_periods() -> list[Span]:
     return [(period, period.around(timezone.localdate())[0]) for period in Period]
 
 
-def _mark_due(spans: list[Span], *, all_users: bool) -> None:
-    rows = [(period.value, str(first), all_users, "", "", "") for period, first in spans]
-    upserts.run(
-        [
-            upserts.Upsert(
-                PendingCheck, ["period", "starts_on", "all_users", "app", "tag_key", "tag_value"], rows
-            )
-        ]
-    )
+def _mark_due(checks: list[tuple[Span, Spender]], *, all_users: bool) -> None:
+    rows = [(period.value, str(first), all_users, *spender[1:]) for (period, first), spender in checks]
+    upserts.run([upserts.Upsert(PendingCheck, _PENDING, rows)])
 
 
 def _users_past_a_threshold(span: Span) -> list[str]:
@@ -115,32 +119,47 @@ def _users_past_a_threshold(span: Span) -> list[str]:
     ]
 
 
-def _check_in_slices(span: Span, user_ids: list[str]) -> None:
-    for start in range(0, len(user_ids), USERS_AT_ONCE):
-        some = user_ids[start : start + USERS_AT_ONCE]
+def _with_each_value(span: Span, spenders: Iterable[Spender]) -> Iterator[Spender]:
+    """In place of a tag's key alone come its values that are past a threshold. This takes no lock either."""
+    period, first = span
+    for spender in spenders:
+        if spender.tag_value or not spender.tag_key:
+            yield spender
+            continue
+        budgets = Budgets(Budget.objects.filter(tag_key=spender.tag_key))
+        rows = tags_spend(spender.tag_key).filter(day__range=period.around(first))
+        for value, spent in rows.values_list("value").annotate(Sum("cost_nanos")):
+            each = Spender.tag(spender.tag_key, value)
+            if (budget := budgets.holding(each)) and budget.highest_crossed(period, spent):
+                yield each
+
+
+def _check_users_in_slices(span: Span, user_ids: list[str]) -> None:
+    for start in range(0, len(user_ids), SPENDERS_AT_ONCE):
+        some = user_ids[start : start + SPENDERS_AT_ONCE]
         with locks.holding_users(some):
-            _check_users(Budgets.load(some), span, some)
+            _check_users(Budgets.load(some), span, map(Spender, some))
         locks.pause()
 
 
-def _check_users(budgets: Budgets, span: Span, user_ids: Collection[str]) -> None:
-    period, first = span
-    if limited := [user_id for user_id in user_ids if _limits(budgets.of(user_id), period)]:
-        crossed = [
-            alert
-            for user_id, is_sample, spent in spent_by_users(*period.around(first), limited)
-            for alert in _crossing(budgets.of(user_id), span, spent, user_id, is_sample)
-        ]
+def _check_shared_in_slices(span: Span, spenders: list[Spender]) -> None:
+    for start in range(0, len(spenders), SPENDERS_AT_ONCE):
+        some = spenders[start : start + SPENDERS_AT_ONCE]
+        # Their alerts have an empty user id. That lock keeps their budgets from changing.
+        with locks.holding_users([""]), locks.holding(locks.SHARED_ALERTS):
+            _check_shared(Budgets.of_spenders(some), span, some)
+        locks.pause()
+
+
+def _check_users(budgets: Budgets, span: Span, users: Iterable[Spender]) -> None:
+    _raise(_not_yet_raised(list(_crossings(budgets, span, users)), span))
+
+
+def _check_shared(budgets: Budgets, span: Span, spenders: Iterable[Spender]) -> None:
+    crossed = list(_crossings(budgets, span, spenders))
+    # Whoever has the lock is raising some now. If those are not these, the pending check follows.
+    if _not_yet_raised(crossed, span) and locks.acquire_if_free(locks.SHARED_ALERTS):
         _raise(_not_yet_raised(crossed, span))
-
-
-def _check_installation(budgets: Budgets, span: Span) -> None:
-    period, first = span
-    if _limits(budgets.installation, period):
-        crossed = list(_crossing(budgets.installation, span, spent_by_installation(*period.around(first))))
-        # Whoever has the lock is raising one now. If that is not this one, the pending check follows.
-        if _not_yet_raised(crossed, span) and locks.acquire_if_free(locks.SHARED_ALERTS):
-            _raise(_not_yet_raised(crossed, span))
 
 
 def _not_yet_raised(crossed: list[Alert], span: Span) -> list[Alert]:
@@ -149,22 +168,24 @@ def _not_yet_raised(crossed: list[Alert], span: Span) -> list[Alert]:
     raised = Alert.objects.filter(
         budget__in={alert.budget_id for alert in crossed},
         user_id__in={alert.user_id for alert in crossed},
+        tag_value__in={alert.tag_value for alert in crossed},
         period=span[0],
         starts_on=span[1],
     )
     earlier = defaultdict(list)
     for alert in raised:
-        earlier[alert.budget_id, alert.user_id, alert.is_sample].append(alert)
+        earlier[alert.budget_id, alert.spender, alert.is_sample].append(alert)
     return [
         alert
         for alert in crossed
-        if not any(_covers(old, alert) for old in earlier[alert.budget_id, alert.user_id, alert.is_sample])
+        if not any(_covers(old, alert) for old in earlier[alert.budget_id, alert.spender, alert.is_sample])
     ]
 
 
 def _raise(alerts: list[Alert]) -> None:
     if alerts:
-        Alert.objects.bulk_create(alerts)
+        # A sample budget makes the same alert of real spend as of sample spend.
+        Alert.objects.bulk_create(alerts, ignore_conflicts=True)
         schedule_delivery()
 
 
@@ -177,21 +198,25 @@ def _limits(budget: Budget | None, period: Period) -> bool:
     return budget is not None and budget.limit(period) is not None
 
 
-def _crossing(
-    budget: Budget | None, span: Span, spent: int, user_id: str = "", is_sample: bool = False
-) -> Iterator[Alert]:
+def _limited(budgets: Budgets, span: Span, spenders: Iterable[Spender]) -> list[Spender]:
+    return [spender for spender in spenders if _limits(budgets.holding(spender), span[0])]
+
+
+def _crossings(budgets: Budgets, span: Span, spenders: Iterable[Spender]) -> Iterator[Alert]:
     period, first = span
-    if budget and (threshold := budget.highest_crossed(period, spent)):
-        yield Alert(
-            kind=Alert.Kind.USER if user_id else Alert.Kind.INSTALLATION,
-            budget=budget,
-            user_id=user_id,
-            period=period,
-            starts_on=first,
-            threshold=threshold,
-            spent_nanos=spent,
-            limit_nanos=budget.limit(period) or 0,
-            blocks=budget.block,
-            recipients=budget.emails,
-            is_sample=is_sample or budget.is_sample,
-        )
+    for spender, is_sample, spent in spent_by(_limited(budgets, span, spenders), *period.around(first)):
+        if (budget := budgets.holding(spender)) and (threshold := budget.highest_crossed(period, spent)):
+            yield Alert(
+                kind=spender.kind,
+                budget=budget,
+                **spender._asdict(),
+                period=period,
+                starts_on=first,
+                threshold=threshold,
+                spent_nanos=spent,
+                limit_nanos=budget.limit(period) or 0,
+                blocks=budget.block,
+                fallback_model=budget.fallback_model,
+                recipients=budget.emails,
+                is_sample=is_sample or budget.is_sample,
+            )

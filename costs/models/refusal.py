@@ -12,6 +12,7 @@ class Refusal(models.Model):
         UNPRICED = "unpriced", "Model has no price"
         TOO_FAST = "too_fast", "Too many calls"
         RESERVED = "reserved", "Budget reserved"
+        TOO_BIG = "too_big", "Batch does not fit"
         UNCHECKED = "unchecked", "Budget not checked"
 
     class Route(models.TextChoices):

@@ -16,7 +16,7 @@ class Reservation(models.Model):
     estimate_nanos = models.BigIntegerField(help_text="The most that the request shows it could cost.")
     nanos = models.BigIntegerField(help_text="What it holds. Once it is settled, what the call cost.")
     is_settled = models.BooleanField(default=False)
-    charge_key = models.CharField(max_length=255, blank=True)
+    charge_key = models.CharField(max_length=255, blank=True, help_text="Or the id of its batch.")
     is_held = models.BooleanField(default=True, help_text="False once it is known to count no longer.")
 
     class Meta:
@@ -24,6 +24,7 @@ class Reservation(models.Model):
         indexes = [
             models.Index(fields=["counter"], condition=Q(is_held=True), name="reservation_held"),
             models.Index(fields=["counter", "started"], name="reservation_of_counter"),
+            models.Index(fields=["expires"], name="reservation_oldest"),
             models.Index(fields=["kind", "is_settled", "started"], name="reservation_of_kind"),
         ]
 

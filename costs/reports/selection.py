@@ -9,7 +9,7 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
-from costs.models import Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal
+from costs.models import Charge, DailySpend, DailyTotal, Spender, Tag, TaggedSpend, TagTotal
 from ctxkit import tags
 from ctxkit.errors import Refused
 
@@ -42,6 +42,11 @@ class Selection:
     @classmethod
     def all_time(cls, user_id: str | None = None) -> Self:
         return cls(date.min, date.max, user_id)
+
+    @classmethod
+    def of_spender(cls, first: date, last: date, spender: Spender) -> Self:
+        with_tags = (spender.name,) if spender.tag_key else ()
+        return cls(first, last, spender.user_id or None, spender.app or None, tags=with_tags)
 
     @property
     def days(self) -> list[date]:

@@ -32,6 +32,13 @@ class UserNearLimit:
     day: date
     limit_use: LimitUse
     blocks: bool
+    fallback_model: str = ""
+
+    @property
+    def is_blocked(self) -> bool:
+        """Only in a running period: today's budget says nothing of what was blocked on an earlier day."""
+        first, last = self.period.around(self.day)
+        return self.blocks and self.limit_use.is_reached and first <= timezone.localdate() <= last
 
     @property
     def url(self) -> str:
@@ -65,7 +72,7 @@ def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[U
     if period is Period.MONTH:
         rows = rows.filter(user_id__in=_may_be_near_for_month(day, budgets.default, lowest))
     near_limit = [
-        UserNearLimit(user_id, period, day, LimitUse(spent, limit), budget.block)
+        UserNearLimit(user_id, period, day, LimitUse(spent, limit), budget.block, budget.fallback_model)
         for user_id, spent in costs_by_user(rows).filter(_near(lowest))
         if (budget := budgets.of(user_id))
         and (limit := budget.limit(period)) is not None

@@ -9,10 +9,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from costs import budgets, limits
-from costs.forms.budgets import BudgetForm, ExcludedAppsForm
-from costs.models import Budget, Period
-from costs.reports import users
+from costs.forms.budgets import BudgetForm, ExcludedAppsForm, SpenderForm
+from costs.models import Budget, Period, Spender, TagTotal
+from costs.reports import shared_budgets, users
 from costs.views.shared import require
+from ctxkit import tags
 from ctxkit.inputs import MAX_ID_LENGTH
 
 PAGE_SIZE = 50
@@ -31,6 +32,9 @@ def index(request: HttpRequest) -> HttpResponse:
             "Yesterday": users.near_or_over(today - timedelta(days=1)),
             "This month": users.near_or_over(today, Period.MONTH),
         },
+        "shared": Paginator(shared_budgets.listed(), PAGE_SIZE).get_page(request.GET.get("shared")),
+        "tag_defaults": Budget.objects.filter(scope=Budget.Scope.TAG_DEFAULT).order_by("tag_key"),
+        "tag_keys": tags.keys_in_use(TagTotal.objects.all()),
         "apps_form": ExcludedAppsForm(),
     }
     return render(request, "costs/budgets.html", context)
@@ -45,10 +49,18 @@ def choose_user(request: HttpRequest) -> HttpResponse:
 
 
 @permission_required("costs.change_budget", raise_exception=True)
-def edit(request: HttpRequest, scope: str, user_id: str = "") -> HttpResponse:
-    if len(user_id) > MAX_ID_LENGTH:
+def choose_shared(request: HttpRequest) -> HttpResponse:
+    if budget := SpenderForm(request.GET).budget:
+        return redirect(budget)
+    messages.error(request, f"Name an app, or a tag's key. Each has 1 to {MAX_ID_LENGTH} characters.")
+    return redirect("costs:budgets")
+
+
+@permission_required("costs.change_budget", raise_exception=True)
+def edit(request: HttpRequest, scope: str, **names: str) -> HttpResponse:
+    if any(len(name) > MAX_ID_LENGTH for name in names.values()):
         raise Http404
-    budget = limits.draft(scope, user_id)
+    budget = limits.draft(scope, Spender(**names))
     if "delete" in request.POST:
         require(request, "costs.delete_budget")
         limits.remove(budget)
@@ -59,7 +71,8 @@ def edit(request: HttpRequest, scope: str, user_id: str = "") -> HttpResponse:
         limits.save(form.instance)
         messages.success(request, f"Saved: {budget}.")
         return redirect("costs:budgets")
-    return render(request, "costs/budget.html", {"form": form, "budget": budget})
+    is_unseen = bool(budget.app or budget.tag_key) and not shared_budgets.has_calls(budget)
+    return render(request, "costs/budget.html", {"form": form, "budget": budget, "is_unseen": is_unseen})
 
 
 @require_POST

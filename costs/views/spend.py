@@ -51,6 +51,7 @@ def user(request: HttpRequest, form: FilterForm) -> HttpResponse:
         **_figures(form, check.user.today.limit),
         "user_id": user_id,
         "check": check,
+        "shows_today": selection.first <= timezone.localdate() <= selection.last,
         "conversations": conversations,
         "calls": calls,
         "titles": titles(request, shown),

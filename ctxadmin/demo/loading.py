@@ -15,7 +15,7 @@ from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
 from costs import budgets, failures, ledger, totals
 from costs.alerts import thresholds
-from costs.models import Alert, Budget, Charge, DailyTotal
+from costs.models import Alert, Budget, Charge, DailyTotal, Spender
 from ctxadmin.access import audit
 from ctxadmin.demo import chats
 from ctxadmin.demo.calls import calls_of
@@ -24,6 +24,7 @@ from ctxadmin.models import AuditEntry
 SEED = 51
 LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
 CENT = 10_000_000
+DOLLAR = 100 * CENT
 LAB_BUDGETS = [1500, 3000]
 LAB_LEAST_MESSAGES = 30
 # Who gets a budget, and how much of it their spend today comes to.
@@ -92,3 +93,8 @@ def _add_budgets() -> None:
         limit = max(round(spent / share / CENT), 1) * CENT
         Budget.objects.get_or_create(user_id=user_id, defaults={"daily_nanos": limit, "is_sample": True})
     thresholds.check_users(BUDGET_SHARES)
+    tenant = Spender.tag("tenant", chats.TENANTS[0])
+    limit = (1 + budgets.status_of(tenant).month.spent * 2 // DOLLAR) * DOLLAR
+    Budget.objects.get_or_create(
+        scope=Budget.Scope.TAG, **tenant._asdict(), defaults={"monthly_nanos": limit, "is_sample": True}
+    )

@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from conversations.arrivals import attention as arrivals
 from costs.reports import attention as prices
+from costs.reports import shared_budgets
 from ctxkit.attention import AttentionItem
 
 Source = Callable[[HttpRequest], Iterable[AttentionItem]]
@@ -13,6 +14,7 @@ Source = Callable[[HttpRequest], Iterable[AttentionItem]]
 MOST_OF_A_SOURCE = 4
 # Each with the permission that it takes. Items of the same severity are shown in this order.
 SOURCES: list[tuple[str, Source]] = [
+    ("costs.view_budget", shared_budgets.near_their_limits),
     ("conversations.view_agent", arrivals.changed_apps),
     ("costs.view_charge", prices.unpriced_calls),
 ]

@@ -13,6 +13,7 @@ from conversations.lab.advice import advise
 from conversations.lab.report import Report
 from conversations.models import Conversation, Exchange, LabRun
 from conversations.models.conversation import LARGE_FIELDS, NEWEST_FIRST
+from costs import budgets
 from costs.models import Alert, DailyTotal, Period
 from costs.reports import charts, spend, users
 from costs.reports.selection import Selection
@@ -61,6 +62,7 @@ def _money() -> dict[str, Any]:
         "month": spend.total(month),
         "projection": spend.projection(month),
         "figure": charts.daily(month),
+        "installation": budgets.installation_status(),
         "near_limit": sorted(near_limit, key=lambda near: not near.limit_use.is_reached)[:ROWS],
         "more_near_limit": len(near_limit) > ROWS,
         "unseen_alerts": Alert.objects.filter(acknowledged_at=None)

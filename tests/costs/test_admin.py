@@ -116,7 +116,12 @@ def test_a_budget_added_lowered_or_deleted_here_alerts(admin_client):
 )
 def test_a_budget_that_cannot_be_is_explained(admin_client, scope, user_id, complaint):
     set_budget("1")
-    assert complaint in admin_client.post(url(Budget, "add"), {"scope": scope, "user_id": user_id}).text
+    assert (
+        complaint
+        in admin_client.post(
+            url(Budget, "add"), {"daily_nanos": "1", "scope": scope, "user_id": user_id}
+        ).text
+    )
 
 
 def test_an_app_that_counts_again_alerts(admin_client):
