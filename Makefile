@@ -31,11 +31,11 @@ lint: .venv/has-lint
 	$(BIN)/lint-imports
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
 
-# The libraries of the real bots in tests/bots. It needs Node.js 20 or newer.
-bots: .venv/has-bots tests/bots/node_modules
+# The real bots' libraries in tests/bots, and the sign-in provider in tests/provider. It needs Node.js 20 or newer.
+bots: .venv/has-bots tests/bots/node_modules tests/provider/node_modules
 
-tests/bots/node_modules: tests/bots/package.json
-	cd tests/bots && npm install --silent
+tests/%/node_modules: tests/%/package.json
+	cd tests/$* && npm install --silent
 	@touch $@
 
 # Pin the newest versions that pyproject.toml allows.

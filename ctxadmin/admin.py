@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils.decorators import method_decorator
 
 from ctxadmin.access.offboarding import offering_orphaned_keys
-from ctxadmin.models import ApiKey, AuditEntry, Heartbeat
+from ctxadmin.models import ApiKey, AuditEntry, Heartbeat, Identity
 from ctxkit.admin import ReadOnlyAdmin
 
 admin.site.site_header = admin.site.site_title = "ctxadmin"
@@ -56,6 +56,14 @@ class AuditEntryAdmin(ReadOnlyAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+@admin.register(Identity)
+class IdentityAdmin(admin.ModelAdmin[Identity]):
+    """After a move to another provider, an admin can tie an account to the person's new identity here."""
+
+    list_display = ["user", "issuer", "subject"]
+    search_fields = ["user__username", "subject"]
 
 
 @admin.register(Heartbeat)

@@ -4,11 +4,14 @@ from decimal import Decimal, InvalidOperation
 from email.utils import parseaddr
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.checks import Error, register
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 @register()
@@ -37,6 +40,24 @@ def semantic_extra(**arguments: Any) -> list[Error]:
         return []
     message = "CTXADMIN_EMBEDDING_MODEL is set, but the packages that run the model are missing."
     return [Error(message, "Install ctxadmin with its `semantic` extra.", id="ctxadmin.E010")]
+
+
+@register()
+def single_sign_on(**arguments: Any) -> list[Error]:
+    if not (settings.OIDC_ISSUER or settings.OIDC_CLIENT_ID):
+        return []
+    issuer = urlsplit(settings.OIDC_ISSUER)
+    needs = {
+        "CTXADMIN_OIDC_ISSUER": settings.OIDC_ISSUER,
+        "an issuer that begins with https://": issuer.scheme != "http" or issuer.hostname in LOOPBACK,
+        "CTXADMIN_OIDC_CLIENT_ID": settings.OIDC_CLIENT_ID,
+        "CTXADMIN_BASE_URL, to which the provider sends people back": settings.BASE_URL_IS_SET,
+        "the groups of some role, such as CTXADMIN_OIDC_VIEWER_GROUPS": any(settings.OIDC_GROUPS.values()),
+        "openid among CTXADMIN_OIDC_SCOPES": "openid" in (settings.OIDC_SCOPES or "openid").split(),
+    }
+    return [
+        Error(f"Single sign-on needs {need}.", id="ctxadmin.E020") for need, met in needs.items() if not met
+    ]
 
 
 def _is_address(text: str) -> bool:

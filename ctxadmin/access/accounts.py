@@ -1,4 +1,4 @@
-"""The first operator."""
+"""The first operator, and the last."""
 
 import secrets
 
@@ -9,9 +9,14 @@ from django.contrib.auth.models import User
 FIRST_USERNAME = "admin"
 
 
+def is_last_local_admin(person: User) -> bool:
+    """Whether nobody else could manage people while the single sign-on provider is down."""
+    return list(User.objects.filter(is_superuser=True, is_active=True, identity=None)[:2]) == [person]
+
+
 def create_first_operator() -> str | None:
-    """Make `admin` if there is no superuser yet, and return its password."""
-    if User.objects.filter(is_superuser=True).exists():
+    """Make `admin` if there is no superuser with a local account, and return its password."""
+    if User.objects.filter(is_superuser=True, identity=None).exists():
         return None
     password: str = settings.ADMIN_PASSWORD or secrets.token_hex(10)
     defaults = {"password": make_password(password), "is_staff": True, "is_superuser": True}

@@ -32,7 +32,7 @@ class KeyForm(forms.ModelForm[ApiKey]):
         help_texts = {
             "name": "What will use it, such as support-bot.",
             "scope": "A record-only key adds calls and messages and checks budgets. It reads no transcript. "
-            "A gateway key only calls Claude through the gateway.",
+            "A gateway key only calls Claude through the gateway. A metrics key is for Prometheus.",
         }
 
     def issue(self, request: HttpRequest) -> tuple[ApiKey, str]:

@@ -12,6 +12,7 @@ from ctxadmin import errors
 from ctxadmin.models import ApiKey
 from ctxkit.errors import Refused
 
+METRICS = "GET /api/v1/metrics"
 RECORDING = {
     "POST /v1/traces",
     "POST /v1/logs",
@@ -57,7 +58,10 @@ class KeyAuth(HttpBearer):
             raise Refused("This API key has been revoked.", status=401)
         if key.scope == ApiKey.Scope.GATEWAY:
             raise Refused("This API key is for the gateway, which has a port of its own.", status=403)
-        if not key.may_read and route_of(request) not in RECORDING:
+        if key.scope == ApiKey.Scope.METRICS:
+            if route_of(request) != METRICS:
+                raise Refused("This API key may only read /api/v1/metrics.", status=403)
+        elif not key.may_read and route_of(request) not in RECORDING:
             raise Refused("This API key may only record. This route needs a full key.", status=403)
         key.record_use()
         return key

@@ -1,5 +1,6 @@
 """The four roles. Each is a Django group whose permissions are set on every migration."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from typing import Any
@@ -35,6 +36,7 @@ ROLES = {
     "operator": Role(
         "Runs the bots: edits, imports, API keys, the audit log and erasure.",
         ["conversations.*", "costs.*", "ctxkit.*", "ctxadmin.*"],
+        exceptions=["ctxadmin.*_identity"],
     ),
     ADMIN: Role("Everything, with people and Django's admin.", ["*"]),
 }
@@ -49,18 +51,22 @@ def create_groups(using: str, **signal: Any) -> None:
         group.permissions.set([each for each in permissions if role.allows(each)])
 
 
-def role_of(user: User) -> str:
-    if not user.is_active:
-        return ""
-    if user.is_superuser:
-        return ADMIN
-    return next((group.name for group in user.groups.all() if group.name in ROLES), "")
+def roles_of(user: User) -> list[str]:
+    """The widest first. Only single sign-on gives more than one."""
+    held = {group.name for group in user.groups.all()} | ({ADMIN} if user.is_superuser else set())
+    return [name for name in reversed(ROLES) if name in held]
 
 
 def assign(user: User, role: str) -> None:
     """With no role, the account is switched off. It is kept, since the audit log names it."""
-    user.groups.remove(*Group.objects.filter(name__in=ROLES))
-    user.groups.add(*Group.objects.filter(name=role))
     user.is_active = bool(role)
-    user.is_staff = user.is_superuser = role == ADMIN
+    grant(user, [role] if role else [])
     user.save()
+
+
+def grant(user: User, names: Collection[str]) -> None:
+    """Replace their roles, and leave their other groups and whether they are switched on."""
+    user.groups.remove(*Group.objects.filter(name__in=ROLES))
+    user.groups.add(*Group.objects.filter(name__in=names))
+    user.is_staff = user.is_superuser = ADMIN in names
+    user.save(update_fields=["is_staff", "is_superuser"])

@@ -1,21 +1,38 @@
-"""Pages for people, their passwords and API keys."""
+"""Pages for signing in, people, their passwords and API keys."""
 
+from typing import Any
+
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.decorators import permission_required
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
+from django.contrib.auth.views import LoginView
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.defaultfilters import pluralize
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from ctxadmin.access import roles
+from ctxadmin.access import accounts, roles
 from ctxadmin.access.forms import KeyForm, KeysForm, PersonForm, RoleForm
 from ctxadmin.access.offboarding import offering_orphaned_keys
 from ctxadmin.models import ApiKey
+
+
+class SignInView(LoginView):
+    """It asks nothing of the single sign-on provider, so local accounts work while that is down."""
+
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        context = super().get_context_data(**given)
+        if settings.OIDC_ISSUER:
+            # The provider sends people back to this host, so their session must begin on it.
+            url = settings.BASE_URL + reverse("sso", query={"next": self.get_success_url()})
+            context |= {"provider": settings.OIDC_NAME, "provider_url": url}
+        return context
 
 
 def change_password(request: HttpRequest) -> HttpResponse:
@@ -37,9 +54,15 @@ def people(request: HttpRequest) -> HttpResponse:
         roles.assign(person, form.cleaned_data["role"])
         messages.success(request, f"{person} can now sign in.")
         return redirect("people")
-    everyone = User.objects.prefetch_related("groups").order_by("-is_active", "username")
-    rows = [(person, roles.role_of(person)) for person in everyone]
-    return render(request, "access/people.html", {"form": form, "rows": rows, "roles": roles.ROLES})
+    everyone = User.objects.select_related("identity").prefetch_related("groups")
+    context = {
+        "form": form,
+        "rows": [(each, roles.roles_of(each)) for each in everyone.order_by("-is_active", "username")],
+        "roles": roles.ROLES,
+        "described_roles": [(name, role, settings.OIDC_GROUPS[name]) for name, role in roles.ROLES.items()],
+        "has_sso": bool(settings.OIDC_ISSUER),
+    }
+    return render(request, "access/people.html", context)
 
 
 @permission_required("auth.change_user", raise_exception=True)
@@ -52,9 +75,28 @@ def change_role(request: HttpRequest, pk: int) -> HttpResponse:
         messages.error(request, "Only another admin can change your role, so that one admin is always left.")
     elif not form.is_valid():
         messages.error(request, "There is no such role.")
+    elif hasattr(person, "identity"):
+        messages.error(request, f"{person} has the roles that their groups at the provider give them.")
+    elif form.cleaned_data["role"] != roles.ADMIN and accounts.is_last_local_admin(person):
+        messages.error(request, f"{person} stays an admin: no other can sign in when the provider is down.")
     else:
         roles.assign(person, role := form.cleaned_data["role"])
         messages.success(request, f"{person} now has {f'the {role} role' if role else 'no access'}.")
+    return redirect("people")
+
+
+@permission_required("auth.change_user", raise_exception=True)
+@require_POST
+@offering_orphaned_keys
+def switch_person(request: HttpRequest, pk: int) -> HttpResponse:
+    """Someone who uses single sign-on stays switched off, whatever their groups are."""
+    person = get_object_or_404(User.objects.exclude(identity=None), pk=pk)
+    if person == request.user:
+        messages.error(request, "Only another admin can switch you off.")
+    else:
+        person.is_active = "on" in request.POST
+        person.save(update_fields=["is_active"])
+        messages.success(request, f"{person} is switched {'on' if person.is_active else 'off'}.")
     return redirect("people")
 
 

@@ -21,6 +21,7 @@ class ApiKey(models.Model):
         FULL = "full", "Full"
         RECORD = "record", "Record only"
         GATEWAY = "gateway", "Gateway"
+        METRICS = "metrics", "Metrics only"
 
     name = models.CharField(max_length=MAX_NAME_LENGTH)
     scope = models.CharField(max_length=10, choices=Scope, default=Scope.FULL)

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from ctxadmin.settings import environment as env
 from ctxadmin.settings.product import BASE_URL
 
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
@@ -12,6 +13,23 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_REDIRECT_URL = "overview"
 LOGOUT_REDIRECT_URL = "login"
 CSRF_FAILURE_VIEW = "ctxadmin.errors.csrf_failure"
+
+OIDC_ISSUER = env.url("CTXADMIN_OIDC_ISSUER", "https", "http").removesuffix(
+    "/.well-known/openid-configuration"
+)
+OIDC_CLIENT_ID = env.text("CTXADMIN_OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = env.text("CTXADMIN_OIDC_CLIENT_SECRET")
+OIDC_NAME = env.text("CTXADMIN_OIDC_NAME", "single sign-on")
+OIDC_SCOPES = " ".join(env.text("CTXADMIN_OIDC_SCOPES").replace(",", " ").split())
+OIDC_GROUPS_CLAIM = env.text("CTXADMIN_OIDC_GROUPS_CLAIM", "groups")
+OIDC_GROUPS = {
+    "admin": env.items("CTXADMIN_OIDC_ADMIN_GROUPS"),
+    "operator": env.items("CTXADMIN_OIDC_OPERATOR_GROUPS"),
+    "viewer": env.items("CTXADMIN_OIDC_VIEWER_GROUPS"),
+    "finance": env.items("CTXADMIN_OIDC_FINANCE_GROUPS"),
+}
+OIDC_SESSION = timedelta(hours=env.number("CTXADMIN_OIDC_SESSION_HOURS", 12, least=1))
+OIDC_TIMEOUT_SECONDS = 5
 
 # Counting by name and address together, a stranger cannot lock an operator out from elsewhere.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]

@@ -20,8 +20,8 @@ LOGGING = {
         "django": {"level": _level},
         # At the debug level these log users' text.
         **{name: {"level": "INFO" if _level == "DEBUG" else _level} for name in ("anthropic", "markdown_it")},
-        # Below a warning these log whole URLs, and that of an alert channel holds its token.
-        **{name: {"level": "WARNING"} for name in ("apprise", "httpx2", "urllib3")},
+        # Below a warning these log secrets, such as the token in the URL of an alert channel.
+        **{name: {"level": "WARNING"} for name in ("apprise", "authlib", "httpx2", "urllib3")},
         # A 4xx is the client's to see; here it would only bury our own faults.
         "django.request": {"level": "ERROR" if _level == "WARNING" else _level},
     },

@@ -17,7 +17,8 @@ class Command(BaseCommand):
             choices=ApiKey.Scope.values,
             default=ApiKey.Scope.FULL,
             help="A record key can add calls and messages, and read none. "
-            "A gateway key can only call Claude through the gateway. Default: full.",
+            "A gateway key can only call Claude through the gateway, and a metrics key only read metrics. "
+            "Default: full.",
         )
 
     def handle(self, *, name: str, scope: str, **options: Any) -> None:

@@ -36,7 +36,7 @@ AREAS = {
     r"costs/": EVERYONE,
     r"": {"viewer", "operator", "admin"},
 }
-OPEN_TO_NOBODY = {"accounts/login/", "admin/login/"}
+OPEN_TO_NOBODY = {"accounts/login/", "accounts/sso/", "accounts/sso/callback/", "admin/login/"}
 SHOW_ONLY_TITLES = re.compile(r"$|costs/|lab/(runs/[^/]+/)?$|admin/$|admin/auth/")
 FORMS_FOR_VIEWERS = {
     "accounts/login/",
