@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from conversations.formats.providers.values import as_object
 from conversations.models import Exchange
+from conversations.models.rollout import FALLBACKS, Outcome
 
 _EDITS = {
     "clear_tool_uses": "Tool results cleared",
@@ -22,7 +23,23 @@ class Note(NamedTuple):
 
 
 def notes_of(call: Exchange) -> list[Note]:
-    return list(_notes(call, call.details)) if call.details else []
+    return [*_gateway_notes(call), *(_notes(call, call.details) if call.details else [])]
+
+
+def _gateway_notes(call: Exchange) -> Iterator[Note]:
+    if call.gateway_outcome not in Outcome.values:
+        return
+    outcome = Outcome(call.gateway_outcome)
+    if outcome in FALLBACKS:
+        said = (call.details or {}).get("gateway_rejection")
+        reason = f" The API said: {said}" if said else ""
+        yield Note(
+            "Gateway fallback", f"This call {outcome.label}, so the bot's own went out.{reason}", "warn"
+        )
+    elif outcome == Outcome.BUILT:
+        yield Note("Built by a policy", "The gateway sent the messages that the policy picked.")
+    elif outcome == Outcome.UNBOUND:
+        yield Note("Thinking dropped", f"This call {outcome.label}.", "warn", changes_prompt=True)
 
 
 def _notes(call: Exchange, details: dict[str, Any]) -> Iterator[Note]:

@@ -244,6 +244,19 @@ class Failure(Record):
         return errors.read(error)
 
 
+class GatewayNote(Record):
+    """What the gateway's mode did with a call."""
+
+    outcome: Annotated[str, StringConstraints(max_length=20)] = ""
+    trial: Count | None = None
+    is_treated: bool = False
+    follows_policy: bool = False
+    policy: Count | None = None
+    sent: RequestIn | None = None
+    """What went upstream, where a policy chose other messages than the bot's."""
+    rejection: str = ""
+
+
 class CallIn(Tagged):
     """One model call. Its request and response may be any provider's, and are kept in Anthropic's form."""
 
@@ -278,6 +291,7 @@ class CallIn(Tagged):
     """Its request was left out, because its app keeps usage only."""
     is_cut: SkipJsonSchema[bool] = False
     """A tracer cut its messages short, so the model saw more than the request shows."""
+    gateway: SkipJsonSchema[GatewayNote | None] = None
 
     @classmethod
     def _convert(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -320,6 +334,7 @@ class CallIn(Tagged):
         details: dict[str, Any] = {
             "server_history": self.has_server_history or bool(self.previous_response_id),
             "content_cut": self.is_cut,
+            "gateway_rejection": self.gateway and self.gateway.rejection,
             "provider": "" if self._is_anthropic else self.provider,
         }
         if response := self.response:

@@ -19,6 +19,7 @@ from conversations.recording import (
     exchanges,
     failures,
     feedback,
+    gateway_notes,
     journal,
     loading,
     prompts,
@@ -154,6 +155,7 @@ class _Batch:
         requests = exchanges.Requests()
         rows = {decision.call: self._exchange(decision, requests) for decision in filed}
         store.save(list(self.drafts.values()))
+        gateway_notes.enrol((self._draft(each), each.call.record.gateway) for each in filed)
         misfiled = self._known.exchanges
         journal.note_repeated_calls(misfiled.values())
         moved = [misfiled[each.first] for each in filed if each.first in misfiled]
@@ -213,6 +215,7 @@ class _Batch:
             latency_ms=rounded(record.latency_ms),
             first_token_ms=rounded(record.first_token_ms),
             error=record.error and record.error.model_dump(),
+            gateway_outcome=record.gateway.outcome or None if record.gateway else None,
             created_at=call.at,
         )
         conversation.app = conversation.app or record.app
@@ -221,6 +224,7 @@ class _Batch:
         if call.is_main:
             if self._adopts_setup and draft.session.is_newest(call):
                 exchanges.adopt_setup(draft, record.model, call.head, split.pieces)
+            gateway_notes.follow_policy(draft, call)
             exchanges.note_window(draft, exchange.stop_reason, exchange.error, charge)
         if charge and (reply := call.placement.reply):
             if reply.charge_id not in (None, charge.pk):

@@ -42,7 +42,7 @@ class Requests:
         exchange.hold(message.serial for message in placement.held.values())
         extra = {
             **self._unstored(draft, call),
-            **message_form.describe([each.content for each in call.messages]),
+            **message_form.describe([each.content for each in call.seen]),
         }
         exchange.extra = {name: value for name, value in extra.items() if value}
         if call.is_main and placement.last:
@@ -81,7 +81,7 @@ class Requests:
         held, altered = call.placement.held, set(call.placement.altered)
         edited = {each.replacement.digest for each in draft.session.redactions if each.replacement}
         extra: dict[str, Any] = {"inserted": [], "altered": [], "variants": []}
-        for index, message in enumerate(call.messages):
+        for index, message in enumerate(call.seen):
             if (stored := held.get(index)) is None:
                 extra["inserted"].append([index, keep(message)])
             elif (

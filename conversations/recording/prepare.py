@@ -8,7 +8,7 @@ from uuid import uuid4
 from django.utils import timezone
 
 from conversations.context import text_of
-from conversations.formats.records import CallIn, ChatMessage, MessageIn
+from conversations.formats.records import CallIn, ChatMessage, MessageIn, RequestIn
 from conversations.models import Agent, Exchange
 from conversations.models.agent import UNNAMED_AGENT
 from conversations.recording import agents, traits
@@ -65,6 +65,10 @@ def prepare_calls(records: Sequence[CallIn], *, is_sample: bool = False) -> list
         if call.record.is_cut and call.traits and not call.traits.carried:
             call.traits = call.traits._replace(carried=(CUT_AWAY,))
         call.side_name = found.agent.name if found.agent else UNNAMED_AGENT
+        if call.messages and (note := call.record.gateway) and note.sent:
+            # The agent is known by the bot's own prompt, and the exchange keeps the one that was sent.
+            call.sent = [_incoming(each, seen) for each in note.sent.messages]
+            call.head = _without_messages(note.sent)
         if call.needs_exchange:
             call.split = known.split(found.agent, call.head)
     _link_server_histories(calls)
@@ -163,6 +167,10 @@ def _head(record: CallIn) -> dict[str, Any]:
     """The texts of an embeddings call are not kept: they may be whole documents."""
     if (request := record.request) is None or record.is_embedding:
         return {"model": record.model} if record.model else {}
+    return _without_messages(request)
+
+
+def _without_messages(request: RequestIn) -> dict[str, Any]:
     given = request.model_fields_set
     return {name: value for name, value in request if name != "messages" and (value or name in given)}
 

@@ -42,7 +42,8 @@ def kept_of_call(record: CallIn) -> CallIn:
     ):
         _warn(record)
     error = record.error and record.error.model_copy(update={"message": ""})
-    return record.model_copy(update={"request": None, "error": error, "is_usage_only": True})
+    note = record.gateway and record.gateway.model_copy(update={"sent": None, "rejection": ""})
+    return record.model_copy(update={"request": None, "error": error, "gateway": note, "is_usage_only": True})
 
 
 def kept_of_conversation(record: ConversationIn) -> ConversationIn:

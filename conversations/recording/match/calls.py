@@ -66,6 +66,7 @@ class Call:
 
     messages: list[Incoming] = field(default_factory=list)
     reply: Incoming | None = None
+    sent: list[Incoming] | None = None  # What the gateway sent in place of the bot's `messages`.
     is_timed: bool = True  # If not, `at` is when it arrived, which says little of its place.
     continues: int | None = None  # The digest of the reply that it follows, in a history that a server holds.
     placement: Placement = field(default_factory=Placement)
@@ -75,13 +76,14 @@ class Call:
         """Whether it is main, if an operator or the bot has said."""
         return self.label if self.agent.marked is None else self.agent.marked
 
+    @property
+    def seen(self) -> list[Incoming]:
+        """The messages that the model saw. Its placement is of these."""
+        return self.messages if self.sent is None else self.sent
+
     @cached_property
     def real(self) -> list[int]:
-        """The indexes of its messages, without those that ctxadmin's own contexts add."""
-        openings = [opening_words(message) for message in self.messages]
-        ours = {index for index, words in enumerate(openings) if words.startswith((OPENING, OPENER))}
-        ours |= {index + 1 for index in ours if openings[index + 1 : index + 2] == [ACKNOWLEDGEMENT]}
-        return [index for index in range(len(openings)) if index not in ours]
+        return real_indexes(self.messages)
 
     @cached_property
     def history(self) -> list[Incoming]:
@@ -92,6 +94,14 @@ class Call:
     def digests(self) -> list[int]:
         """Of `history`."""
         return [message.digest for message in self.history]
+
+
+def real_indexes(messages: list[Incoming]) -> list[int]:
+    """The indexes of these messages, without those that ctxadmin's own contexts add."""
+    openings = [opening_words(message) for message in messages]
+    ours = {index for index, words in enumerate(openings) if words.startswith((OPENING, OPENER))}
+    ours |= {index + 1 for index in ours if openings[index + 1 : index + 2] == [ACKNOWLEDGEMENT]}
+    return [index for index in range(len(openings)) if index not in ours]
 
 
 def opening_words(message: Incoming) -> str:

@@ -5,8 +5,8 @@ from bisect import bisect_right
 
 from conversations.recording.match import reordering
 from conversations.recording.match.alignment import Match, align, align_ends
-from conversations.recording.match.calls import Call, Placement, opening_words
-from conversations.recording.match.messages import MessageRef
+from conversations.recording.match.calls import Call, Placement, opening_words, real_indexes
+from conversations.recording.match.messages import Incoming, MessageRef
 from conversations.recording.match.transcript import Transcript
 
 _SUMMARY = re.compile(
@@ -50,15 +50,29 @@ def place_main(transcript: Transcript, call: Call, *, answers_last: bool = False
     if reply:
         transcript.answered.add(reply)
         call.placement.is_late = not reply.superseded and reply is not transcript.messages[-1]
+    if call.sent is not None:
+        _place_sent(transcript, call.sent, call.placement)
 
 
 def place_side(transcript: Transcript, call: Call) -> None:
     """A side call changes nothing. It only points at the messages that it repeats, to store them once."""
     messages = transcript.messages
-    match = align(transcript.digests, [message.digest for message in call.messages])
+    match = align(transcript.digests, [message.digest for message in call.seen])
     held = {index: messages[at] for index, at in sorted(match.pairs.items()) if index not in match.altered}
     before = bisect_right(messages, call.at, key=lambda message: message.created_at)
     call.placement = Placement(held, last=messages[before - 1] if before else None)
+
+
+def _place_sent(transcript: Transcript, sent: list[Incoming], placement: Placement) -> None:
+    """The bot's messages have made the transcript. The call held those that the gateway picked from it."""
+    said = list(placement.held.values())
+    current = [message for message in said if not message.superseded]
+    before = transcript.messages[: transcript.messages.index(current[-1]) + 1] if current else []
+    messages, real = before + [message for message in said if message.superseded], real_indexes(sent)
+    stored, digests = [message.digest for message in messages], [sent[index].digest for index in real]
+    match = align_ends(stored, digests) if stored else Match()
+    placement.held = {real[index]: messages[at] for index, at in sorted(match.pairs.items())}
+    placement.altered = [real[index] for index in match.altered]
 
 
 def _after_last(stored: list[int], digest: int) -> int:

@@ -49,7 +49,8 @@ class Session:
             return call
         kept = self.without_redacted([*call.messages, *filter(None, [call.reply])])
         reply = kept.pop() if call.reply else None
-        return replace(call, messages=list(filter(None, kept)), reply=reply)
+        sent = call.sent and list(filter(None, self.without_redacted(call.sent)))
+        return replace(call, messages=list(filter(None, kept)), reply=reply, sent=sent)
 
     def file(self, new: Sequence[Call], *, answers_last: bool = False) -> None:
         """Put each call in its thread, and its messages in the transcript if that is the main one.

@@ -193,7 +193,7 @@ def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool
     candidates = {  # Each agent's first call stands for it.
         (node.agent, node.traits.settings): node
         for node in reversed(open_nodes)
-        if node.call.agent.learnt is not False and not (has_transcript and _is_plainly_side(node))
+        if node.call.agent.learnt is not False and not (has_transcript and is_plainly_side(node.call))
     }
     return min(
         sorted(candidates.values(), key=lambda node: node.order),
@@ -202,8 +202,8 @@ def _likeliest(open_nodes: list[_Node], nodes: list[_Node], has_transcript: bool
     )
 
 
-def _is_plainly_side(node: _Node) -> bool:
-    return node.call.agent.has_task or node.traits.side_score >= 2 * SIDE_MARGIN
+def is_plainly_side(call: Call) -> bool:
+    return call.agent.has_task or (call.traits is not None and call.traits.side_score >= 2 * SIDE_MARGIN)
 
 
 def _add_calls_of_main_agents(open_nodes: list[_Node], main: list[_Node], score: int) -> None:
