@@ -25,9 +25,9 @@ class Preview:
     request: list[tuple[Incoming, int | None]]  # With each one's position, or None if the bot made it up.
 
 
-def preview(record: CallIn) -> Preview | None:
+def preview(record: CallIn, *, is_sample: bool = False) -> Preview | None:
     """None unless the call is known to belong to its session's main thread."""
-    [call] = prepare_calls([record], is_sample=False)
+    [call] = prepare_calls([record], is_sample=is_sample)
     found = Conversation.objects.select_related("policy").filter(
         user_id=record.user_id, session_id=record.session_id
     )

@@ -22,6 +22,8 @@ from ctxadmin.demo.calls import calls_of
 from ctxadmin.models import AuditEntry
 
 SEED = 51
+# Given as a key, this word has the gateway answer from the stand-in, under this app.
+GATEWAY_KEY, GATEWAY_APP = "sample", "sample-bot"
 LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
 CENT = 10_000_000
 DOLLAR = 100 * CENT

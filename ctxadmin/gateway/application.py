@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ctxadmin.gateway import keys, routes, upstream
+from ctxadmin.gateway import keys, routes, samples, upstream
 from ctxadmin.gateway.bot import Bot
 from ctxadmin.gateway.errors import Refusal
 from ctxadmin.gateway.relay import Relay
@@ -25,6 +25,7 @@ class Application:
         if bot.path == "/healthz":
             await bot.answer(200, b'{"status": "ok"}')
         elif route := routes.find(bot.method, bot.path):
-            await Relay(bot, route, await keys.authenticate(bot.headers), self._client).run()
+            key = samples.key_for(bot.scope, bot.headers, route) or await keys.authenticate(bot.headers)
+            await Relay(bot, route, key, self._client).run()
         else:
             raise Refusal(404, "The gateway forwards only messages, token counts, batches, models and files.")

@@ -13,6 +13,7 @@ from ctxkit.inputs import MAX_BODY_BYTES
 class Bot:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
+        self.scope = scope
         self.method: str = scope["method"]
         self.scheme: str = scope["scheme"]
         self.path: str = scope["raw_path"].decode("latin-1")

@@ -7,8 +7,7 @@ work with `await threads.run(function, …)`.
 - `prepare` is awaited for each `POST /v1/messages` that `admission` let through, with its choice of model.
   If it raises, or takes more than `TIMEOUT_SECONDS`, the bot's request goes out, and `Entry.fallback` is
   `failed` or `slow`. If the upstream answers a changed request with 400, 413 or 422, the bot's goes out
-  next, and `Entry.fallback` is `rejected`. A user's last call may still be in the spool:
-  `recorder.record_now(user_id)` records it first.
+  next, and `Entry.fallback` is `rejected`.
 
 In whichever process empties the spool, where the ORM may be used:
 
@@ -18,15 +17,34 @@ In whichever process empties the spool, where the ORM may be used:
   or if it raises a database error. Go by `entry.id`, or by `RecordedCall.duplicate`.
 """
 
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, TypeVar
 
+from django.conf import settings
+from django.db.models import Q
+
+from conversations.models import Exchange, Rollout
+from conversations.models.rollout import Mode, Outcome, Treatment
 from conversations.recording.calls import RecordedCall
-from ctxadmin.gateway.calls import Call, Json, Upstream
+from ctxadmin.gateway import marking, mending, samples, snapshot, splicing, threads
+from ctxadmin.gateway.calls import Call, Json, Upstream, encode, parse
 from ctxadmin.gateway.entries import Entry
 from ctxadmin.gateway.keys import Key
+from ctxkit import caches
 
-TIMEOUT_SECONDS = 2.0
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+LOOKUP_SECONDS = 1
+TIMEOUT_SECONDS = settings.GATEWAY_POLICY_SECONDS + LOOKUP_SECONDS + 1
+MOST_OF_REJECTION = 300  # Characters.
+
+_FALLBACKS = {"slow": Outcome.LATE, "failed": Outcome.FAILED, "rejected": Outcome.REJECTED}
 
 
 @dataclass(frozen=True)
@@ -39,18 +57,136 @@ class Prepared:
     """Comes back as `Entry.mode_note`. It must hold nothing that was said."""
 
 
+class _Rewrite(NamedTuple):
+    outcome: str = ""
+    request: Json | None = None
+    betas: Sequence[str] = ()
+
+
+class _Rollouts(NamedTuple):
+    current: dict[str, Rollout]
+    have_had_policy: set[str]
+
+
+def _read_rollouts() -> _Rollouts:
+    caches.refresh()  # An erasure must reach the histories that this process holds, even while it is idle.
+    with_policy = Rollout.objects.filter(Q(mode=Mode.POLICY) | Q(rest_mode=Mode.POLICY))
+    return _Rollouts(
+        {rollout.app: rollout for rollout in Rollout.objects.current()},
+        set(with_policy.values_list("app", flat=True).distinct()),
+    )
+
+
+rollouts = snapshot.Part(_read_rollouts)
+_changes = marking.Changes()
+
+
 def upstream_for(key: Key) -> Upstream | None:
     """None stands for ANTHROPIC_BASE_URL, with ANTHROPIC_API_KEY."""
-    return None
+    return samples.upstream() if key is samples.KEY else None
 
 
 async def prepare(call: Call) -> Prepared:
-    return Prepared()
+    labels = call.labels
+    if (rollout := rollouts.get().current.get(labels.app)) is None:
+        return Prepared()
+    is_treated = rollout.treats(labels.user_id, labels.session_id)
+    treatment = rollout.treatment if is_treated else rollout.rest
+    rewrite = await _rewrite(call, treatment)
+    if rewrite.outcome != Outcome.BUILT and await _may_hold_stale_thinking(call, rewrite):
+        unbound = splicing.dropping_stale_thinking(rewrite.request or call.request)
+        outcome = rewrite.outcome if treatment.mode == Mode.POLICY else Outcome.UNBOUND
+        rewrite = _Rewrite(outcome, unbound, [splicing.BINDING_BETA])
+    note = {
+        "outcome": rewrite.outcome,
+        "trial": rollout.pk if rollout.is_trial and labels.session_id else None,
+        "is_treated": is_treated,
+        "follows_policy": treatment.mode == Mode.POLICY,
+        "policy": treatment.policy and treatment.policy.pk,
+    }
+    return Prepared(encode(rewrite.request) if rewrite.request else None, rewrite.betas, note)
 
 
 def to_record(entry: Entry, fields: Json) -> Json:
-    return fields
+    """The transcript is made of the bot's messages, and the exchange holds those that went upstream."""
+    from ctxadmin.gateway.reading import without_credentials
+
+    note = dict(entry.mode_note)
+    if entry.fallback:
+        note |= {"outcome": _FALLBACKS[entry.fallback], "rejection": entry.rejection[:MOST_OF_REJECTION]}
+    if not note:
+        return fields
+    if fields["request"] and (sent := without_credentials(parse(entry.sent))):
+        if note["outcome"] != Outcome.BUILT:
+            return fields | {"gateway": note, "request": sent}
+        note["sent"] = sent
+    return fields | {"gateway": note}
 
 
 def recorded(calls: Sequence[tuple[Entry, RecordedCall | None]]) -> None:
     """An entry has None if it made no call, as a new batch does."""
+
+
+async def _rewrite(call: Call, treatment: Treatment) -> _Rewrite:
+    if treatment.mode == Mode.OBSERVE:
+        return _Rewrite()
+    if treatment.mode == Mode.CACHE:
+        marked = _with_markers(call)
+        return _Rewrite(Outcome.MARKED if marked else Outcome.UNMARKED, marked)
+    if not call.labels.session_id:
+        return _Rewrite(Outcome.NO_SESSION, _with_markers(call))
+    if not mending.can_rebuild(call.request):
+        return _Rewrite(Outcome.UNSUITED, _with_markers(call))
+    policy_id = treatment.policy.pk if treatment.policy else None
+    seconds = settings.GATEWAY_POLICY_SECONDS
+    try:
+        mended = await _once_recorded(call, partial(mending.mend, call, policy_id), seconds)
+    except mending.NotMended as reason:
+        return _Rewrite(reason.outcome, _with_markers(call))
+    except TimeoutError:
+        return _Rewrite(Outcome.LATE)
+    except Exception:
+        logger.exception("A policy could not build a call's request, so the bot's own goes out.")
+        return _Rewrite(Outcome.FAILED)
+    return _Rewrite(Outcome.BUILT, mended.request, mended.betas)
+
+
+def _with_markers(call: Call) -> Json | None:
+    labels, request = call.labels, call.request
+    if marking.has_markers(request):
+        return None
+    session = labels.app, labels.user_id, labels.session_id, labels.agent
+    reusable = _changes.reusable(session, request) if labels.session_id else marking.Reusable()
+    return marking.with_markers(request, reusable)
+
+
+async def _may_hold_stale_thinking(call: Call, rewrite: _Rewrite) -> bool:
+    """Thinking that a policy's request brought about is refused in the bot's, as after a rollback."""
+    labels = call.labels
+    is_possible = labels.session_id and labels.app in rollouts.get().have_had_policy
+    if not (is_possible and splicing.holds_bound_thinking(call.request)):
+        return False
+    if rewrite.outcome in (Outcome.LATE, Outcome.FAILED):
+        return True
+    built = Exchange.objects.filter(
+        conversation__user_id=labels.user_id,
+        conversation__session_id=labels.session_id,
+        gateway_outcome=Outcome.BUILT,
+    )
+    try:
+        return await _once_recorded(call, built.exists, LOOKUP_SECONDS)
+    except Exception:
+        logger.exception("A session's earlier calls could not be read.")
+        return True
+
+
+async def _once_recorded(call: Call, work: Callable[[], T], seconds: float) -> T:
+    """Do database work after the user's calls that wait in the spool have been recorded."""
+    from ctxadmin.gateway.recorder import record_now
+
+    def run() -> T:
+        record_now(call.labels.user_id)
+        return work()
+
+    async with asyncio.timeout(seconds):
+        return await threads.run(run)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, Mapping
 import aiohttp
 from django.conf import settings
 
-from ctxadmin.gateway import admission, calls, masking, modes, replies, upstream
+from ctxadmin.gateway import admission, calls, masking, modes, replies, samples, upstream
 from ctxadmin.gateway.bot import Bot, check_size
 from ctxadmin.gateway.calls import Call
 from ctxadmin.gateway.errors import Refusal
@@ -55,7 +55,7 @@ class Relay:
             raise Refusal(400, "The request's body is neither plain, gzip nor deflate.") from None
         check_size(len(body))
         request = calls.parse(body)
-        labels = Labels.read(headers, request, self._key.name)
+        labels = samples.labels_for(self._key, Labels.read(headers, request, self._key.name))
         return Call(self._route, self._key, labels, headers, body, request)
 
     async def _call(self, call: Call, body: bytes, admitted: admission.Admission) -> aiohttp.ClientResponse:

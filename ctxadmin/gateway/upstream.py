@@ -70,7 +70,7 @@ class Client:
             headers={**headers, "x-api-key": upstream.api_key, "accept-encoding": "identity"},
             data=body,
             allow_redirects=False,
-            proxy=self._proxy(upstream.url),
+            proxy=None if upstream.is_sample else self._proxy(upstream.url),
         )
 
     def _proxy(self, address: str) -> str | None:
