@@ -12,6 +12,7 @@ class ConversationsConfig(AppConfig):
             "embeddings.vectors",
             "lab.redaction",
             "recording.editing",
+            "review.erasure",
             "summaries.tasks",
         ):
             import_module(f"conversations.{receivers}")

@@ -2,6 +2,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("conversations/", include("conversations.views.urls")),
+    path("conversations/", include("conversations.review.urls")),
     path("conversations/<uuid:pk>/context/", include("conversations.contextmap.urls")),
     path("conversations/<uuid:pk>/try/", include("conversations.assistant.urls")),
     path("", include("conversations.summaries.urls")),

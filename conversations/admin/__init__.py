@@ -1,1 +1,1 @@
-from conversations.admin import agents, imports, lab, policies, summaries, tags, transcripts  # noqa: F401
+from conversations.admin import agents, imports, lab, policies, review, summaries, tags, transcripts  # noqa: F401

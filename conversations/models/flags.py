@@ -68,8 +68,12 @@ class Flag(models.Model):
         return f"{self.get_kind_display()}: {self.subject}" if self.subject else self.get_kind_display()
 
     def get_absolute_url(self) -> str:
+        return self.url_in({})
+
+    def url_in(self, queue_query: dict[str, str]) -> str:
+        """Its conversation's Review tab, open at its message, with the queue's filters to go on with."""
         fragment = f"m{self.message.position}" if self.message else None
-        query = {"flag": self.pk}
+        query = {**queue_query, "flag": str(self.pk)}
         return reverse("review:conversation", args=[self.conversation_id], query=query, fragment=fragment)
 
 

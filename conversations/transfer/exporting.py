@@ -16,7 +16,7 @@ from conversations.models import (
     Message,
     Policy,
 )
-from conversations.transfer import call_data, context_data, portable
+from conversations.transfer import call_data, context_data, portable, review_data
 from conversations.transfer.columns import columns_of
 from costs.models import Charge
 
@@ -30,6 +30,7 @@ _COLUMNS = [name for name in ConversationIn.model_fields if name not in ("messag
 # Each is read before those that it points at, so a call that arrives meanwhile leaves no loose end.
 _PARTS: list[QuerySet[Any]] = [
     *context_data.PARTS,
+    *review_data.PARTS,
     *call_data.PARTS,
     ConversationTag.objects.order_by("pk"),
     Message.objects.select_related("charge").order_by("superseded", "position", "serial"),
@@ -75,6 +76,7 @@ def _record(conversation: Conversation, parts: Parts, default_policy: Policy | N
         **context_data.export(conversation, parts, indexes, default_policy),
         "charges": rows(Charge, portable.ChargeIn),
         **call_data.export(conversation, parts, indexes),
+        **review_data.export(parts, indexes),
     }
     return {
         **{name: getattr(conversation, name) for name in _COLUMNS},

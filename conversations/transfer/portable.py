@@ -20,7 +20,7 @@ from conversations.models import (
     ConversationTag,
 )
 from conversations.recording import billing, editing, writer
-from conversations.transfer import call_data, context_data, scratch
+from conversations.transfer import call_data, context_data, review_data, scratch
 from costs import ledger
 from costs.models import Charge, Purpose
 from costs.models.charge import MAIN_AGENT
@@ -30,7 +30,9 @@ from ctxkit.inputs import Identifier, Label
 FORMAT = 1
 MOST_ROWS_AT_ONCE = 1000
 
-_REDACTED_HERE = "An operator has deleted messages here, so the calls, summaries and memory were left out."
+_REDACTED_HERE = (
+    "An operator has deleted messages here, so the calls, summaries, memory and reviews were left out."
+)
 
 
 class ReplacedIn(MessageIn):
@@ -53,7 +55,7 @@ class ChargeIn(Record):
     created_at: Time
 
 
-class Extras(context_data.ContextData, call_data.CallData):
+class Extras(context_data.ContextData, call_data.CallData, review_data.ReviewData):
     format: Literal[1]
     tags: list[tuple[Label, Label]] = Field(default_factory=list)  # A key can have several values.
     replaced: list[ReplacedIn] = Field(default_factory=list)
@@ -98,4 +100,5 @@ def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
         call_data.restore(conversation, extras, messages)
         with writer.locked_conversation(conversation.pk) as conversation:
             record.warnings += context_data.restore(conversation, extras, messages, is_new=saved.created)
+            record.warnings += review_data.restore(conversation, extras, messages)
     return saved

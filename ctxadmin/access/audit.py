@@ -28,7 +28,13 @@ COMMAND_LINE = "command line"
 # Paging through a transcript, or a bot fetching its context on each turn, is logged once.
 REPEAT_WINDOW = timedelta(minutes=10)
 
-_LISTS = {"/conversations/", "/conversations/groups/", "/api/v1/conversations", "/api/v1/conversation-groups"}
+_LISTS = {
+    "/conversations/",
+    "/conversations/groups/",
+    "/conversations/review/",
+    "/api/v1/conversations",
+    "/api/v1/conversation-groups",
+}
 _READS_BY_POST = {"POST /api/v1/conversations/*/context", "POST /api/v1/conversations/*/replay"}
 _UNLOGGED = re.compile(
     r"POST /(accounts/log(in|out)|admin/log(in|out)|privacy/erase)/|POST /api/v1/users/\*/erase"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from django.http import HttpRequest
 
 from conversations.arrivals import attention as arrivals
+from conversations.review import attention as review
 from costs.reports import attention as prices
 from costs.reports import shared_budgets
 from ctxkit.attention import AttentionItem
@@ -16,6 +17,7 @@ MOST_OF_A_SOURCE = 4
 SOURCES: list[tuple[str, Source]] = [
     ("costs.view_budget", shared_budgets.near_their_limits),
     ("conversations.view_agent", arrivals.changed_apps),
+    ("conversations.view_conversation", review.open_flags),
     ("costs.view_charge", prices.unpriced_calls),
 ]
 

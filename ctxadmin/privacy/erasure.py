@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from conversations import deletion
 from conversations.models import Conversation, KeptSpan, LabResult, MemoryItem, Message, Summary
+from conversations.review import erasure as review
 from conversations.transfer import erasure as imports
 from costs import ledger
 from costs.models import Alert, Budget, DailySpend
@@ -99,6 +100,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
         ledger.anonymise(user_id, anonymous)
         in_the_log.update(user_id=pseudonym(user_id))
     imports.forget_uploads(user_id)
+    review.forget_user(user_id)
     traces.remove()
     with transaction.atomic():
         if _unfinished(user_id).delete()[0]:

@@ -3,6 +3,7 @@
 from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
 
+from conversations.review.erasure import delete_leftovers
 from conversations.transfer.erasure import redact_reports
 from ctxkit import slices
 from ctxkit.models import Job
@@ -14,6 +15,7 @@ BATCH = 500
 def remove() -> None:
     _delete_admin_history()
     redact_reports()
+    delete_leftovers()
     for pk, error in list(Job.objects.exclude(error="").values_list("pk", "error")):
         if (redacted := without_values(error)) != error:
             Job.objects.filter(pk=pk, error=error).update(error=redacted)

@@ -21,6 +21,7 @@ CELERY_IMPORTS = [
     "conversations.transfer.tasks",
     "conversations.summaries.tasks",
     "conversations.lab.tasks",
+    "conversations.review.questions",
     "ctxadmin.tasks",
 ]
 

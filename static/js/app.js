@@ -2,6 +2,7 @@
 //   data-copy="#id"    a button that copies that element's text
 //   data-confirm="…"   a form or submit button that asks first
 //   data-row           an item that j and k step through
+//   data-key="r"       a field that this key leads to, or a button or link that it presses
 //   data-live          an htmx form whose empty fields stay out of the URL
 
 document.addEventListener("click", async (event) => {
@@ -43,11 +44,14 @@ const keys = {
 };
 
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches("input, select, textarea")) {
+  const shortcut = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
+  if (event.target.matches("input:not([type=checkbox]), select, textarea")) {
     if (event.key === "Escape") event.target.blur();
-  } else if (event.key in keys && !(event.ctrlKey || event.metaKey || event.altKey)) {
+  } else if ((shortcut || event.key in keys) && !(event.ctrlKey || event.metaKey || event.altKey)) {
     event.preventDefault();
-    keys[event.key]();
+    if (!shortcut) keys[event.key]();
+    else if (shortcut.matches("input, textarea")) shortcut.focus();
+    else if (!event.repeat) shortcut.click();
   }
 });
 

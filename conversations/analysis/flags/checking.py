@@ -73,10 +73,9 @@ def _replace_flags(found: Found) -> list[str]:
     """Returns the kinds that the conversation then has."""
     conversation = found.conversation
     rows = conversation.flags.annotate(at=F("message__position"), is_replaced=F("message__superseded"))
-    stored = list(rows) if conversation.flag_kinds else []
     wanted = {_identity(flag): flag for flag in reversed(found.flags)}
     kinds, gone, moved = {flag.kind for flag in found.flags}, [], {}
-    for flag in stored:
+    for flag in rows:
         if again := wanted.pop(_identity(flag), None):
             if again.exchange_id != flag.exchange_id and flag.kind != FlagKind.NEAR_WINDOW:
                 moved[flag.pk] = {"exchange_id": again.exchange_id}

@@ -43,6 +43,7 @@ def test_a_record_key_can_only_add_and_check_a_budget():
         "POST /api/v1/calls",
         "POST /api/v1/conversations",
         "POST /api/v1/conversations/{id}/messages",
+        "POST /api/v1/conversations/{id}/feedback",
         "GET /api/v1/users/{user_id}/budget",
     }
 
