@@ -14,7 +14,7 @@ from ctxadmin.operations import database
 from ctxkit.errors import Refused
 
 APPS_WITH_DATA = {"ctxadmin", "conversations", "costs", "django.contrib.auth"}
-NO_AUTOMATIC_MIGRATION = {"backup", "restore", "help", "--help", "-h"}
+NO_AUTOMATIC_MIGRATION = {"serve", "backup", "restore", "help", "--help", "-h"}
 
 
 class Utility(ManagementUtility):

@@ -7,14 +7,21 @@ from celery.signals import worker_init, worker_ready
 from django.conf import settings
 
 from ctxadmin.db import timeouts
+from ctxadmin.gateway import status
 from ctxadmin.operations import heartbeats
-from ctxadmin.privacy import erasure, retention  # noqa: F401 (a worker learns of jobs by importing them)
+from ctxadmin.privacy import erasure, retention, spooled  # noqa: F401 (a worker learns of jobs by importing them)
 
 
 @shared_task
 def apply_retention() -> None:
     if settings.RETENTION_DAYS:
         retention.apply_later.enqueue("all")
+
+
+@shared_task
+def expire_gateway_rows() -> None:
+    spooled.delete_expired_batches()
+    status.delete_stopped()
 
 
 @shared_task

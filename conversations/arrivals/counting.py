@@ -27,7 +27,7 @@ _SIGNALS = {"/v1/traces": wire.TRACES, "/v1/logs": wire.LOGS}
 _ABOUT_CONTENT = (Kind.NO_MESSAGES, Kind.CUT_CONTENT)
 
 
-def count_call(recorded: RecordedCall) -> None:
+def count_call(recorded: RecordedCall, route: Arrival.Route = CALLS) -> None:
     call, charge = recorded.record, recorded.charge
     counts = {Kind.ARRIVED: 1, Kind.REPEATS if recorded.duplicate else Kind.CALLS: 1}
     if not recorded.duplicate:
@@ -39,7 +39,7 @@ def count_call(recorded: RecordedCall) -> None:
             Kind.PARTIAL_USAGE: bool(charge and charge.is_partial),
             Kind.WARNED: any(warning != NOT_STORED for warning in call.warnings),
         }
-    tally.add(call.app, CALLS, counts)
+    tally.add(call.app, route, counts)
 
 
 @receiver(traces_received)

@@ -78,6 +78,24 @@ FOR_CALLS = {
     ),
 }
 
+FOR_GATEWAY = {
+    Kind.NO_USER: Advice(
+        *_NO_USER, "Send `metadata.user_id`, or this header.", "x-ctxadmin-user: customer-17"
+    ),
+    Kind.NO_SESSION: Advice(*_NO_SESSION, "Send this header with each call.", "x-ctxadmin-session: chat-1"),
+    Kind.NO_MESSAGES: Advice(
+        *_NO_MESSAGES, "Make batches through the gateway too. The Status page names any other cause."
+    ),
+    Kind.PARTIAL_USAGE: FOR_CALLS[Kind.PARTIAL_USAGE],
+    Kind.WARNED: Advice(
+        "call lost a tag",
+        "calls lost a tag",
+        "The spend is missing under that tag.",
+        "Send at most 32 tags, each key once, with up to 255 characters in a key or a value.",
+        "x-ctxadmin-tags: tenant:acme,feature:search",
+    ),
+}
+
 FOR_TRACES = {
     Kind.REFUSED: Advice(
         *_REFUSED,

@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
-from conversations.arrivals.kinds import FOR_CALLS, FOR_TRACES, Advice, Kind
+from conversations.arrivals.kinds import FOR_CALLS, FOR_GATEWAY, FOR_TRACES, Advice
 from conversations.arrivals.tally import hour_of
 from conversations.formats.otlp.receipts import MAX_NAMES
 from conversations.models import Arrival
@@ -56,7 +56,7 @@ def _report(route: Arrival.Route, by_kind: dict[str, list[Arrival]]) -> RouteRep
     report = RouteReport(
         route, Counter({kind: sum(row.count for row in rows) for kind, rows in by_kind.items()})
     )
-    advised: dict[Kind, Advice] = FOR_CALLS if route == Arrival.Route.CALLS else FOR_TRACES
+    advised = {Arrival.Route.CALLS: FOR_CALLS, Arrival.Route.GATEWAY: FOR_GATEWAY}.get(route, FOR_TRACES)
     for kind, advice in advised.items():
         if report.counts[kind] > 0:
             rows = [row for row in by_kind[kind] if row.count > 0]

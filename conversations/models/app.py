@@ -78,6 +78,7 @@ class Arrival(models.Model):
     class Route(models.TextChoices):
         CALLS = "calls", "POST /calls"
         TRACES = "traces", "Traces"
+        GATEWAY = "gateway", "The gateway"
 
     app = models.CharField(max_length=255, blank=True)
     hour = models.IntegerField(db_index=True, help_text="Whole hours since 1970, in UTC.")

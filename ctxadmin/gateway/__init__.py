@@ -4,8 +4,8 @@
                                                                             │
                                                                           spool
                                                                             │
-    the recorder's process                            recorder ─▶ reading ─▶ conversations.recording
+    the recorder's process                            recorder ─▶ recording ─▶ conversations.recording
 
 An ordinary call reads no database. What it needs is in the `snapshot`, which a thread refreshes.
-Only `application`, `relay` and `upstream` import aiohttp, and only the relay's process imports them.
+Only the relay's process imports `application`, and with it aiohttp.
 """

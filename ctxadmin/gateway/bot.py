@@ -15,14 +15,19 @@ class Bot:
         self._receive, self._send = receive, send
         self.scope = scope
         self.method: str = scope["method"]
-        self.scheme: str = scope["scheme"]
         self.path: str = scope["raw_path"].decode("latin-1")
         self.query: str = scope["query_string"].decode("latin-1")
         self.headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             self.headers[name] = f"{self.headers[name]},{value}" if name in self.headers else value
-        self.is_answered = False
+        self.is_answered = self.is_gone = False
+
+    @property
+    def origin(self) -> str:
+        """The gateway's address, as this bot knows it."""
+        is_secure = self.headers.get("x-forwarded-proto", "").startswith("https")
+        return f"{'https' if is_secure else 'http'}://{self.headers.get('host', '')}"
 
     async def pieces(self) -> AsyncIterator[bytes]:
         """The request's body, as it arrives."""
@@ -52,13 +57,25 @@ class Bot:
         """Wait until the bot has gone."""
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        self.is_gone = True
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
         self.is_answered = True
         await self._send({"type": "http.response.start", "status": status, "headers": list(headers)})
 
     async def write(self, data: bytes, *, is_last: bool = False) -> None:
-        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+        """A bot that stops reading is taken to have gone."""
+        if not self.is_gone:
+            try:
+                async with asyncio.timeout(settings.GATEWAY_TIMEOUT_SECONDS):
+                    await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+            except TimeoutError:
+                self.is_gone = True
+
+    async def refuse(self, refusal: Refusal) -> None:
+        """Once a response has begun, it can only be broken off."""
+        if not self.is_answered:
+            await self.answer(refusal.status, refusal.body, refusal.headers)
 
     async def answer(self, status: int, body: bytes, headers: dict[str, str] | None = None) -> None:
         given = {"content-type": "application/json", **(headers or {})}

@@ -17,6 +17,8 @@ from ctxkit.errors import Refused
 
 Json = dict[str, Any]
 
+_CREDENTIALS = ("authorization_token", "authorization", "headers")
+
 
 @dataclass(frozen=True)
 class Upstream:
@@ -67,7 +69,21 @@ def encode(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def decompress(body: bytes, encoding: str, limit: int = 0) -> bytes:
+def without_credentials(request: Json) -> Json:
+    """A request may hold the tokens of the bot's MCP servers."""
+    kept = dict(request)
+    for name in ("mcp_servers", "tools"):
+        if isinstance(kept.get(name), list):
+            kept[name] = [
+                {key: value for key, value in each.items() if key not in _CREDENTIALS}
+                if isinstance(each, dict)
+                else each
+                for each in kept[name]
+            ]
+    return kept
+
+
+def decompress(body: bytes, encoding: str, limit: int) -> bytes:
     """As much of a gzip or deflate body as there is, up to `limit` bytes. Raises `zlib.error`."""
     if encoding.lower() in ("", "identity"):
         return body

@@ -57,7 +57,6 @@ class Entry:
     """Those that were added for `sent`."""
     status: int | None = None
     content_type: str = ""
-    content_encoding: str = ""
     response: bytes = field(default=b"", repr=False)
     error: dict[str, Any] | None = None
     """What kept the response from coming, or from coming whole."""
@@ -68,6 +67,10 @@ class Entry:
     @property
     def created_at(self) -> datetime:
         return datetime.fromtimestamp(self.started_at, UTC)
+
+    @property
+    def is_success(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
 
     @classmethod
     def read(cls, file: IO[bytes]) -> Self:

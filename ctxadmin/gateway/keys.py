@@ -1,6 +1,7 @@
 """Which keys the gateway lets through."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from ctxadmin.gateway.errors import Refusal
 from ctxadmin.models import ApiKey
 
 LOOKUP_SECONDS = 2
+LOOKUP_PAUSE_SECONDS = 0.1
 
 _MAKE_ONE = "Make one with `ctxadmin create_key NAME --scope gateway`."
 
@@ -30,6 +32,29 @@ def _read_keys() -> dict[str, Key]:
 by_digest = snapshot.Part(_read_keys)
 
 
+class _Lookups:
+    """Requests with unknown keys share a reading, so that a flood of them costs the database little."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._began_at = 0.0
+
+    async def read_again(self) -> None:
+        asked_at = time.monotonic()
+        async with self._lock:
+            if self._began_at < asked_at:
+                await asyncio.sleep(self._began_at + LOOKUP_PAUSE_SECONDS - time.monotonic())
+                self._began_at = time.monotonic()
+                await threads.run(by_digest.refresh)
+
+
+_lookups = _Lookups()
+
+
+def is_ours(secret: str) -> bool:
+    return ApiKey.hash(secret) in by_digest.get()
+
+
 def secrets_in(headers: Mapping[str, str]) -> list[str]:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     given = (headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else "")
@@ -43,7 +68,7 @@ async def authenticate(headers: Mapping[str, str]) -> Key:
     key = _find(digests)
     if key is None and not by_digest.is_stale:  # It may have been made a moment ago.
         with suppress(TimeoutError):
-            await asyncio.wait_for(threads.run(by_digest.refresh), LOOKUP_SECONDS)
+            await asyncio.wait_for(_lookups.read_again(), LOOKUP_SECONDS)
         key = _find(digests)
     if key is None:
         raise Refusal(401, f"This is not a ctxadmin gateway key. {_MAKE_ONE}")
@@ -56,9 +81,6 @@ async def authenticate(headers: Mapping[str, str]) -> Key:
 
 def _find(digests: list[str]) -> Key | None:
     """A client may send two keys, from two environment variables."""
-    try:
-        known = by_digest.get()
-    except snapshot.NeverRead:
-        raise Refusal(503, "The database is unavailable, so no key can be checked.") from None
+    known = by_digest.get()
     found = [known[digest] for digest in digests if digest in known]
     return min(found, key=lambda key: (key.is_revoked, key.scope != ApiKey.Scope.GATEWAY), default=None)

@@ -4,34 +4,34 @@ from dataclasses import asdict
 
 from conversations.formats.records import CallIn
 from ctxadmin.gateway import modes, replies
-from ctxadmin.gateway.calls import Json, parse
+from ctxadmin.gateway.calls import Json, parse, without_credentials
 from ctxadmin.gateway.entries import Entry
 from ctxkit.inputs import MAX_ID_LENGTH
 
-_STOPPED = {
+STOPPED = {
     "type": "gateway_stopped",
     "message": "The gateway stopped before the reply was whole. More may have been billed than is known.",
 }
-_UNREADABLE = {"type": "unreadable_reply", "message": "The reply held no usage, so its cost is unknown."}
-_CREDENTIALS = ("authorization_token", "authorization", "headers")
+UNREADABLE = {"type": "unreadable_reply", "message": "The reply held no usage, so its cost is unknown."}
 
 
 def fields_of(entry: Entry) -> Json:
     """The fields of a message's `CallIn`."""
-    reply = replies.read(entry.status, entry.content_type, entry.content_encoding, entry.response)
+    is_cut_short = entry.latency_ms is None
+    reply = replies.read(entry.status, entry.content_type, entry.response)
     error = reply.error
     if not error and (reply.message is None or reply.is_partial):
-        error = _STOPPED if entry.latency_ms is None else entry.error
+        error = STOPPED if is_cut_short else entry.error
     request = without_credentials(parse(entry.request))
     fields = {
         **asdict(entry.labels),
         "key": f"gateway:{entry.id}",
         "created_at": entry.created_at,
         "model": entry.model[:MAX_ID_LENGTH],
-        "request": request | {"model": entry.model} if request else None,
+        "request": request or None,
         "response": reply.message,
         "partial": reply.is_partial,
-        "error": error or (None if reply.message else _UNREADABLE),
+        "error": error or (None if reply.message else UNREADABLE),
         "latency_ms": entry.latency_ms,
         "first_token_ms": entry.first_token_ms,
     }
@@ -44,15 +44,18 @@ def validated(fields: Json) -> CallIn:
     return call
 
 
-def without_credentials(request: Json) -> Json:
-    """A request may hold the tokens of the bot's MCP servers."""
-    kept = dict(request)
-    for name in ("mcp_servers", "tools"):
-        if isinstance(kept.get(name), list):
-            kept[name] = [
-                {key: value for key, value in each.items() if key not in _CREDENTIALS}
-                if isinstance(each, dict)
-                else each
-                for each in kept[name]
-            ]
-    return kept
+def without_text(fields: Json) -> Json:
+    """All that the charge depends on stays."""
+    response = fields.get("response")
+    match response:
+        case {"custom_id": _, "result": {"message": dict(message)} as result}:
+            response = {**response, "result": {**result, "message": _without_content(message)}}
+        case {"usage": _}:
+            response = _without_content(response)
+    return fields | {"request": None, "response": response, "gateway": None}
+
+
+def _without_content(message: Json) -> Json:
+    blocks = message["content"] if isinstance(message.get("content"), list) else []
+    fallbacks = [each for each in blocks if isinstance(each, dict) and each.get("type") == "fallback"]
+    return message | {"content": fallbacks}

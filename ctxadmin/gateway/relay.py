@@ -1,4 +1,4 @@
-"""One request's way to the upstream, and its response's way back."""
+"""One request's way to the upstream: its labels, its budgets, its mode and its place in the spool."""
 
 import asyncio
 import logging
@@ -6,13 +6,14 @@ import zlib
 from collections.abc import AsyncIterable, Mapping
 
 import aiohttp
-from django.conf import settings
 
-from ctxadmin.gateway import admission, calls, masking, modes, replies, samples, upstream
+from ctxadmin.gateway import admission, calls, faults, modes, replies, samples, upstream
 from ctxadmin.gateway.bot import Bot, check_size
 from ctxadmin.gateway.calls import Call
+from ctxadmin.gateway.delivery import Delivery
 from ctxadmin.gateway.errors import Refusal
-from ctxadmin.gateway.journal import Journal
+from ctxadmin.gateway.faults import Fault
+from ctxadmin.gateway.journal import Journal, ResultsJournal
 from ctxadmin.gateway.keys import Key
 from ctxadmin.gateway.labels import Labels
 from ctxadmin.gateway.routes import Route
@@ -28,24 +29,29 @@ class Relay:
         self._bot, self._route, self._key, self._client = bot, route, key, client
         self._upstream = modes.upstream_for(key) or upstream.default()
         self._headers = upstream.request_headers(bot.headers)
-        self._journal = Journal()
+        self._journal = ResultsJournal() if route is Route.BATCH_RESULTS else Journal()
 
     async def run(self) -> None:
-        if not self._route.is_recorded:
-            await self._return(await self._send(await self._bot.body() or None, self._headers))
-            return
-        body = await self._bot.body()
+        if self._route.is_recorded:
+            await self._run_recorded(await self._bot.body())
+        elif self._route is Route.UPLOAD:
+            length = {name: value for name, value in self._bot.headers.items() if name == "content-length"}
+            await (await self._send(self._bot.pieces(), self._headers | length)).run()
+        else:
+            await (await self._send(await self._bot.body(), self._headers)).run()
+
+    async def _run_recorded(self, body: bytes) -> None:
         call = self._read(body)
         admitted = await _admit(call) if self._route.spends else admission.Admission()
         try:
-            await self._return(await self._call(call, body, admitted))
+            await (await self._call(call, body, admitted)).run()
         except Refusal as refusal:
             self._journal.finish({"status": refusal.status, **refusal.error})
             raise
         finally:
             self._journal.finish()
             if admitted.reservation:
-                await admission.ended(call, admitted, self._journal.reply())
+                await self._end(call, admitted)
 
     def _read(self, body: bytes) -> Call:
         headers = self._bot.headers
@@ -58,7 +64,7 @@ class Relay:
         labels = samples.labels_for(self._key, Labels.read(headers, request, self._key.name))
         return Call(self._route, self._key, labels, headers, body, request)
 
-    async def _call(self, call: Call, body: bytes, admitted: admission.Admission) -> aiohttp.ClientResponse:
+    async def _call(self, call: Call, body: bytes, admitted: admission.Admission) -> Delivery:
         headers = self._headers
         plain = {name: value for name, value in headers.items() if name != "content-encoding"}
         if admitted.model:
@@ -67,7 +73,7 @@ class Relay:
         prepared, fallback = await _prepare(call)
         self._journal.begin(
             call,
-            prepared.body,
+            prepared.body or b"",
             path=self._bot.path,
             model=call.model,
             is_sample=self._upstream.is_sample,
@@ -77,39 +83,28 @@ class Relay:
             betas=list(prepared.betas),
             fallback=fallback,
         )
-        if prepared.body is not None:
+        if prepared.body:
             betas = ",".join(dict.fromkeys([*call.betas, *prepared.betas]))
-            response = await self._send(prepared.body, plain | ({"anthropic-beta": betas} if betas else {}))
-            if response.status not in INVALID:
-                return response
-            async with response:
-                self._journal.rejected(replies.error_in(await response.read())["message"])
-        return await self._send(body or None, headers)
+            delivery = await self._send(prepared.body, plain | ({"anthropic-beta": betas} if betas else {}))
+            if delivery.status not in INVALID:
+                return delivery
+            self._journal.rejected(replies.error_in(await delivery.read())["message"])
+        return await self._send(body, headers)
 
-    async def _send(
-        self, body: bytes | AsyncIterable[bytes] | None, headers: Mapping[str, str]
-    ) -> aiohttp.ClientResponse:
+    async def _send(self, body: bytes | AsyncIterable[bytes], headers: Mapping[str, str]) -> Delivery:
         bot = self._bot
         target = f"{bot.path}?{bot.query}" if bot.query else bot.path
         try:
-            return await self._client.send(self._upstream, bot.method, target, headers, body)
+            response = await self._client.send(self._upstream, bot.method, target, headers, body or None)
         except aiohttp.ClientError as error:
-            raise Refusal(502, f"The upstream did not answer ({type(error).__name__}).") from None
+            raise upstream.refusal_for(error, self._route) from None
+        return Delivery(response, bot, self._route, self._journal, self._upstream.api_key)
 
-    async def _return(self, response: aiohttp.ClientResponse) -> None:
-        mask = masking.Mask(self._upstream.api_key, masking.SHORTEST_IN_REPLY)
-        async with response:
-            encoding = response.headers.get("content-encoding", "")
-            self._journal.answered(response.status, response.content_type, encoding)
-            await self._bot.start(response.status, upstream.response_headers(response.raw_headers))
-            is_last = False
-            while not is_last:
-                data = await response.content.readany()
-                is_last = response.content.at_eof()
-                self._journal.received(data := mask.piece(data, is_last=is_last))
-                if is_last or b"event: message_stop\n" in data:
-                    self._journal.finish()
-                await self._bot.write(data, is_last=is_last)
+    async def _end(self, call: Call, admitted: admission.Admission) -> None:
+        try:
+            await admission.ended(call, admitted, self._journal.reply())
+        except Exception:
+            logger.exception("A call's reservation could not be settled.")
 
 
 async def _admit(call: Call) -> admission.Admission:
@@ -119,9 +114,7 @@ async def _admit(call: Call) -> admission.Admission:
     except Refusal:
         raise
     except Exception:
-        logger.exception("A call's budgets could not be checked.")
-        if settings.GATEWAY_REFUSES_ON_FAILURE:
-            raise Refusal(503, "The budgets could not be checked.") from None
+        faults.pass_or_refuse(Fault.UNCHECKED, "The budgets could not be checked.")
         return admission.Admission()
 
 

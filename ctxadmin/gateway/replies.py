@@ -1,12 +1,14 @@
 """Reads a response of the Messages API, streamed or not, as far as it came."""
 
-import zlib
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ctxadmin.gateway.calls import Json, decompress, parse
+from ctxadmin.gateway.calls import Json, parse
+from ctxkit.errors import Refused
+from ctxkit.inputs import clean
 
 EVENT_STREAM = "text/event-stream"
 
@@ -23,17 +25,25 @@ class Reply:
     """The stream ended before its final usage."""
 
 
-def read(status: int | None, content_type: str, content_encoding: str, body: bytes) -> Reply:
+def read(status: int | None, content_type: str, body: bytes) -> Reply:
     if status is None:
         return Reply()
-    with suppress(zlib.error):
-        body = decompress(body, content_encoding)
     if not 200 <= status < 300:
         return Reply(error={"status": status, **error_in(body)})
     if content_type == EVENT_STREAM:
         return _Stream().read(body)
-    message = parse(body)
+    message = read_json(body)
     return Reply(message) if isinstance(message.get("usage"), dict) else Reply()
+
+
+def read_json(body: bytes) -> Json:
+    """A reply past ctxadmin's limits on JSON has been billed too, so only its content is left out."""
+    if value := parse(body):
+        return value
+    with suppress(ValueError, RecursionError, Refused):
+        if isinstance(value := clean(json.loads(body, object_hook=_without_content)), dict):
+            return value
+    return {}
 
 
 def error_in(body: bytes) -> Json:
@@ -108,6 +118,10 @@ def _events(body: bytes) -> Iterator[Json]:
         elif data and not line:
             yield parse(b"\n".join(data))
             data = []
+
+
+def _without_content(value: Json) -> Json:
+    return value | {"content": []} if "usage" in value else value
 
 
 def _without_nulls(values: Json) -> Json:

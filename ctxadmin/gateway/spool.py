@@ -9,17 +9,19 @@ A file's name is its call's start in nanoseconds, a hash of its user, and its ca
 
 import fcntl
 import hashlib
+import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from django.conf import settings
 
-OPEN, READY, BAD = "open", "ready", "bad"
+STATES = OPEN, READY, BAD = "open", "ready", "bad"
 BLOCK_BYTES = 4096  # The least that a file takes on a disk.
 NEW_SECONDS = 60
 
@@ -29,8 +31,20 @@ def folder(state: str) -> Path:
 
 
 def create() -> None:
-    for state in (OPEN, READY, BAD):
+    for state in STATES:
         folder(state).mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def check_writable() -> None:
+    """Raises `OSError` otherwise."""
+    with TemporaryFile(dir=settings.GATEWAY_DIR, buffering=0) as file:
+        file.write(bytes(BLOCK_BYTES))
+
+
+def move(path: Path, state: str) -> None:
+    folder(state).mkdir(mode=0o700, exist_ok=True)
+    with suppress(FileNotFoundError):
+        path.rename(folder(state) / path.name)
 
 
 def paths(state: str, user_id: str | None = None) -> list[Path]:
@@ -46,23 +60,25 @@ def has_entries() -> bool:
 class Writer:
     """An entry in the making. What `append` has returned from outlives the process."""
 
-    def __init__(self, call_id: str, user_id: str) -> None:
+    def __init__(self, call_id: str, user_id: str, frames: bytes) -> None:
         self._name = f"{time.time_ns()}-{_hash(user_id)}-{call_id}"
-        self._file = (folder(OPEN) / self._name).open("xb")
-        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._path = folder(OPEN) / self._name
+        self._file = self._path.open("xb", buffering=0)
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+            self.append(frames)
+        except OSError:
+            self._path.unlink()
+            self._file.close()
+            raise
 
     def append(self, frames: bytes) -> None:
-        self._file.write(frames)
-        self._file.flush()
+        while frames:
+            frames = frames[self._file.write(frames) :]
 
     def finish(self) -> None:
         with self._file:
-            (folder(OPEN) / self._name).rename(folder(READY) / self._name)
-
-    def discard(self) -> None:
-        (folder(OPEN) / self._name).unlink(missing_ok=True)
-        with suppress(OSError):
-            self._file.close()
+            self._path.rename(folder(READY) / self._name)
 
 
 @contextmanager
@@ -90,9 +106,23 @@ def recover() -> None:
             if stat.st_size:
                 with claim(path) as file:
                     if file:
-                        path.rename(folder(READY) / path.name)
+                        move(path, READY)
             elif time.time() - stat.st_mtime > NEW_SECONDS:  # A new one may not be locked yet.
                 path.unlink()
+
+
+def delete_bad(*, older_than: float | None = None, naming: str = "") -> int:
+    """Delete the entries that were set aside and are so many seconds old, or that hold a user's id."""
+    theirs = set(paths(BAD, naming)) if naming else set()
+    spellings = {json.dumps(naming, ensure_ascii=each).encode() for each in (True, False)}
+    deleted = 0
+    for path in paths(BAD):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            is_old = older_than is not None and time.time() - path.stat().st_mtime >= older_than
+            if is_old or path in theirs or (naming and any(map(path.read_bytes().__contains__, spellings))):
+                path.unlink()
+                deleted += 1
+    return deleted
 
 
 @dataclass(frozen=True)
@@ -102,27 +132,40 @@ class Contents:
     bad: int = 0
     size: int = 0
     oldest: float | None = None
-    """When the call that has waited longest began."""
+    """Since when an entry has been waiting."""
 
 
 class Gauge:
-    """Measures the spool. An entry that has ended is looked at once, so a long backlog stays cheap."""
+    """Measures the spool, and syncs to disk each entry that it finds waiting for the second time."""
 
     def __init__(self) -> None:
-        self._sizes: dict[str, int] = {}
+        self._ended: dict[str, tuple[int, float]] = {}  # Each one's size, and when it was first seen.
+        self._unsynced: set[str] = set()
 
     def measure(self) -> Contents:
-        roots = {state: folder(state) for state in (OPEN, READY, BAD)}
+        roots = {state: folder(state) for state in STATES}
         names = {state: _names(root) for state, root in roots.items()}
-        self._sizes = {
-            name: self._sizes.get(name) or _size(roots[state] / name)
+        _sync(roots[READY], self._unsynced.intersection(names[READY]))
+        self._unsynced = set(names[READY]) - self._ended.keys()
+        self._ended = {
+            name: self._ended.get(name) or (size_of(roots[state] / name), time.time())
             for state in (READY, BAD)
             for name in names[state]
         }
-        size = sum(self._sizes.values()) + sum(_size(roots[OPEN] / name) for name in names[OPEN])
-        start = min(names[READY], default="").partition("-")[0]
-        oldest = int(start) / 1e9 if start.isdecimal() else None
+        size = sum(size for size, _ in self._ended.values())
+        size += sum(size_of(roots[OPEN] / name) for name in names[OPEN])
+        oldest = min((self._ended[name][1] for name in names[READY]), default=None)
         return Contents(len(names[OPEN]), len(names[READY]), len(names[BAD]), size, oldest)
+
+
+def _sync(root: Path, names: set[str]) -> None:
+    for path in [*(root / name for name in names), root] if names else []:
+        with suppress(FileNotFoundError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def _names(root: Path) -> list[str]:
@@ -133,7 +176,7 @@ def _names(root: Path) -> list[str]:
         return []
 
 
-def _size(path: Path) -> int:
+def size_of(path: Path) -> int:
     try:
         return -(-path.stat().st_size // BLOCK_BYTES) * BLOCK_BYTES
     except FileNotFoundError:

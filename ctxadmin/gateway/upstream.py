@@ -1,15 +1,16 @@
 """The HTTP client, and what each side's headers may carry to the other."""
 
-from collections.abc import AsyncIterable, Iterable, Mapping
+from collections.abc import AsyncIterable, Mapping
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from django.conf import settings
 from yarl import URL
 
-from ctxadmin.gateway import keys, labels
+from ctxadmin.gateway import faults, keys, labels
 from ctxadmin.gateway.calls import Upstream
 from ctxadmin.gateway.errors import Refusal
+from ctxadmin.gateway.routes import Route
 
 ANTHROPIC = "https://api.anthropic.com"
 CONNECT_SECONDS = 10
@@ -34,8 +35,9 @@ _NOT_RETURNED = _HOP_BY_HOP | {
 
 
 def default() -> Upstream:
-    if not settings.ANTHROPIC_API_KEY:
-        message = "The gateway has no key to call Claude with. Set ANTHROPIC_API_KEY where it runs."
+    # With a bot's two variables in its own environment, the gateway would call itself without end.
+    if not settings.ANTHROPIC_API_KEY or keys.is_ours(settings.ANTHROPIC_API_KEY):
+        message = "The gateway cannot call Claude. Where it runs, set ANTHROPIC_API_KEY to an Anthropic key."
         raise Refusal(503, message, {"x-should-retry": "false"})
     return Upstream(settings.ANTHROPIC_BASE_URL or ANTHROPIC, settings.ANTHROPIC_API_KEY)
 
@@ -47,7 +49,6 @@ class Client:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
             skip_auto_headers=("accept", "content-type", "user-agent"),
             timeout=aiohttp.ClientTimeout(
                 sock_connect=CONNECT_SECONDS, sock_read=settings.GATEWAY_TIMEOUT_SECONDS
@@ -93,7 +94,23 @@ def request_headers(given: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def response_headers(given: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return [
-        (name.lower(), value) for name, value in given if name.lower().decode("latin-1") not in _NOT_RETURNED
-    ]
+def response_headers(response: aiohttp.ClientResponse) -> Headers:
+    """A body that is compressed, though we asked for none, is passed on decompressed."""
+    dropped = _NOT_RETURNED
+    if response.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
+        dropped = dropped | {"content-encoding", "content-length"}
+    named = ((name.lower(), value) for name, value in response.raw_headers)
+    return [(name, value) for name, value in named if name.decode("latin-1") not in dropped]
+
+
+def refusal_for(error: aiohttp.ClientError, route: Route) -> Refusal:
+    """The error's own text is not used, since it can hold the upstream's address and headers."""
+    if isinstance(error.__cause__, Refusal):  # The bot's upload broke off.
+        return error.__cause__
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
+        return Refusal(502, f"The upstream could not be reached ({type(error).__name__}).")
+    if route is Route.MESSAGE:
+        faults.count(faults.Fault.COST_UNKNOWN)
+    if isinstance(error, TimeoutError):
+        return Refusal(504, f"The upstream said nothing for {settings.GATEWAY_TIMEOUT_SECONDS:,} seconds.")
+    return Refusal(502, f"The upstream broke off its answer ({type(error).__name__}).")

@@ -26,6 +26,14 @@ class GatewaySpool(models.Model):
     def is_alive(self) -> bool:
         return timezone.now() - self.seen_at < 4 * REPORT_INTERVAL
 
+    @property
+    def megabytes(self) -> float:
+        return self.size / 1_000_000
+
+    @property
+    def limit_megabytes(self) -> int:
+        return self.limit // 1_000_000
+
 
 class BatchRequest(models.Model):
     """One request of a batch that went through the gateway. Its result names neither it nor its user."""
@@ -44,3 +52,8 @@ class BatchRequest(models.Model):
 
     def __str__(self) -> str:
         return f"{self.batch_id}: {self.custom_id}"
+
+    @property
+    def is_recorded(self) -> bool:
+        """The row then names nobody, and only keeps its result from being recorded again."""
+        return not self.user_id

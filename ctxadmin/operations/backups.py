@@ -27,7 +27,7 @@ from ctxkit.errors import Refused
 
 FORMAT = "ctxadmin backup 1"
 BATCH = 100
-EXCLUDED = {"sessions.Session", "ctxadmin.Heartbeat"}
+EXCLUDED = {"sessions.Session", "ctxadmin.Heartbeat", "ctxadmin.GatewaySpool"}
 EMPTY_IF_UNUSED = ["auth.User", "conversations.Conversation", "costs.Charge", "ctxadmin.ApiKey"]
 
 

@@ -70,12 +70,8 @@ def _application() -> Callable[..., Any]:
 def _gateway_application() -> Callable[..., Any]:
     stop_with_parent()
     _set_up_django()
-    from ctxadmin.gateway import snapshot, spool
     from ctxadmin.gateway.application import Application
 
-    spool.create()
-    snapshot.refresh()
-    snapshot.keep_fresh()
     return Application()
 
 

@@ -3,6 +3,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from conversations.formats.records import as_uuid
+from ctxadmin.gateway.status import spools
 from ctxadmin.operations import status
 from ctxkit.models import Job
 
@@ -15,6 +16,7 @@ def index(request: HttpRequest) -> HttpResponse:
     failed = Job.objects.filter(state=Job.State.FAILED).order_by("-finished_at")
     context = {
         "services": status.services(),
+        "spools": spools(),
         "mail": status.mail(),
         "installation": status.installation(),
         "pending_count": pending.count(),

@@ -8,6 +8,7 @@ from conversations.arrivals import attention as arrivals
 from conversations.review import attention as review
 from costs.reports import attention as prices
 from costs.reports import shared_budgets
+from ctxadmin.gateway import status as gateway
 from ctxkit.attention import AttentionItem
 
 Source = Callable[[HttpRequest], Iterable[AttentionItem]]
@@ -16,6 +17,7 @@ MOST_OF_A_SOURCE = 4
 # Each with the permission that it takes. Items of the same severity are shown in this order.
 SOURCES: list[tuple[str, Source]] = [
     ("costs.view_budget", shared_budgets.near_their_limits),
+    ("ctxadmin.view_heartbeat", gateway.attention),
     ("conversations.view_agent", arrivals.changed_apps),
     ("conversations.view_conversation", review.open_flags),
     ("costs.view_charge", prices.unpriced_calls),

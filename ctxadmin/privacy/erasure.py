@@ -16,7 +16,7 @@ from costs.models import Alert, Budget, DailySpend
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
-from ctxadmin.privacy import scrubbing, traces
+from ctxadmin.privacy import scrubbing, spooled, traces
 from ctxkit import caches, jobs, slices
 from ctxkit.errors import Refused
 from ctxkit.models import Job
@@ -33,11 +33,12 @@ class StoredData:
     lab_results: int
     alerts: int
     budgets: int
+    gateway_requests: int
     calls: int
     cost_nanos: int
 
     def __bool__(self) -> bool:
-        return bool(self.conversations or self.calls or self.alerts or self.budgets)
+        return bool(self.conversations or self.calls or self.alerts or self.budgets or self.gateway_requests)
 
     def __str__(self) -> str:
         counts = (
@@ -56,6 +57,7 @@ def stored_data(user_id: str) -> StoredData:
         lab_results=LabResult.objects.filter(replay__conversation__user_id=user_id).count(),
         alerts=Alert.objects.filter(kind=Alert.Kind.USER, user_id=user_id).count(),
         budgets=Budget.objects.filter(scope=Budget.Scope.USER, user_id=user_id).count(),
+        gateway_requests=spooled.count(user_id),
         **spend.aggregate(calls=Sum("calls", default=0), cost_nanos=Sum("cost_nanos", default=0)),
     )
 
@@ -88,6 +90,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
     in_the_log = AuditEntry.objects.filter(user_id=user_id)
     traced = KeptSpan.objects.of_user(user_id)
     traced.delete()  # First, so that no late span gives them calls again.
+    spooled.empty_spool(user_id)
     deletion.finish_interrupted()
     deletion.delete_conversations(theirs)
     anonymous = ledger.anonymise_before(user_id, date.max)
@@ -99,6 +102,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
         traced.delete()
         ledger.anonymise(user_id, anonymous)
         in_the_log.update(user_id=pseudonym(user_id))
+    spooled.anonymise(user_id, anonymous)
     imports.forget_uploads(user_id)
     review.forget_user(user_id)
     traces.remove()

@@ -14,7 +14,7 @@ from costs.models import Alert, DailySpend
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import ERASED_PREFIX, pseudonym
-from ctxadmin.privacy import scrubbing, traces
+from ctxadmin.privacy import scrubbing, spooled, traces
 from ctxkit import jobs, slices
 from ctxkit.models import Job
 
@@ -31,6 +31,7 @@ def apply(days: int) -> int:
     cutoff = timezone.make_aware(datetime.combine(first_kept, time.min))
     finish_interrupted()
     deleted = delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
+    spooled.delete_text_before(cutoff)
     others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _pseudonymise_audit_log(cutoff)]
     if deleted or any(others):
         how = f"Retention of {days:,} days: {deleted:,} conversations"

@@ -42,6 +42,7 @@ _EVERY_SECONDS = {
     "conversations.calibration.calibrate_tokens": 3600,
     "conversations.arrivals.tasks.prune_arrivals": 3600,
     "ctxadmin.tasks.apply_retention": 3600,
+    "ctxadmin.tasks.expire_gateway_rows": 3600,
     "ctxadmin.tasks.tick": min(SWEEP_SECONDS, 10),
 }
 # Beat keeps no file that a crash could damage. Instead, everything is due when it starts.

@@ -6,9 +6,11 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, call_command
+from django.db import OperationalError
 
 from ctxadmin.access.accounts import FIRST_USERNAME, create_first_operator
-from ctxadmin.gateway import spool
+from ctxadmin.errors import is_outage
+from ctxadmin.gateway import snapshot, spool
 from ctxadmin.operations import database, processes
 from ctxadmin.operations.address import Address
 from ctxadmin.operations.supervisor import Supervisor, Target
@@ -55,7 +57,7 @@ class Command(BaseCommand):
             address = address.resolve_free()
             self.save_address(address)
         self.check()
-        database.migrate()
+        self.migrate(roles)
         if demo:
             call_command("load_demo", stdout=self.stdout)
         greeting = (
@@ -74,6 +76,15 @@ class Command(BaseCommand):
             self.stdout.write(greeting)
             self.stdout.flush()
             supervisor.watch()
+
+    def migrate(self, roles: list[str]) -> None:
+        """A gateway that has run here before starts without the database, so that its bots go on."""
+        try:
+            database.migrate()
+        except OperationalError as error:
+            if not (roles == [GATEWAY] and is_outage(error) and snapshot.is_saved()):
+                raise
+            self.stderr.write("The database is unavailable. Calls will wait in the spool.")
 
     def save_address(self, address: Address) -> None:
         """Make this the address of links in mail, unless CTXADMIN_BASE_URL names one."""
