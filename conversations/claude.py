@@ -36,7 +36,7 @@ COUNT_SECONDS = 30
 NO_KEY = "No model is connected. Set ANTHROPIC_API_KEY and restart ctxadmin."
 SAMPLE = "Sample data never causes a paid call. Use a conversation of your own, with ANTHROPIC_API_KEY set."
 
-_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking")
+_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "extra_headers", "extra_body")
 _UNFINISHED = {
     "max_tokens": "Claude's answer was cut off at its length limit.",
     "model_context_window_exceeded": "Claude's answer was cut off at the end of the model's window.",

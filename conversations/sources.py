@@ -8,7 +8,9 @@ from uuid import UUID
 from django.db.models import Case, Q, When
 from django.utils import timezone
 
+from conversations.altered_requests import first_altered_reply
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
+from conversations.context.tokens import binds_thinking
 from conversations.corrections import stored_corrections
 from conversations.embeddings.vectors import similarity_in
 from conversations.models import Conversation, Message, TokenFactor
@@ -59,6 +61,7 @@ histories: caches.Cache[UUID, _CachedHistory] = caches.Cache(CACHED_BYTES)
 def source_of(conversation: Conversation) -> Iterator[Source]:
     """The conversation as the engine sees it. Use it inside the block only; a built context may leave."""
     with history_of(conversation) as history:
+        has_bound_thinking = history.thinking[-1] and binds_thinking(conversation.model)
         yield Source(
             history=history,
             model=conversation.model,
@@ -70,6 +73,7 @@ def source_of(conversation: Conversation) -> Iterator[Source]:
             corrections=stored_corrections(conversation, history),
             token_factor=learnt_factor(conversation.model),
             similarity=similarity_in(conversation),
+            first_altered_reply=first_altered_reply(conversation) if has_bound_thinking else None,
         )
 
 

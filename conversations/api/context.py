@@ -9,7 +9,8 @@ from ninja import Body, Field, Router, Schema
 from pydantic import AfterValidator
 
 from conversations import fetching
-from conversations.context import Context, Fate
+from conversations.context import Fate
+from conversations.context.betas import betas_of, with_betas
 from conversations.context.blocks import block_text, blocks_of, kind_of
 from conversations.formats.records import Content
 from conversations.models import Conversation
@@ -29,6 +30,8 @@ def _says_something(message: Content) -> Content:
 
 
 NextMessage = Annotated[Content, AfterValidator(_says_something)]
+Beta = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=100)]
+MAX_BETAS = 50
 
 
 class ContextIn(SettingsIn):
@@ -40,6 +43,11 @@ class ContextIn(SettingsIn):
     message: NextMessage | None = Field(
         None,
         description="The next user message; it is not stored. Without it, the last stored one.",
+    )
+    betas: list[Beta] = Field(
+        default_factory=list,
+        max_length=MAX_BETAS,
+        description="The bot's own, which join those that the request needs in its header.",
     )
 
 
@@ -54,15 +62,27 @@ class ContextOut(Schema):
         description="What operators wrote that the budget had no room for."
     )
     fates: list[Fate] = Field(description="One for each stored message, in order.")
-    strategy: str = Field(validation_alias="settings.strategy")
-    token_budget: int | None = Field(validation_alias="settings.token_budget")
+    betas: list[str] = Field(description="Those in the request's `extra_headers`.")
+    strategy: str
+    token_budget: int | None
 
 
 @router.post("/conversations/{id}/context", response=ContextOut)
-def fetch_context(request: HttpRequest, id: UUID, body: Body[ContextIn] = AS_THE_POLICY_SAYS) -> Context:
+def fetch_context(request: HttpRequest, id: UUID, body: Body[ContextIn] = AS_THE_POLICY_SAYS) -> ContextOut:
     """The next request for Claude. No model is called, but a summary or memory that is due is queued."""
     conversation = get_object_or_404(Conversation.objects.select_related("policy"), pk=id)
     if body.upto is None:  # A bot must not take an empty history for its customer's.
         usage_only.require_content(conversation)
     settings = body.applied_to(conversation.effective_policy)
-    return fetching.fetch(conversation, settings, upto=body.upto, message=body.message)
+    context = fetching.fetch(conversation, settings, upto=body.upto, message=body.message)
+    arguments = with_betas(context.request, body.betas)
+    return ContextOut(
+        request=arguments,
+        tokens=context.tokens,
+        over_budget=context.over_budget,
+        unsent_operator_text=context.unsent_operator_text,
+        fates=context.fates,
+        betas=betas_of(arguments),
+        strategy=context.settings.strategy,
+        token_budget=context.settings.token_budget,
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from conversations.context.betas import betas_of
 from conversations.context.blocks import Content
 from conversations.context.history import Entry
 from conversations.context.plan import Plan
@@ -17,20 +18,13 @@ from conversations.context.tokens import binds_thinking
 
 Fate = Literal["sent", "shortened", "summarised", "recalled", "dropped"]
 
-_DROP_STALE_THINKING = {
-    "extra_headers": {"anthropic-beta": "thinking-binding-controls-2026-08-01"},
-    "extra_body": {
-        "thinking": {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-    },
-}
-
 
 @dataclass(frozen=True)
 class Context:
     scene: Scene
     plan: Plan
     upto: int
-    unbinds_thinking: bool = False
+    keeps_thinking: bool = False  # That of earlier turns.
 
     @property
     def settings(self) -> Settings:
@@ -57,18 +51,13 @@ class Context:
         return cut.start > 0 or self.scene.shortenable(0, cut.whole_from) > 0
 
     @cached_property
-    def keeps_thinking(self) -> bool:
-        """Earlier turns keep theirs only if nothing before it has changed, and there is room."""
-        scene, plan = self.scene, self.plan
-        changed = plan.cut.start > scene.first or scene.shortenable(0, plan.cut.whole_from)
-        if changed or plan.record.tokens or plan.turn_record.tokens:
-            return False
-        return scene.full_size <= scene.room or self.settings.strategy == "full"
-
-    @cached_property
     def request(self) -> Request:
-        request = render(self.scene, self.plan, keep_thinking=self.keeps_thinking)
-        return request | _DROP_STALE_THINKING if self.unbinds_thinking else request
+        return render(self.scene, self.plan, keep_thinking=self.keeps_thinking)
+
+    @property
+    def betas(self) -> list[str]:
+        """Those that the request needs. They are in its `extra_headers` too."""
+        return betas_of(self.request)
 
     @cached_property
     def fates(self) -> list[Fate]:
@@ -110,14 +99,42 @@ def build(
         stored -= 1
     settings = with_defaults(settings)
     scene = Scene(source, settings, stored, None if message is None else Entry.of("user", message))
-    if not scene.thinking(scene.turn_start(1), scene.length):
-        return Context(scene, _plan(scene), upto)
+    if scene.thinking(scene.turn_start(1), scene.length):
+        # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
+        at_turn_start = _context(Scene(source, settings, min(scene.question + 1, stored)), upto)
+        held = replace(at_turn_start, scene=scene)
+        if not held.over_budget:
+            return held
+    return _context(scene, upto)
 
-    # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
-    at_turn_start = Context(scene, _plan(Scene(source, settings, min(scene.question + 1, stored))), upto)
-    if not at_turn_start.over_budget or at_turn_start.plan == _plan(scene):
-        return at_turn_start
-    return Context(scene, _plan(scene), upto, unbinds_thinking=binds_thinking(source.model))
+
+def _context(scene: Scene, upto: int) -> Context:
+    plan = _plan(scene)
+    return Context(scene, plan, upto, _keeps_thinking(scene, plan))
+
+
+def _keeps_thinking(scene: Scene, plan: Plan) -> bool:
+    """Earlier turns keep theirs only if nothing before it has changed, and there is room."""
+    changed = plan.cut.start > scene.first or scene.shortenable(0, plan.cut.whole_from)
+    if changed or plan.record.tokens or plan.turn_record.tokens:
+        return False
+    if binds_thinking(scene.source.model) and _was_altered(scene):
+        return False
+    return scene.full_size <= scene.room or scene.settings.strategy == "full"
+
+
+def _was_altered(scene: Scene) -> bool:
+    """Whether an earlier request was more or less than the history, though this one is not."""
+    source = scene.source
+    if source.first_altered_reply is not None and source.first_altered_reply < scene.stored:
+        return True
+    settings = scene.settings
+    sends_all_memory = settings.strategy == "memory" or (
+        STRATEGIES[settings.strategy].uses_memory and not settings.cache
+    )
+    return sends_all_memory and any(
+        item.position < (item.ended_at or 0) < scene.stored for item in source.memory
+    )
 
 
 def _plan(scene: Scene) -> Plan:

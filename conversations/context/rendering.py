@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from conversations.context.betas import with_needed_betas
 from conversations.context.blocks import THINKING, Block, blocks_of, kind_of, text_block, without_thinking
 from conversations.context.plan import Plan
 from conversations.context.record import ACKNOWLEDGEMENT
 from conversations.context.scene import Scene
 from conversations.context.tokens import reply_tokens
-from conversations.context.validity import RequestMessage, repaired, unmarked
+from conversations.context.tools import anthropic_tools
+from conversations.context.validity import RequestMessage, repaired, without_document_citations
 
 Request = dict[str, Any]
 
@@ -22,7 +24,7 @@ def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
     in_system = record if settings.placement == "system" or scene.first == scene.length else ""
     messages = repaired(_messages(scene, plan, "" if in_system else record, turn_record, keep_thinking))
     prompts = [text for text in (source.system_prompt, in_system) if text.strip()]
-    tools = [unmarked(tool) for tool in source.tools]
+    tools = anthropic_tools(source.tools)
 
     request: Request = {
         "model": source.model,
@@ -42,7 +44,7 @@ def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
         )
         _mark_last(messages, stable)
     request["messages"] = [each._asdict() for each in messages]
-    return request
+    return with_needed_betas(request)
 
 
 def _messages(
@@ -54,6 +56,8 @@ def _messages(
     def message_at(position: int) -> RequestMessage:
         entry = scene.entry(position)
         content = entry.short_content if position < cut.whole_from else entry.content
+        if cut.start or cut.whole_from:
+            content = without_document_citations(content)
         return RequestMessage(entry.role, without_thinking(content) if position < thinking_from else content)
 
     question = max(scene.question, cut.start)

@@ -9,6 +9,7 @@ from conversations.context.blocks import Block
 from conversations.context.corrections import Corrections, StoredCorrection
 from conversations.context.history import History
 from conversations.context.tokens import count_text, count_tools, default_factor
+from conversations.context.tools import anthropic_tools
 
 CacheTtl = Literal["5m", "1h", "auto"]
 
@@ -44,6 +45,8 @@ class Source:
     # A question's cosine with each message, or NaN.
     similarity: Callable[[str], Sequence[float]] | None = None
     corrections: Sequence[StoredCorrection] = ()  # Oldest first.
+    # The first reply that is known to have answered anything but this prompt and all the messages before it.
+    first_altered_reply: int | None = None
 
     @cached_property
     def factor(self) -> float:
@@ -52,7 +55,7 @@ class Source:
     @cached_property
     def head_tokens(self) -> int:
         """The tools and the system prompt, before the model's factor."""
-        return count_tools(self.tools) + count_text(self.system_prompt)
+        return count_tools(anthropic_tools(self.tools)) + count_text(self.system_prompt)
 
 
 @dataclass(frozen=True)

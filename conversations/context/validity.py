@@ -6,6 +6,7 @@ from itertools import count, groupby
 from typing import Any, NamedTuple
 
 from conversations.context.blocks import (
+    THINKING,
     Block,
     Content,
     block_text,
@@ -22,6 +23,7 @@ OPENER, OPENER_TOKENS = "(No earlier messages are shown.)", 11
 EMPTY, EMPTY_TOKENS = "(empty)", 3
 NO_RESULT, NO_RESULT_TOKENS = "No result was recorded.", 34
 
+_NUMBERED = frozenset({"document_index", "search_result_index"})
 _NOT_IN_AN_ID = re.compile(r"[^\w-]", re.ASCII)
 
 
@@ -47,21 +49,52 @@ def unmarked(block: Block) -> Block:
 
 def _cleaned(message: RequestMessage) -> RequestMessage | None:
     role, content = message
-    kept = (content if content.strip() else "") if isinstance(content, str) else _clean_blocks(content)
+    if isinstance(content, str):
+        kept: Content = content if content.strip() else ""
+    else:
+        kept = _from_compaction(_clean_blocks(content, role))
     if kept:
         return RequestMessage(role, kept)
     return RequestMessage(role, EMPTY) if role == "user" else None
 
 
-def _clean_blocks(blocks: list[Any]) -> list[Block]:
-    kept = []
-    for block in blocks:
-        if not isinstance(block, dict) or (kind_of(block) == "text" and not block_text(block).strip()):
-            continue
-        kept.append(unmarked(block))
-        if kind_of(block) == "tool_result" and isinstance(block.get("content"), list):
-            kept[-1]["content"] = _clean_blocks(block["content"])
-    return kept
+def _clean_blocks(blocks: list[Any], role: str) -> list[Block]:
+    cleaned = (_clean_block(unmarked(block), role) for block in blocks if isinstance(block, dict))
+    return list(filter(None, cleaned))
+
+
+def _clean_block(block: Block, role: str) -> Block | None:
+    kind = kind_of(block)
+    if kind in THINKING:  # Other providers' reasoning, and what tracers report, has no signature.
+        return block if role == "assistant" and (block.get("signature") or block.get("data")) else None
+    if kind == "audio":  # OpenAI's spoken reply, of which Claude can take the transcript.
+        return _clean_block(text_block(block_text(block)), role)
+    if kind == "text":
+        if not (role == "assistant" and block.get("citations")):
+            block.pop("citations", None)
+        return block if block_text(block).strip() else None
+    if kind == "tool_result" and isinstance(block.get("content"), list):
+        block["content"] = _clean_blocks(block["content"], "user")
+    return None if kind == "compaction" and block.get("content") == "" else block
+
+
+def _from_compaction(blocks: list[Block]) -> list[Block]:
+    """A signed compaction block comes first, even within its message."""
+    signed = list(filter(is_signed_compaction, blocks))
+    return signed[-1:] + [block for block in blocks if not is_signed_compaction(block)]
+
+
+def without_document_citations(content: Content) -> Content:
+    """They number a request's documents, so they point at the wrong one, or at none, once any is left out."""
+
+    def uncited(block: Block) -> Block:
+        citations = block.get("citations")
+        if kind_of(block) != "text" or not isinstance(citations, list):
+            return block
+        kept = [each for each in citations if isinstance(each, dict) and _NUMBERED.isdisjoint(each)]
+        return block | {"citations": kept}
+
+    return content if isinstance(content, str) else list(map(uncited, content))
 
 
 class _Pairing:

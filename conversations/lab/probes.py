@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from conversations import claude
 from conversations.context import STRATEGIES, Context, build, keywords, text_of
+from conversations.context.tokens import reply_tokens
 from conversations.lab import candidates
 from conversations.models import Conversation, Policy, Probe, ProbeAnswer
 from conversations.sources import source_of
@@ -18,7 +19,6 @@ from costs.pricing import PriceList, context_window
 from ctxkit import jobs
 from ctxkit.models import Job
 
-ANSWER_TOKENS = 1024
 TYPICAL_ANSWER_TOKENS = 150
 
 
@@ -33,7 +33,7 @@ class Cell:
 
     @property
     def request(self) -> dict[str, Any]:
-        request = {**self.context.request, "max_tokens": ANSWER_TOKENS}
+        request = {**self.context.request, "max_tokens": reply_tokens(self.context.scene.source.model)}
         # A probe wants an answer from the context, and nobody is there to run a tool.
         return request | {"tool_choice": {"type": "none"}} if request.get("tools") else request
 
@@ -93,7 +93,7 @@ def estimate(model: str, cells: Sequence[Cell]) -> Estimate:
         each = [prices.cost_of(model, usage, now) for usage in usages]
         return None if None in each else sum(filter(None, each))
 
-    return Estimate(len(cells), cost(TYPICAL_ANSWER_TOKENS), cost(ANSWER_TOKENS))
+    return Estimate(len(cells), cost(TYPICAL_ANSWER_TOKENS), cost(reply_tokens(model)))
 
 
 def queue(conversation: Conversation, setup: dict[str, Any]) -> Job:

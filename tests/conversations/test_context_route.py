@@ -2,7 +2,7 @@ import anthropic
 import pytest
 
 from conversations.context import STRATEGIES
-from conversations.models import Policy
+from conversations.models import Conversation, Policy
 from ctxadmin.models import ApiKey
 from ctxkit.models import Job
 from tests.conftest import ApiClient
@@ -139,3 +139,44 @@ def test_later_messages_follow_the_settings_of_the_last_fetch(
         said = {"role": "user", "content": "My order number is 48213."}
         api.post(f"/conversations/{chat.pk}/messages", {"messages": [said]})
     assert queued() == kinds
+
+
+def test_the_bots_betas_join_those_that_the_request_needs(api, claude):
+    chat = saved_chat("Hi", [{"type": "compaction", "content": "A greeting."}])
+    answer = fetch(api, chat, message="Well?", betas=["context-1m-2025-08-07"]).json()
+    assert answer["betas"] == ["context-1m-2025-08-07", "compact-2026-01-12"]
+    assert answer["request"]["extra_headers"] == {"anthropic-beta": ",".join(answer["betas"])}
+    anthropic.Anthropic(api_key="sk-ant-test", base_url=claude.url).messages.create(**answer["request"])
+    assert claude.requests[0]["context_management"] == {"edits": [{"type": "compact_20260112"}]}
+
+
+@pytest.mark.parametrize(
+    ("prompts", "window", "is_kept"),
+    [("AAA", 9, True), ("ABB", 9, False), ("AAB", 9, False), ("AAA", 3, False)],
+)
+def test_thinking_is_kept_only_if_the_recorded_requests_were_this_prefix(api, prompts, window, is_kept):
+    said, model = [], "claude-opus-5-5"
+    for turn, prompt in enumerate(prompts):
+        said.append({"role": "user", "content": f"Question {turn}"})
+        thought = {"type": "thinking", "thinking": "Hm.", "signature": f"signed-{turn}"}
+        reply = {"role": "assistant", "content": [thought, {"type": "text", "text": f"Answer {turn}"}]}
+        response = reply | {
+            "id": f"msg_{turn}",
+            "model": model,
+            "usage": {"input_tokens": 9, "output_tokens": 9},
+        }
+        request = {"model": model, "system": f"You are bot {prompt}.", "messages": said[-window:]}
+        call = {"user_id": "u", "session_id": "s", "agent": "main", "request": request, "response": response}
+        assert api.post("/calls", call).status_code < 300
+        said.append(reply)
+    request = fetch(api, Conversation.objects.get(), strategy="full", message="And?").json()["request"]
+    assert len(request["messages"]) == 7
+    assert ("signed-" in str(request)) == is_kept
+
+
+def test_a_policys_reply_size_holds_for_a_named_strategy_too(api):
+    chat = order_chat(3)
+    Policy.objects.filter(pk=Policy.objects.default().pk).update(max_tokens=3000)
+    assert fetch(api, chat).json()["request"]["max_tokens"] == 3000
+    assert fetch(api, chat, strategy="full").json()["request"]["max_tokens"] == 3000
+    assert fetch(api, chat, max_tokens=7).json()["request"]["max_tokens"] == 7

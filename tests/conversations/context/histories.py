@@ -21,8 +21,17 @@ MODEL = "claude-sonnet-4-6"
 BINDING_MODEL = "claude-opus-5-5"
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
+REDACTED = {"type": "redacted_thinking", "data": "opaque"}
 COMPACTION = {"type": "compaction", "content": "They asked about a lamp."}
 TOOLS = [{"name": "find", "input_schema": {"type": "object"}, "cache_control": {"type": "ephemeral"}}]
+FOREIGN_TOOLS = [
+    {"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}},
+    {"type": "function", "name": "find", "description": None, "parameters": None, "strict": False},
+    {"toolSpec": {"name": "book", "inputSchema": {"json": {"type": "object"}}}},
+    {"functionDeclarations": [{"name": "cancel", "parameters": {"type": "OBJECT"}}]},
+    {"type": "web_search_preview"},
+]
+WEB_CITATION = {"citations": [{"type": "web_search_result_location", "url": "https://example.com"}]}
 
 
 def text(words):
@@ -81,10 +90,11 @@ _words = st.builds(
 _marker = st.sampled_from(
     [{}, {}, {"cache_control": {"type": "ephemeral"}}, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}]
 )
-_text = st.builds(lambda words, marker: text(words) | marker, _words, _marker)
+_text = st.builds(lambda words, more: text(words) | more, _words, _marker | st.just(WEB_CITATION))
 _ids = st.sampled_from(["a", "b", "a_2", "call:1"])
 _thinking = st.lists(
-    st.builds(thinking, _words) | st.just({"type": "redacted_thinking", "data": "opaque"}), max_size=1
+    st.builds(thinking, _words) | st.sampled_from([REDACTED, {"type": "thinking", "thinking": "Hm."}]),
+    max_size=1,
 )
 _attachment = st.sampled_from(
     [IMAGE, {"type": "document", "source": {"type": "text", "data": "Terms"}}, {"type": "yet_to_come"}]
@@ -137,7 +147,7 @@ def sources(draw):
         History(Entry.of(role, content, pinned=at in pinned) for at, (role, content) in enumerate(said)),
         model=draw(st.sampled_from([MODEL, BINDING_MODEL])),
         system_prompt=draw(st.sampled_from(["", " ", "You sell lamps."])),
-        tools=draw(st.sampled_from([[], [], TOOLS])),
+        tools=draw(st.sampled_from([[], [], TOOLS, FOREIGN_TOOLS])),
         summaries=draw(st.lists(st.builds(_summary, _words.filter(str.strip), positions), max_size=2)),
         memory=draw(
             st.lists(st.builds(StoredMemory, st.just("context"), _words, positions, ends), max_size=3)
@@ -145,6 +155,22 @@ def sources(draw):
         facts=draw(st.lists(st.just("A refund was promised."), max_size=1)),
         corrections=draw(st.lists(st.builds(_correction, positions), max_size=1)),
     )
+
+
+@st.composite
+def scripts(draw):
+    """Turns for a bot to play: a pause in seconds, the question, and each reply with its tools' output."""
+
+    def reply(*ending):
+        thought = draw(st.sampled_from([[], [thinking()], [thinking("Well. " * 60)], [REDACTED]]))
+        return [*draw(_opening), *thought, *ending]
+
+    def turn():
+        rounds = [(reply(call(draw(_ids))), draw(_output)) for _ in range(draw(st.integers(0, 3)))]
+        pause = draw(st.sampled_from([5, 5, 1000, 9000]))
+        return pause, draw(_question), [*rounds, (reply(text(f"Done. {draw(_words)}")), None)]
+
+    return [turn() for _ in range(draw(st.integers(2, 9)))]
 
 
 def _summary(words, covers):
@@ -165,6 +191,7 @@ settings = st.builds(
     max_turns=_count,
     max_messages=_count,
     cache=st.booleans(),
+    cache_ttl=st.sampled_from([None, "5m", "1h", "auto"]),
     placement=st.sampled_from(["system", "messages"]),
 )
 next_messages = st.none() | st.sampled_from(["What was my order number?", [IMAGE], [result("a")]])

@@ -32,7 +32,7 @@ def thinking_in(contents):
         {key: value for key, value in block.items() if key != "cache_control"}
         for content in contents
         for block in blocks(content)
-        if block["type"] in THINKING
+        if block["type"] in THINKING and (block.get("signature") or block.get("data"))
     ]
 
 
