@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conversations.context.blocks import block_text, blocks_of, is_call
+from conversations.context.dates import dated
 from conversations.context.history import History
 from conversations.context.masking import masked_text
 from conversations.context.secrets import mask
@@ -96,7 +97,7 @@ def summarise(history: History, start: int, end: int, previous: str = "", tokens
     """`previous`, carried on through the messages from `start` up to `end`, in about `tokens` tokens."""
     kept = _trimmed(mask(previous), round(tokens * PREVIOUS_SHARE))
     room = max(tokens - count_text(kept), round(tokens * (1 - PREVIOUS_SHARE)))
-    chosen = _choose(history.index(SentenceIndex, end).best(start, end), room, set(terms(kept)))
+    chosen = _choose(history, history.index(SentenceIndex, end).best(start, end), room, set(terms(kept)))
     return "\n".join(filter(None, [kept, *(line.text for line in chosen)]))
 
 
@@ -117,16 +118,18 @@ def _cue_score(sentence: str) -> float:
     return sum(weight for weight, cue in _WEIGHTED_CUES if cue.search(sentence, 0, 2 * LONGEST_SENTENCE))
 
 
-def _choose(candidates: list[ScoredSentence], room: int, covered: set[str]) -> list[ScoredSentence]:
+def _choose(
+    history: History, candidates: list[ScoredSentence], room: int, covered: set[str]
+) -> list[ScoredSentence]:
     chosen = []
     for line in candidates:
         if room < 8:
             break
-        if (
-            len(line.terms & covered) < REPEATS * len(line.terms)
-            and (size := count_text(line.text) + 1) <= room
-        ):
-            chosen.append(line)
+        if len(line.terms & covered) >= REPEATS * len(line.terms):
+            continue
+        text = dated(line.text, history.entries[line.order[0]].created_at)
+        if (size := count_text(text) + 1) <= room:
+            chosen.append(line._replace(text=text))
             covered |= line.terms
             room -= size
     return sorted(chosen, key=lambda line: line.order)

@@ -11,9 +11,11 @@ import numpy as np
 
 from conversations.context.blocks import blocks_of, is_call
 from conversations.context.corrections import REMOVED, Corrections
+from conversations.context.dates import note
 from conversations.context.history import History
 from conversations.context.masking import MaskedTexts, masked_text
 from conversations.context.values import FoundValue, find_values
+from conversations.unicode import ascii_digits
 
 KIND_WEIGHTS = {"identifier": 4.0, "address": 3.0, "date": 3.0, "amount": 1.0, "time": 0.5, "timestamp": 0.0}
 # Who mentions it: what that adds, and how the page explains it.
@@ -78,20 +80,24 @@ class FactIndex:
         speaker = "call" if any(map(is_call, blocks_of(entry.content))) else entry.speaker
         asked = masked_text(history, position - 1) if position and speaker == "user" else ""
         for found in find_values(masked_text(history, position), asked):
+            key = ascii_digits(found.value)
+            if when := note(found.label, entry.created_at):
+                found = found._replace(label=f"{when} {found.label}")
             mention = Mention(found, position, speaker, 1)
-            if (latest := self._latest.get(found.value)) is not None:
+            if (latest := self._latest.get(key)) is not None:
                 before = self.mentions[latest]
                 strongest = max(speaker, before.speaker, key=lambda each: SPEAKERS[each][0])
                 mention = Mention(before.first, before.first_at, strongest, before.times + 1)
                 self.repeated_at[latest] = position
-            self._latest[found.value] = len(self.mentions)
+            self._latest[key] = len(self.mentions)
             self.mentions.append(mention)
             self.positions.append(position)
             self.repeated_at.append(NEVER)
             self.weights.append(mention.weight)
 
     def latest(self, value: str) -> Mention | None:
-        return self.mentions[self._latest[value]] if value in self._latest else None
+        at = self._latest.get(ascii_digits(value))
+        return None if at is None else self.mentions[at]
 
     def ranked(self, end: int) -> Iterator[tuple[Mention, float]]:
         """Each value's last mention before `end`, with its score, the highest first."""

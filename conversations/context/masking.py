@@ -4,6 +4,9 @@ import re
 
 from conversations.context.history import History
 from conversations.context.secrets import MASK, mask, secrets_in
+from conversations.context.secrets.languages import NAME
+from conversations.context.secrets.rule import is_word
+from conversations.context.words import sentences
 
 SHORTEST_REMEMBERED = 6  # A three-digit security code would also mask prices.
 MOST_REMEMBERED = 200
@@ -14,7 +17,14 @@ _ASKS = re.compile(
     r"|(?:密码|口令)(?:是什么|是多少)?[吗呢]?\W{0,3}$",
     re.IGNORECASE,
 )
-_ONE_WORD = re.compile(r"\s*+(?:it(?:'s| is) |是)?(?P<value>[!-~]{4,200}?)[.。]?\s*+", re.IGNORECASE)
+_PASSWORD_NAME = re.compile(rf"{NAME.pattern}|密[码碼]", re.IGNORECASE)
+_OTHER_ANSWER = re.compile(
+    r"order|number|user|\bid\b|mail|n[uú]m[eé]ro|nummer|usuario|номер|号|番号|رقم", re.I
+)
+_ONE_WORD = re.compile(
+    r"(?:(?:\S{1,8} ){1,3}?|是)??(?P<value>\S{3,200}?[^\s.。])(?:です|입니다)?[.。]?", re.IGNORECASE
+)
+LONGEST_ANSWER = 240
 
 
 class MaskedTexts:
@@ -29,14 +39,30 @@ class MaskedTexts:
         found = secrets_in(text)
         if found:
             text = mask(text)
-        if (answer := _ONE_WORD.fullmatch(text)) and position and _ASKS.search(self.texts[-1][-200:]):
-            found, text = [answer["value"]], MASK
+        if position and (answer := _answer(self.texts[-1][-200:], text)):
+            found, text = [answer], MASK
         for secret in found:
             if len(secret) >= SHORTEST_REMEMBERED and len(self.first_seen) < MOST_REMEMBERED:
                 self.first_seen.setdefault(secret, position)
         for secret in self.first_seen:
             text = text.replace(secret, MASK)
         self.texts.append(text)
+
+
+def _answer(asked: str, text: str) -> str:
+    """The password in a short reply to a request for one."""
+    reply = _ONE_WORD.fullmatch(text.strip()) if len(text) <= LONGEST_ANSWER else None
+    if reply is None or MASK in text:
+        return ""
+    value = reply["value"]
+    if is_word(value) or not re.search("[!-~]", value):
+        is_alone = text.strip().lower().removeprefix("it's ").removeprefix("it is ").startswith(value.lower())
+        return value if is_alone and value.isascii() and _ASKS.search(asked) else ""
+    if _ASKS.search(asked):
+        return value
+    # In another language, all that is known is that the last sentence names a password and nothing else.
+    rest, names = _PASSWORD_NAME.subn("", "".join(sentences(asked)[-1:]))
+    return value if names and not _OTHER_ANSWER.search(f"{rest} {text.replace(value, '')}") else ""
 
 
 def masked_text(history: History, position: int) -> str:

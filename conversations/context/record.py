@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from conversations.context.dates import dated
 from conversations.context.extractive import summarise
 from conversations.context.facts import KeyFact
 from conversations.context.scene import Scene
@@ -48,6 +49,10 @@ def _escaped(line: str) -> str:
 def quote(scene: Scene, position: int) -> str:
     entry = scene.entry(position)
     return f"{entry.speaker}: {scene.corrections.apply(entry.text)}"
+
+
+def pinned_line(scene: Scene, position: int) -> str:
+    return dated(quote(scene, position), scene.entry(position).created_at)
 
 
 def operator_tokens(summary: StoredSummary | None) -> int:
@@ -96,7 +101,7 @@ class Record:
         self.unsent_operator_text += reversed(unsent)
 
     def add_pinned(self, scene: Scene, positions: Iterable[int], reserve: int = 0) -> None:
-        self.quoted += [at for at in positions if self.add(PINNED, quote(scene, at), reserve)]
+        self.quoted += [at for at in positions if self.add(PINNED, pinned_line(scene, at), reserve)]
 
     def add_memory(self, items: Sequence[StoredMemory], reserve: int = 0) -> None:
         """If they do not all fit, the newest do."""

@@ -15,7 +15,7 @@ from conversations.context.record import (
     line_tokens,
     memory_line,
     operator_tokens,
-    quote,
+    pinned_line,
 )
 from conversations.context.scene import Cut, Scene
 from conversations.context.source import StoredMemory, StoredSummary
@@ -41,7 +41,7 @@ class RecordInputs:
     def size(self, scene: Scene, cut: Cut | None = None) -> int:
         """The tokens to reserve, rounded up so that one more memory item seldom moves the cut."""
         pinned = self.pinned if cut is None else _left_out(scene, cut, self.pinned)
-        tokens = self._unpinned_tokens + sum(line_tokens(quote(scene, at)) for at in pinned)
+        tokens = self._unpinned_tokens + sum(line_tokens(pinned_line(scene, at)) for at in pinned)
         step = max(scene.room // 20, 1)
         return tokens and -(-(tokens + 2 * frame_tokens() + HEADING_TOKENS) // step) * step
 
