@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from conversations.altered_requests import first_altered_reply
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
+from conversations.context.dates import dated
 from conversations.context.tokens import binds_thinking
 from conversations.corrections import stored_corrections
 from conversations.embeddings.vectors import similarity_in
@@ -105,8 +106,14 @@ def _summaries(conversation: Conversation) -> list[StoredSummary]:
 
 def _memory(conversation: Conversation) -> list[StoredMemory]:
     items = conversation.memory.cited().filter(is_deleted=False, edited_by="")  # The edited are corrections.
-    rows = items.values_list("kind", "text", "message__position", _position("ended_by"))
-    return list(map(StoredMemory._make, rows))
+    rows = items.values_list(
+        "kind", "text", "message__created_at", "message__position", _position("ended_by")
+    )
+    return [
+        StoredMemory(kind, dated(text, timezone.localdate(said_at)), position, ended_at)
+        for kind, text, said_at, position, ended_at in rows
+        if ended_at != position
+    ]
 
 
 def _position(message: str) -> Case:

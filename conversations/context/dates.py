@@ -40,7 +40,3 @@ def note(text: str, said_at: date | datetime | None) -> str:
 
 def dated(text: str, said_at: date | datetime | None) -> str:
     return f"{text} {when}" if (when := note(text, said_at)) else text
-
-
-def undated(text: str) -> str:
-    return _NOTE.sub("", text)

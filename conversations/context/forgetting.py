@@ -1,60 +1,85 @@
-"""Noticing that a bot has forgotten: it asks again for a dropped fact, or the user refers back to one."""
+"""Noticing that a bot has forgotten a fact that its request had dropped.
+
+The surest sign needs no language: the customer types it again. The others are that the bot asks for it, and
+that the customer asks what it was.
+"""
 
 import re
+from collections.abc import Iterator
 
+from conversations.context import asking
+from conversations.context.asking import requests_for_facts
 from conversations.context.facts import HIGH_SCORE, KeyFact, key_facts
 from conversations.context.history import History
-from conversations.context.words import sentences, terms
+from conversations.context.values import find_values
+from conversations.context.words import UNSPACED
+from conversations.unicode import fold_spelling
 
-_ASKS = re.compile(
-    r"\b(?:(?:could|can|would|may) (?:you|I)(?: please| kindly)?|please) "
-    r"(?:tell|provide|give|share|confirm|remind|send|repeat|have|get|let me)\b"
-    r"(?! (?:know )?(?:if|whether|which)\b)"  # That asks for a choice.
-    r"|\bwhat(?:'s| is| was) (?:your|the)\b(?=.*\?)|\b(?:which|do you (?:have|know))\b(?=.*\?)"
-    r"|\b(?:I don't|I do not|I can't|I cannot) (?:have|see|find)\b"
-    r"|\bno record of\b|\bI(?:'ll| will)? need your\b|请.{0,6}(?:提供|告诉|告知|发)"
-    r"|(?:没有|找不到|看不到).{0,12}(?:记录|信息|号)|是多少",
-    re.IGNORECASE | re.ASCII,
-)
-_REFERS_BACK = re.compile(
-    r"\bwhat (?:was|were|is|did) (?:my|I|the|our|we)\b|\bI (?:already )?(?:gave|told|mentioned|said|sent)\b"
-    r"|\b(?:remind me|do you remember|earlier|at the (?:start|beginning))\b|之前|刚才|前面|还记得|是多少",
-    re.IGNORECASE | re.ASCII,
-)
-_PREAMBLE = re.compile(r".*[,，:]")
-_PURPOSE = re.compile(r"\b(?:for|of|so)\b", re.IGNORECASE)
-_GENERIC = {
-    *terms("number id code record details information please yes sure ok hi hello thanks give tell need get"),
-    *("号码", "我的"),
-}
+__all__ = ["answered_values", "forgotten", "requests_for_facts", "retyped"]
 
+LONGEST_ANSWER = 400  # Characters. A longer message does more than answer.
+MOST_WORDS_OF_ANSWER = 20
+MOST_WORDS_OF_BARE_ANSWER = 3
 
-def requests_for_facts(question: str, reply: str) -> list[str]:
-    """The sentences of one call that ask for something said before. Most calls have none."""
-    referred = [cue.string for cue in _cues(_REFERS_BACK, question)]
-    return referred + [_thing_asked_for(cue) for cue in _cues(_ASKS, reply)]
+_NAMED_KINDS = ("identifier", "address")
+_WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|[^\s{UNSPACED}]*[^\W{UNSPACED}][^\s{UNSPACED}]*")
 
 
 def forgotten(dropped: History, sent: str, requests: list[str]) -> KeyFact | None:
-    """The dropped fact that one of `requests` is about, unless the request's text held it after all."""
-    wanted = _subject(" ".join(requests))
-    for fact in key_facts(dropped):
-        if fact.score >= HIGH_SCORE and fact.speaker != "tool" and _subject(fact.label) & wanted:
-            return None if fact.value in sent else fact
+    """The dropped fact that one of `requests` is about, unless the request or its reply held it after all."""
+    of_any_kind = asking.subject(" ".join(each for each in requests if not asking.names_a_value(each)))
+    of_identifiers = asking.subject(" ".join(requests))
+    for fact in _facts_of(dropped):
+        wanted = of_identifiers if fact.kind in _NAMED_KINDS else of_any_kind
+        named = asking.subject(f"{fact.label} email" if "@" in fact.value else fact.label)
+        if asking.overlap(named, wanted):
+            return None if _holds(sent, fact.value) else fact
     return None
 
 
-def _cues(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    ending = text[-2000:].replace("’", "'")
-    return list(filter(None, map(pattern.search, sentences(ending)))) if pattern.search(ending) else []
+def answered_values(message: str) -> list[str]:
+    """The identifiers and addresses in a message that is short enough to be an answer."""
+    found = find_values(message) if len(message) <= LONGEST_ANSWER else ()
+    return [each.value for each in found if each.kind in _NAMED_KINDS]
 
 
-def _thing_asked_for(cue: re.Match[str]) -> str:
-    """In "To cancel the order, please give a reason for the return", it is neither order nor return."""
-    before, after = _PREAMBLE.sub("", cue.string[: cue.start()]), cue.string[cue.end() :]
-    thing = f"{before} {_PURPOSE.split(after)[0]}"
-    return thing if _subject(thing) else cue.string
+def retyped(dropped: History, sent: str, reply: str, answer: str) -> KeyFact | None:
+    """The customer's own dropped fact that they had to give again, in `answer` to `reply`."""
+    values = {_spelling(value): value for value in answered_values(answer)}
+    for fact in _facts_of(dropped):
+        value = values.get(_spelling(fact.value))
+        is_lost = value and fact.speaker == "user" and not _holds(f"{sent}\n{reply}", fact.value)
+        if value and is_lost and _was_prompted(fact, reply, answer.replace(value, " ")):
+            return fact
+    return None
 
 
-def _subject(text: str) -> set[str]:
-    return {term for term in terms(text) if len(term) > 1} - _GENERIC
+def _was_prompted(fact: KeyFact, reply: str, rest: str) -> bool:
+    """People also name their order again of their own accord. `rest` is their message without the value."""
+    words = len(_WORD.findall(rest))
+    if not words or asking.says_it_repeats(rest):
+        return True
+    if words > MOST_WORDS_OF_ANSWER:
+        return False
+    is_about_it = asking.names_a_value(reply) or asking.overlap(
+        asking.subject(fact.label), asking.subject(reply)
+    )
+    if asking.asks_something(reply):
+        is_unasked = asking.is_question(rest) or asking.is_yes_or_no(rest)
+        return not is_unasked or words <= 1 or asking.names_a_value(reply)
+    if asking.is_question(rest) or asking.is_closing(reply):
+        return False
+    says_nothing_new = not asking.subject(rest) - asking.subject(fact.label)
+    return says_nothing_new or (is_about_it and words <= MOST_WORDS_OF_BARE_ANSWER)
+
+
+def _facts_of(dropped: History) -> Iterator[KeyFact]:
+    return (fact for fact in key_facts(dropped) if fact.score >= HIGH_SCORE and fact.speaker != "tool")
+
+
+def _holds(text: str, value: str) -> bool:
+    return value in text or fold_spelling(value) in fold_spelling(text)
+
+
+def _spelling(value: str) -> str:
+    return re.sub(r"[\W_]", "", fold_spelling(value))

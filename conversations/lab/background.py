@@ -131,6 +131,9 @@ class _UnsavedStore(MemoryStore):
         self.answer_tokens += self.tokens[item.pk]
         return item
 
+    def _save_denial(self, sentence: str, passage: Passage) -> None:
+        """Only other conversations would read it."""
+
     def _save_end(self, item: MemoryItem, passage: Passage) -> bool:
         self.answer_tokens += ITEM_MARKUP_TOKENS
         return True

@@ -96,6 +96,11 @@ class MemoryItem(models.Model):
     def is_current(self) -> bool:
         return not self.is_deleted and self.ended_at is None
 
+    @property
+    def is_denial(self) -> bool:
+        """Whether it ended with its own message, as a sentence that takes something back does."""
+        return self.ended_by_id == self.message_id
+
     def by_kind(self) -> int:
         """A sort key: the order in which the kinds are shown."""
         return self.Kind.values.index(self.kind)

@@ -64,8 +64,8 @@ def test_searching_in_windows_finds_what_one_search_does(text, window):
 
 
 def test_a_secret_is_found_on_the_edge_of_a_window_and_no_search_reads_more_than_one(monkeypatch):
-    pattern = Mock(wraps=secrets._LONG_NUMBER)
-    monkeypatch.setattr(secrets, "_LONG_NUMBER", pattern)
+    pattern = Mock(wraps=secrets.cards._NUMBER)
+    monkeypatch.setattr(secrets.cards, "_NUMBER", pattern)
     filler = "\t" * (patterns.WINDOW - 8)
     assert mask(f"{filler}4111 1111 1111 1111{filler}") == f"{filler}[secret]{filler}"
     windows = [stop - start for _, start, stop in (call.args for call in pattern.finditer.call_args_list)]
@@ -74,7 +74,7 @@ def test_a_secret_is_found_on_the_edge_of_a_window_and_no_search_reads_more_than
 
 def test_ordinary_words_that_hold_a_hint_run_no_rule():
     text = "The passenger's shipping code is in the keyboard's upward tokens."
-    assert (secrets._hints_in(text), has_secret(text)) == (set(), False)
+    assert (secrets._HINTS.found_in(text), has_secret(text)) == (set(), False)
 
 
 def test_a_prompt_that_changed_in_one_place_is_counted_only_there(monkeypatch):

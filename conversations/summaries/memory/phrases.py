@@ -8,7 +8,7 @@ from conversations.models import MemoryItem
 Kind = MemoryItem.Kind
 
 
-def _pattern(*alternatives: str) -> re.Pattern[str]:
+def pattern(*alternatives: str) -> re.Pattern[str]:
     # ASCII, so that a word ends where Chinese text begins.
     return re.compile("|".join(alternatives), re.ASCII | re.IGNORECASE)
 
@@ -25,7 +25,13 @@ class Slot:
 _IS = r"(?: is|'s| are| should be| (?:has )?changed to|:)(?: now| actually)?"
 _MY = r"\b(?:my|our) (?:new |correct |real |current )?"
 _NAME = r"(?-i:[A-ZÀ-Þ][\wÀ-ɏ'-]{1,30}(?: [A-ZÀ-Þ][\wÀ-ɏ'-]{1,30}){0,2})"
-_CLAUSE = r"(?:(?! (?:and|but|so|not|now|because|any ?more)\b)[^,.;!?()]){2,80}"
+_CLAUSE = r"(?:(?! (?:and|but|so|not|now|because|if|any ?more)\b)[^,.;!?()]){2,80}"
+# What is said about a value, in place of one: "my address is wrong".
+_NO_VALUE = (
+    r"(?!(?:not|no|wrong|(?:in)?(?:correct|valid)|(?:mis)?spel\w+"
+    r"|missing|different|outdated|out of|still|also"
+    r"|the same|unchanged|changing|private|on|in the|hidden|listed|showing|blank|fine|right|old)\b)"
+)
 _CODE = r"[#$€£¥]?(?=[\w.,:/-]{0,40}\d)\w(?:[\w:/-]|[.,](?=\d)){2,40}"
 _EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,4}"
 _PHONE = r"\+?\(?\d[\d ()-]{5,18}\d"
@@ -41,38 +47,45 @@ SLOTS = (
     Slot(
         Kind.USER_PROFILE,
         "name",
-        _pattern(
-            rf"{_MY}(?:full )?name{_IS} (?:{_NAME}|[a-z]{{2,20}}(?=[,.!]|$))",
-            rf"\bcall me (?!{_DAY}){_NAME}",
+        pattern(
+            rf"{_MY}(?:full )?name{_IS} {_NO_VALUE}(?:{_NAME}|[a-z]{{2,20}}(?=[,.!]|$))",
             rf"(?:我叫(?![了你他她])|我的名字(?:叫|{_ZH_IS}))(?!什么)[一-鿿\w·]{{1,10}}(?=[，。！,.! ]|$)",
         ),
     ),
     Slot(
         Kind.USER_PROFILE,
+        "form of address",
+        pattern(rf"\bcall me (?!{_DAY}|(?:back|asap|now|today|tomorrow|later|at|on|if|when|I)\b){_NAME}"),
+    ),
+    Slot(
+        Kind.USER_PROFILE,
         "home",
-        _pattern(
-            rf"\bI(?:'m|'ve| am| have)?(?: now| just)? (?:live in|living in|based in|moved to) {_CLAUSE}",
+        pattern(
+            rf"\bI(?:'m|'ve| am| have)?(?: now| just)? "
+            r"(?:(?:live|living|based) in (?!fear|hope)"
+            r"|moved to (?=(?:the )?(?-i:[A-ZÀ-Þ])|a new (?:house|flat)))"
+            rf"(?![\w ]{{0,30}}\b(?:plan|tier|package|seat)\b){_CLAUSE}",
             rf"我(?:现在|已经|最近|刚)?(?:住在|搬到了?|搬去了?){_ZH_CLAUSE}",
         ),
     ),
     Slot(
         Kind.USER_PROFILE,
         "work",
-        _pattern(
-            rf"\bI(?: now)? work (?:as|at|for) {_CLAUSE}",
+        pattern(
+            rf"\bI(?: now)? work (?:as|at|for) (?!\d|hours|night|home|weekends){_CLAUSE}",
             rf"我(?:现在)?是一[名位]{_ZH_CLAUSE}|我的(?:工作|职业){_ZH_IS}{_ZH_CLAUSE}",
         ),
     ),
-    Slot(Kind.USER_PROFILE, "age", _pattern(r"\bI(?:'m| am) \d\d? years old", r"我?今年\d\d?岁")),
+    Slot(Kind.USER_PROFILE, "age", pattern(r"\bI(?:'m| am) \d\d? years old", r"我?今年\d\d?岁")),
     Slot(
         Kind.USER_PROFILE,
         "email",
-        _pattern(rf"{_MY}e-?mail(?: address)?{_IS} {_EMAIL}", rf"{_ZH_MY}(?:电子)?邮箱{_ZH_IS}{_EMAIL}"),
+        pattern(rf"{_MY}e-?mail(?: address)?{_IS} {_EMAIL}", rf"{_ZH_MY}(?:电子)?邮箱{_ZH_IS}{_EMAIL}"),
     ),
     Slot(
         Kind.USER_PROFILE,
         "phone",
-        _pattern(
+        pattern(
             rf"{_MY}(?:phone|mobile|cell)(?: number)?{_IS} {_PHONE}",
             rf"{_ZH_MY}(?:手机|电话)号?码?(?:{_ZH_IS})?{_PHONE}",
         ),
@@ -80,28 +93,33 @@ SLOTS = (
     Slot(
         Kind.USER_PROFILE,
         "{label}address",
-        _pattern(
-            rf"{_MY}(?P<label>shipping |delivery |billing |home |)address{_IS} {_CLAUSE}(?:, {_NAME}){{0,2}}"
+        pattern(
+            rf"{_MY}(?P<label>shipping |delivery |billing |home |)address{_IS} "
+            rf"{_NO_VALUE}{_CLAUSE}(?:, {_NAME}){{0,2}}"
         ),
     ),
-    Slot(Kind.USER_PROFILE, "address", _pattern(rf"(?:{_ZH_MY}|收货)地址{_ZH_IS}{_ZH_CLAUSE}")),
-    Slot(Kind.PREFERENCES, "favourite {label}", _pattern(rf"{_MY}favou?rite (?P<label>\w+){_IS} {_CLAUSE}")),
-    Slot(Kind.PREFERENCES, "最喜欢{label}", _pattern(rf"我最喜欢(?P<label>[一-鿿]{{2,6}}?)是{_ZH_CLAUSE}")),
+    Slot(Kind.USER_PROFILE, "address", pattern(rf"(?:{_ZH_MY}|收货)地址{_ZH_IS}{_ZH_CLAUSE}")),
+    Slot(
+        Kind.PREFERENCES,
+        "favourite {label}",
+        pattern(rf"{_MY}favou?rite (?P<label>\w+){_IS} {_NO_VALUE}{_CLAUSE}"),
+    ),
+    Slot(Kind.PREFERENCES, "最喜欢{label}", pattern(rf"我最喜欢(?P<label>[一-鿿]{{2,6}}?)是{_ZH_CLAUSE}")),
     Slot(
         Kind.CONTEXT,
         "{label}",
-        _pattern(
+        pattern(
             r"\b(?:my|our|the) (?:new |correct |real )?"
             r"(?P<label>[a-z]{2,20}(?: (?!my|our|the)[a-z]{2,20}){0,2}?)"
             rf"{_IS} (?:on )?(?:{_DATE}|{_CODE})"
         ),
     ),
-    Slot(Kind.CONTEXT, "{label}", _pattern(rf"(?:我们?的)?(?P<label>{_ZH_LABEL}){_ZH_IS}{_ZH_CLAUSE}")),
+    Slot(Kind.CONTEXT, "{label}", pattern(rf"(?:我们?的)?(?P<label>{_ZH_LABEL}){_ZH_IS}{_ZH_CLAUSE}")),
 )
 
 # What a whole sentence is about. The first that matches decides.
 STATEMENTS = {
-    Kind.UNRESOLVED: _pattern(
+    Kind.UNRESOLVED: pattern(
         r"\b(?:open (?:question|issue|item)|still (?:open|unclear|waiting|not sure|don't know)"
         r"|undecided|TBD)\b",
         r"\b(?:(?:haven't|have not|hasn't been|not|not yet|to be) (?:decided|settled|confirmed)"
@@ -111,7 +129,7 @@ STATEMENTS = {
         r"\b(?:(?:I|we)(?:'ll| will)|let me) (?:\w+ and )?(?:get back to you|find out|follow up)\b",
         r"还没有?(?:决定|确定|想好|定|解决)|尚未|待定|还不确定|还在等|(?:稍后|之后|再)(?:回复|答复)[你您]",
     ),
-    Kind.DECISIONS: _pattern(
+    Kind.DECISIONS: pattern(
         r"\b(?:I|we)(?:'ve| have)? (?:decided|agreed|chose|chosen|settled on)\b"
         r"|\b(?:decision|agreed|decided):",
         r"\b(?:let's|(?:I|we)(?:'ll| will|'re going to| are going to)) "
@@ -119,7 +137,7 @@ STATEMENTS = {
         r"\bI'll take the\b|\bwe(?:'re| are) going with\b",
         r"(?:我们?|那就|最终|最后)(?:已经|还是)?(?:决定|选定|商定|选择了)|就(?:用|选|定)|改用|决定[:：]",
     ),
-    Kind.PREFERENCES: _pattern(
+    Kind.PREFERENCES: pattern(
         r"\bI(?:'d| would)?(?: really| much| always| now)? (?:prefer|rather)\b",
         r"\bI (?:really |also )?(?:(?:don't|do not|no longer) )?(?:like|love|enjoy|hate|dislike) "
         r"(?!(?:how|that|the|it|this|these|those|what|you|your|them)\b)",
@@ -127,14 +145,14 @@ STATEMENTS = {
         r"我(?:现在|其实|平时|也|很|更|最|还是?|比较|特别|非常|不再?|不太){0,3}(?:喜欢|讨厌|偏好|爱吃)"
         r"|以后请|请不要",
     ),
-    Kind.USER_PROFILE: _pattern(
+    Kind.USER_PROFILE: pattern(
         r"\bI(?:'m| am) (?:allergic|vegan"
         r"|an? (?:\w+ )?(?:vegan|member|student|nurse|\w+(?:ian|ist|eer|[pghn]er)))\b",
         r"\bI(?:'m| am) vegetarian\b",
         rf"^(?:(?:hi|hello|hey)\W+)?I(?:'m| am) {_NAME}(?=[,.!]| and\b|$)",
         r"我对[^，。]{1,12}过敏|我吃素|我来自",
     ),
-    Kind.CONTEXT: _pattern(
+    Kind.CONTEXT: pattern(
         r"\b(?:I|we)(?:'m|'re| am| are) (?:trying|looking|planning|working on|building)\b",
         r"\b(?:I|we)(?: need| want|'d like| would like) to (?!know|thank|say|hear|proceed|go ahead)",
         rf"\b(?:order|reservation|booking|ticket|invoice|account|case)(?: (?:number|id|code))? {_CODE}",
@@ -142,28 +160,28 @@ STATEMENTS = {
     ),
 }
 
-TYPO = _pattern(
+TYPO = pattern(
     r"\b(?:correction|I meant|typo|my mistake|it should be)\b|^(?:sorry|actually)\W+it(?:'s| is| was)\b",
     r"\bmake that\b|更正|[说写记打]错|应该是",
 )
-CORRECTION = _pattern(
+CORRECTION = pattern(
     TYPO.pattern,
     r"\b(?:actually|instead|changed? (?:my|our) minds?|no longer|any ?more|switch(?:ed)? to)\b",
     r"\b(?:scratch that|on second thoughts?)\b|, not\b",
     r"其实|改成|改为|改用|换成|不再|不是|改主意",
 )
-REVERSAL = _pattern(r"\b(?:instead|changed? (?:my|our) minds?|scratch that)\b|改用|改主意")
-SETTLED = _pattern(
+REVERSAL = pattern(r"\b(?:instead|changed? (?:my|our) minds?|scratch that)\b|改用|改主意")
+SETTLED = pattern(
     r"\b(?:resolved|settled|sorted|fixed|confirmed|answered|turns out|heard back|(?:has|have) been \w+ed)\b",
     r"解决了|确定了|确认了|搞定|定了|已经?(?:解决|确认|处理|完成|到账)",
 )
-NOT_ASSERTED = _pattern(
+NOT_ASSERTED = pattern(
     r"[?？]\W*$|^(?:if|unless|once|suppose|what if)\b|^(?:如果|假如|要是)|[吗呢]\W*$",
 )
 # Most questions are answered in the next message, and so are not worth remembering.
-LASTING_QUESTION = _pattern(
+LASTING_QUESTION = pattern(
     r"\bshould we\b.{1,200} or |\bopen (?:question|issue|item)(?::| is)|我们.{1,60}还是"
 )
-NEGATION = _pattern(r"\b(?:not|no longer|never|hate|dislike)\b|n't\b|不|没|讨厌")
-REASON = _pattern(r"^(?:because|since|that's because|the reason|that way)\b|^(?:因为|原因是|理由是|这样)")
-VALUE = _pattern(_EMAIL, rf"(?<![\w.]){_CODE}")
+NEGATION = pattern(r"\b(?:not|no longer|never|hate|dislike)\b|n't\b|不|没|讨厌")
+REASON = pattern(r"^(?:because|since|that's because|the reason|that way)\b|^(?:因为|原因是|理由是|这样)")
+VALUE = pattern(_EMAIL, rf"(?<![\w.]){_CODE}")

@@ -8,8 +8,9 @@ from django.db.models import QuerySet
 
 from conversations.context import sentences, terms
 from conversations.models import MemoryItem
-from conversations.summaries.memory import phrases
+from conversations.summaries.memory import assertions, denials, phrases
 from conversations.summaries.memory.store import MAX_ITEM_CHARACTERS, MemoryStore
+from conversations.summaries.memory.topics import topic_of
 from conversations.summaries.reading import Passage
 from ctxkit.caches import Cache
 
@@ -19,6 +20,8 @@ Kind = MemoryItem.Kind
 MAX_MESSAGE_CHARACTERS = 4000
 # A correction is looked for among this many of the latest items.
 ITEMS_SEARCHED = 200
+# "Never mind" is about one of this many.
+ITEMS_JUST_SAID = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ def would_change(memory: QuerySet[MemoryItem], passages: Iterable[Passage]) -> b
     said = [(sentence, passage) for passage in passages for sentence in _sentences(passage)]
     if any(_candidates(sentence, passage) or _corrects(sentence, passage) for sentence, passage in said):
         return True
+    if any(_takes_back(sentence, passage) for sentence, passage in said) and memory.exists():
+        return True
     return (
         any(_settles(sentence, []) for sentence, _ in said) and memory.filter(kind=Kind.UNRESOLVED).exists()
     )
@@ -41,10 +46,53 @@ def would_change(memory: QuerySet[MemoryItem], passages: Iterable[Passage]) -> b
 def extract(store: MemoryStore, passages: Iterable[Passage]) -> None:
     for passage in passages:
         is_correction = False
-        for sentence in _sentences(passage):
+        said = _sentences(passage)
+        for at, sentence in enumerate(said):
+            if _takes_back(sentence, passage):
+                _take_back(store, said[at:], passage)
             # "I changed my mind. Let's use Redis." is one correction in two sentences.
             is_correction = is_correction or _corrects(sentence, passage)
             _read(store, sentence, passage, is_correction)
+
+
+def _takes_back(sentence: str, passage: Passage) -> bool:
+    if passage.speaker != "user":
+        return False
+    is_bare = denials.NEVER_MIND.search(sentence) or denials.NOT_TRUE.search(sentence)
+    return bool(is_bare or _swaps_wish(sentence) or any(denials.denials_in(sentence)))
+
+
+def _swaps_wish(sentence: str) -> bool:
+    return "instead" in sentence.lower() and bool(phrases.STATEMENTS[Kind.CONTEXT].search(sentence))
+
+
+def _take_back(store: MemoryStore, rest: list[str], passage: Passage) -> None:
+    """End what the first of the remaining sentences denies, or else what was said last."""
+    sentence = rest[0]
+    found = list(denials.denials_in(sentence))
+    denied = [
+        item
+        for item in store.current[-ITEMS_SEARCHED:]
+        if any(denial.takes_back(item.kind, item.topic, item.text) for denial in found)
+    ]
+    last = store.current[-ITEMS_JUST_SAID:]
+    is_vague = any(denial.scope == denials.WISH and not denial.subject for denial in found)
+    if not denied and _looks_back(denials.NOT_TRUE, sentence):
+        denied = last[-1:]
+    elif not denied and (is_vague or _looks_back(denials.NEVER_MIND, sentence) or _swaps_wish(sentence)):
+        is_about_a_value = any(any(_slots(each)) or phrases.VALUE.search(each) for each in rest)
+        denied = [] if is_about_a_value else [item for item in last if denials.is_wish(item.text)][-1:]
+    for item in denied:
+        store.end(item, passage)
+    if found and assertions.CUT not in sentence and not _candidates(sentence, passage):
+        store.note_denial(sentence, passage)
+
+
+def _looks_back(cue: re.Pattern[str], sentence: str) -> bool:
+    """In "I want to upgrade, no, never mind", the cue is about its own sentence."""
+    found = cue.search(sentence)
+    statements = [*phrases.STATEMENTS.values(), *(slot.pattern for slot in phrases.SLOTS)]
+    return bool(found and not any(each.search(sentence, 0, found.start()) for each in statements))
 
 
 def _read(store: MemoryStore, sentence: str, passage: Passage, is_correction: bool) -> None:
@@ -65,7 +113,7 @@ def _sentences(passage: Passage) -> list[str]:
     if passage.speaker not in ("user", "assistant") or len(passage.text) > MAX_MESSAGE_CHARACTERS:
         return []
     said: list[str] = []
-    for sentence in sentences(passage.text.replace("’", "'")):
+    for sentence in sentences(assertions.own_words(passage.text.replace("’", "'"))):
         if said and phrases.REASON.match(sentence):
             said[-1] += f" {sentence}"
         elif '{"' not in sentence:  # A tool call's arguments.
@@ -74,9 +122,12 @@ def _sentences(passage: Passage) -> list[str]:
 
 
 def _candidates(sentence: str, passage: Passage) -> list[Candidate]:
-    kind = next((kind for kind, pattern in phrases.STATEMENTS.items() if pattern.search(sentence)), None)
+    stated = (kind for kind, pattern in phrases.STATEMENTS.items() if _holds(pattern.search(sentence)))
+    kind = next(stated, None)
     if phrases.NOT_ASSERTED.search(sentence):
         kind = Kind.UNRESOLVED if phrases.LASTING_QUESTION.search(sentence) else None
+    if assertions.CUT in sentence:
+        kind = None
     if passage.speaker == "assistant":
         return (
             [Candidate(kind, f"Assistant: {sentence}")] if kind in (Kind.DECISIONS, Kind.UNRESOLVED) else []
@@ -89,13 +140,22 @@ def _candidates(sentence: str, passage: Passage) -> list[Candidate]:
 
 
 def _slots(sentence: str) -> Iterator[Candidate]:
+    taken: set[int] = set()
     for slot in phrases.SLOTS:
         for match in slot.pattern.finditer(sentence):
             text = match[0].strip()
-            yield Candidate(
-                slot.kind, text[0].upper() + text[1:], slot.topic.format(**match.groupdict()).lower()
-            )
-        sentence = slot.pattern.sub(";", sentence)
+            if _holds(match) and assertions.CUT not in text and taken.isdisjoint(range(*match.span())):
+                yield Candidate(
+                    slot.kind, text[0].upper() + text[1:], slot.topic.format(**match.groupdict()).lower()
+                )
+            taken.update(range(*match.span()))
+
+
+def _holds(match: re.Match[str] | None) -> bool:
+    """Whether it is meant, and not taken back before the sentence ends."""
+    if match is None or not assertions.is_meant(match):
+        return False
+    return not any(cue.search(match.string, match.end()) for cue in (denials.NEVER_MIND, denials.NOT_TRUE))
 
 
 def _corrects(sentence: str, passage: Passage) -> bool:
@@ -117,8 +177,11 @@ def _is_repeat(store: MemoryStore, candidate: Candidate, passage: Passage) -> bo
 
 def _outdated(store: MemoryStore, candidate: Candidate, is_correction: bool) -> MemoryItem | None:
     """The item that `candidate` replaces."""
-    if candidate.topic:
-        return next((item for item in reversed(store.current) if item.topic == candidate.topic), None)
+    if topic := topic_of(candidate.kind, candidate.topic, candidate.text):
+        items = store.current if candidate.topic else store.current[-ITEMS_SEARCHED:]
+        same = (item for item in reversed(items) if topic_of(item.kind, item.topic, item.text) == topic)
+        if (latest := next(same, None)) or candidate.topic:
+            return latest
     if candidate.kind not in (Kind.PREFERENCES, Kind.DECISIONS):
         return None
     if not is_correction:
@@ -169,6 +232,8 @@ def _replace_values(store: MemoryStore, sentence: str, passage: Passage) -> None
     if len(new) != 1:
         return
     [value] = new
+    if not any(match[0] == value and _holds(match) for match in phrases.VALUE.finditer(sentence)):
+        return
     candidates = [(old, item) for old, item in held if old in values]
     if not candidates and phrases.TYPO.search(sentence):
         candidates = [(old, item) for old, item in held if _shape(old) == _shape(value)]

@@ -28,16 +28,16 @@ class MemoryStore:
     def _load(self, items: list[MemoryItem]) -> None:
         self.current = [item for item in items if item.is_current]
         self.deleted = [item for item in items if item.is_deleted]
-        self._rejected = {_normalised(item.extracted_text) for item in items}
-        self._rejected |= {_normalised(item.text) for item in self.deleted}
-        self._known = {_normalised(item.text): item for item in self.current}
+        self._rejected = {normalised(item.extracted_text) for item in items}
+        self._rejected |= {normalised(item.text) for item in self.deleted}
+        self._known = {normalised(item.text): item for item in self.current}
 
     def find(self, text: str) -> MemoryItem | None:
         """The current item that says this, whatever the case and punctuation."""
-        return self._known.get(_normalised(text))
+        return self._known.get(normalised(text))
 
     def accepts(self, text: str) -> bool:
-        key = _normalised(text)
+        key = normalised(text)
         is_new = bool(key) and key not in self._known and key not in self._rejected
         is_whole = MASK not in text and REMOVED not in text
         return is_new and is_whole and len(text) <= MAX_ITEM_CHARACTERS and not has_secret(text)
@@ -47,13 +47,21 @@ class MemoryStore:
         if self.accepts(text):
             item = self._save_new(kind, text, passage, topic)
             self.current.append(item)
-            self._known[_normalised(text)] = item
+            self._known[normalised(text)] = item
 
     def end(self, item: MemoryItem, passage: Passage) -> None:
         """Record that `passage` corrected or settled `item`."""
         if self._save_end(item, passage):
             self.current.remove(item)
-            self._known.pop(_normalised(item.text), None)
+            self._known.pop(normalised(item.text), None)
+
+    def note_denial(self, sentence: str, passage: Passage) -> None:
+        """Keep it as an item that ends at once. It takes back what the user's other conversations hold."""
+        if self.accepts(sentence):
+            self._save_denial(sentence, passage)
+
+    def _save_denial(self, sentence: str, passage: Passage) -> None:
+        self._save_end(self._save_new(MemoryItem.Kind.CONTEXT, sentence, passage, ""), passage)
 
     def _save_new(self, kind: str, text: str, passage: Passage, topic: str) -> MemoryItem:
         return self.conversation.memory.create(
@@ -67,5 +75,5 @@ class MemoryStore:
         )
 
 
-def _normalised(text: str) -> str:
+def normalised(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.casefold()))

@@ -91,7 +91,7 @@ def _memory(conversation: Conversation, corrections: Corrections) -> dict[str, A
     current = with_corrected_text((item for item in items if item.is_current), corrections)
     return {
         "memory": sorted(current, key=MemoryItem.by_kind),
-        "ended": [item for item in items if not item.is_current],
+        "ended": [item for item in items if not item.is_current and not item.is_denial],
         "memory_is_cut": len(items) == ITEMS_SHOWN,
         "unread": len(extraction.unread(conversation)),
         "memory_job": extraction.extract.latest(conversation.pk),

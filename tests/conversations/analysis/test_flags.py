@@ -45,6 +45,76 @@ def test_a_chat_is_flagged_when_a_dropped_fact_is_missed(api, told, ending, fact
     assert missed(chat) == ([fact] if fact else [])
 
 
+@pytest.mark.parametrize(
+    ("told", "asked"),
+    [
+        (TOLD[0], "Please provide the following:\n\n1. Your order number\n2. The reason"),
+        (TOLD[0], "I would need the order number to do that."),
+        (TOLD[0], "Mind resending your order ID?"),
+        ("Meine Bestellnummer ist 48213.", "Wie lautet Ihre Bestellnummer?"),
+        ("Es geht um Bestellung 48213.", "Bitte nennen Sie mir die Bestellnummer."),
+        ("Mi número de pedido es 48213.", "¿Me indica su número de pedido?"),
+        ("Mon numéro de commande est 48213.", "Merci de me communiquer votre numéro de commande."),
+        ("O meu pedido é 48213.", "Qual é o número do pedido?"),
+        ("Mijn ordernummer is 48213.", "Wat is uw ordernummer?"),
+        ("Numer zamówienia to 48213.", "Proszę podać numer zamówienia."),
+        ("Sipariş numaram 48213.", "Sipariş numaranız nedir?"),
+        ("Мой заказ 48213.", "Укажите, пожалуйста, номер заказа."),
+        ("رقم طلبي هو 48213", "ما هو رقم الطلب؟"),
+        ("मेरा ऑर्डर नंबर 48213 है", "आपका ऑर्डर नंबर क्या है?"),
+        ("注文番号は48213です。", "ご注文番号を教えてください。"),
+        ("제 주문번호는 48213입니다.", "주문 번호를 알려주세요."),
+    ],
+)
+def test_asking_for_a_dropped_fact_is_noticed_in_other_words_and_languages(api, told, asked):
+    chat = Chat(api, *calls_of([told, "OK.", *SMALL_TALK, "Storno.", asked], window=2))
+
+    assert missed(chat) == ["48213"]
+
+
+@pytest.mark.parametrize(
+    ("told", "reply"),
+    [
+        (TOLD[0], "Do you have any other questions about your order?"),
+        (TOLD[0], "Please keep your order number for reference."),
+        (TOLD[0], "You will need your order number at the counter."),
+        (TOLD[0], "Would you like me to email you the order number?"),
+        (TOLD[0], "Please provide the following:\n\n1. Your phone number\n2. The reason"),
+        ("Meine Bestellnummer ist 48213.", "Haben Sie weitere Fragen zu Ihrer Bestellung?"),
+        ("Meine Bestellnummer ist 48213.", "Wie lautet Ihre Telefonnummer?"),
+        ("Mi número de pedido es 48213.", "Para cancelar el pedido, ¿cuál es su número de teléfono?"),
+        ("注文番号は48213です。", "お電話番号を教えてください。"),
+    ],
+)
+def test_speaking_of_the_order_is_not_asking_for_its_number(api, told, reply):
+    assert missed(Chat(api, *calls_of([told, "OK.", *SMALL_TALK, "Storno.", reply], window=2))) == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "is_missed"),
+    [
+        ("Hmm, I have lost track.", "48213", True),
+        ("Ni agizo gani?", "Ni lile la 48213 tafadhali.", True),
+        ("Da fehlt mir leider die Angabe.", "Wie gesagt, es ist die 48213.", True),
+        ("أي واحد تقصد؟", "٤٨٢١٣", True),
+        ("I am not sure what to look up.", "My order number is 48213.", True),
+        ("Done. Anything else?", "Please wrap 48213 as a gift.", False),
+        ("Shall I go ahead?", "Yes, cancel 48213 for me.", False),
+        ("Done.", "Will 48213 be refunded?", False),
+        ("Which one?", "48299", False),
+    ],
+)
+def test_a_customer_who_has_to_type_a_dropped_identifier_again_raises_the_flag(api, reply, answer, is_missed):
+    chat = Chat(api, *calls_of([*TOLD, *SMALL_TALK, "Cancel it.", reply, answer, "Thanks."], window=2))
+
+    assert missed(chat) == ["48213"] * is_missed
+    assert bool(chat.exchanges[-2]["forgot"]) == is_missed
+
+
+def test_typing_again_what_the_request_held_is_no_sign(api):
+    assert missed(Chat(api, *calls_of([*TOLD, *SMALL_TALK, "Cancel it.", "Which?", "48213", "Done."]))) == []
+
+
 def test_asking_for_a_fact_that_was_sent_is_not_forgetting(api):
     assert missed(Chat(api, *calls_of([*TOLD, *SMALL_TALK, *ASKED_AGAIN]))) == []
 

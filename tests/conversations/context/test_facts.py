@@ -92,3 +92,40 @@ def test_facts_rank_by_who_said_them_then_by_reuse_and_recency():
         "Identifier passed to a tool",
         "Identifier returned by a tool, and in 2 messages",
     ]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "This is URGENT, PLEASE answer.",
+        "I want a REFUND for my order ASAP.",
+        "MY ORDER NEVER ARRIVED AND NOBODY ANSWERS",
+        "My booking was DELAYED and the code is BROKEN.",
+        "My order is LATE and I am LIVID.",
+        "Das ist DRINGEND, es ist KAPUTT.",
+        "I flew with RYANAIR to LONDON.",
+        '{"status": "PENDING"}',
+    ],
+)
+def test_a_word_in_capitals_is_no_identifier(said):
+    assert texts(said) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "value"),
+    [
+        (["The promo code is SUMMER."], "SUMMER"),
+        (["Cancel reservation XEWRDA please."], "XEWRDA"),
+        (["And QWKZPL too."], "QWKZPL"),
+        (["Hi", "What is your booking reference?", "OBUTAV"], "OBUTAV"),
+        (['{"reservation_id": "MADORA"}'], "MADORA"),
+        (["رقم طلبي هو ٧٠٣١١"], "٧٠٣١١"),
+        (["رقم الغرفة ٤١٢"], "٤١٢"),
+        (["شماره سفارش ۷۰۳۱۱ است", "70311?"], "۷۰۳۱۱"),
+        (["मेरा ऑर्डर ७०३११ है"], "७०३११"),
+        (["دفعت ١٢٠٫٥٠ ريال"], "١٢٠٫٥٠ ريال"),
+        (["الموعد ٢٠٢٧/٠٣/٠٥"], "٢٠٢٧/٠٣/٠٥"),
+    ],
+)
+def test_a_code_of_letters_or_of_any_scripts_digits_is_one_fact(said, value):
+    assert [fact.value for fact in key_facts(history(*said))] == [value]

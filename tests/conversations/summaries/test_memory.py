@@ -197,3 +197,20 @@ def test_extraction_waits_some_turns_unless_one_plainly_holds_something(api, sai
     chat = saved_chat(*(text for question in said for text in (question, "I see.")))
     api.post(f"/conversations/{chat.pk}/context", {"strategy": "memory"})
     assert bool(extraction.extract.latest(chat.pk)) == due
+
+
+@pytest.mark.parametrize("strategy", ["hybrid", "summary", "memory"])
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_tomorrow_keeps_the_day_on_which_it_was_said(api, remember, settings, strategy, is_pinned):
+    settings.TIME_ZONE = "America/New_York"
+    wish = {"content": "I need to move my appointment to tomorrow at 3pm.", "created_at": "2026-11-04T02:00Z"}
+    chat = saved_chat(wish, "Noted.", *order_talk(20)[6:])
+    chat.messages.get(position=0).set_pinned(is_pinned)
+    remember(chat)
+
+    body = {"strategy": strategy, "token_budget": 400}
+    record = api.post(f"/conversations/{chat.pk}/context", body).json()["request"]["system"]
+
+    lines = [line for line in record.splitlines() if "tomorrow" in line]
+    assert lines
+    assert all("(said on 2026-11-03)" in line for line in lines)

@@ -1,0 +1,69 @@
+"""Telling what people say of themselves from what they quote, report, suppose, deny or ask."""
+
+import re
+
+from conversations.summaries.memory.phrases import pattern
+
+CUT = "\ufffc"  # In place of somebody else's words.
+LOOK_BACK = 200  # Characters
+
+_QUOTED = re.compile(
+    r'```.*?(?:```|\Z)|^[ \t]{0,8}>[^\n]*|"[^"]*"|“[^“”]*”|„[^„“]*“|«[^«»]*»|「[^「」]*」|`[^`\n]*`'
+    r"|(?<!\w)['‘](?=\w)(?:[^'\n]|(?<=\w)'(?=\w)){1,500}'(?!\w)",
+    re.DOTALL | re.MULTILINE,
+)
+_SPEAKS = r"(?:sa(?:id|ys)|wr(?:ote|ites)|reads|replied|texted|e?mailed|posted|told (?:me|us)|claim(?:s|ed))"
+_DOCUMENT = r"(?:e-?mail|message|letter|note|text|review|post|bio|profile|form|sentence|story|script|reply)"
+# From here to its end, the message is not the user's own word.
+_HANDS_OVER = pattern(
+    rf"(?<!\bI )(?<!\bwe )\b{_SPEAKS}(?: (?:this|that|back|to me|me"
+    rf"|the following))?(?::|,? [\"“])(?!\s*{CUT})",
+    rf"\b(?:this|following|his|her|their|\w's|a|an|the) (?:\w+ )?{_DOCUMENT}\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
+    rf"\b(?:translate|proofread|rewrite|rephrase|example|template)\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
+    r"\b(?:forwarded|original) message\b|(?:^|\n)from: ",
+    r"\b(?:pretend|imagine|suppose(?<!I suppose)|let's (?:say|assume)|role-?play|hypothetically)\b",
+    rf"(?:(?<!我)说|写道|翻译[^：:\n]{{0,10}})[:：](?!\s*{CUT})|假装|假设|扮演",
+)
+_COURTESY = pattern(
+    r"\b(?:if|in case) (?:you need|you want|it helps|that helps|needed|possible)\b[^,]{0,30},"
+)
+_NEW_THOUGHT = pattern(r".*(?:;|\bbut\b|；|但是|不过)")
+_NOT_MEANT = pattern(
+    r"\b(?:if|unless|assuming|supposing|in case|whether|wish|hope|dreame?[dt]?|maybe|perhaps|for example)\b",
+    r"^say\b|\be\.g\.|\b(?:when|once|until|before|had|should|were) $",
+    rf"(?<!\bI )(?<!\bwe )(?<!\bI already )(?<!\bI just )\b(?:{_SPEAKS}|thinks?|thought|shows?)\b[^,]*,? ?$",
+    r"\b(?:translate|how (?:do|would) (?:I|you) say|according to|I thought)\b",
+    r"(?:\b(?:not|never|stop|nobody|no one|no longer|used to|they|people)|n't)(?: (?:ever|you|to|please))? $",
+    r"(?:\b(?:not|never)|n't) (?:\w+ )?(?:think|say|said|saying|true|mean|sure|believe|like|that)\b[^,]*$",
+    r"如果|假如|要是|万一|比如|也许|(?<!我)(?:说|以为)[^，]*，?$|(?:不是|没说|并非)$",
+)
+_QUESTION = pattern(r"[?？]\W*$|[吗呢]\W*$")
+_ASKING = pattern(
+    r"(?:^|, )(?:did|do|does|is|are|was|can|could|would|should|why|what|how|who)\b[^,]*$",
+    r"(?:难道|是不是)[^，]*$",
+)
+_LATER_CONDITION = pattern(r"^[^,;]{0,40}\b(?:only if|if I|if we|in (?:my|a|the) (?:dream|game|story|novel))")
+
+
+def own_words(message: str) -> str:
+    """The message without what it quotes. A short quote stays, since it is a name or a title."""
+    text = _QUOTED.sub(lambda quote: CUT if _is_speech(quote[0]) else quote[0], message)
+    handed_over = _HANDS_OVER.search(text)
+    return text[: handed_over.start()] + CUT if handed_over else text
+
+
+def is_meant(match: re.Match[str]) -> bool:
+    """Whether the sentence states what was matched in it, as the speaker's own word."""
+    before = _COURTESY.sub("", match.string[max(match.start() - LOOK_BACK, 0) : match.start()])
+    if _NOT_MEANT.search(_NEW_THOUGHT.sub("", before)) or _LATER_CONDITION.search(
+        match.string[match.end() :]
+    ):
+        return False
+    if not _QUESTION.search(match.string):
+        return True
+    is_whole_question = not before and not re.search(r"\w", match.string[match.end() :].rstrip("吗呢？?"))
+    return not (is_whole_question or _ASKING.search(before) or match[0].endswith(("吗", "呢")))
+
+
+def _is_speech(quote: str) -> bool:
+    return quote.count(" ") >= 2 or "我" in quote or bool(re.search(r"\bI\b", quote))

@@ -1,0 +1,106 @@
+"""Sentences that take something back, and the items that they take back."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from conversations.context import terms
+from conversations.summaries.memory.assertions import is_meant
+from conversations.summaries.memory.phrases import pattern
+
+_WHAT = r"(?P<what>(?:(?! (?:and|but|so|because|since)\b)[^,.;!?，。；！？]){0,80})"
+_NOT = r"(?:(?:don't|do not|dont|no longer|won't|never)(?: really| actually| even)?)"
+_AM_NOT = r"(?:I'm|I am|we're|we are) (?:not|no longer)"
+_UNDONE = "cancel|close|delete|return|refund|send|ship|book|change|renew|upgrade|downgrade|order|move"
+_ENDS_SOMETHING = pattern(r"\b(?:cancel|clos|delet|return|refund|terminat|unsubscrib|end\b|stop)|取消|退")
+
+WISH, KEEP, FACT = "a wish", "a wish to end something", "a fact"
+
+# What each denies: one of the three above, or the topic of a slot.
+_DENIALS = [
+    (scope, pattern(source))
+    for scope, source in [
+        (WISH, rf"\b(?:I|we) (?:actually )?{_NOT} (?:want|need|wish|plan|intend|be needing)\b{_WHAT}"),
+        (WISH, rf"\b{_AM_NOT} (?:going|planning|trying|looking|interested)\b{_WHAT}"),
+        (WISH, rf"\b(?:no need (?:to|for)|decided (?:not to|against)|I'd rather not|let's not)\b{_WHAT}"),
+        (WISH, rf"\b(?:{_NOT}|{_AM_NOT}) (?=(?:{_UNDONE})){_WHAT}"),
+        (
+            WISH,
+            rf"\b(?:forget|ignore|disregard|never ?mind|withdraw|mind about) (?:about )?(?=the |my ){_WHAT}",
+        ),
+        (WISH, rf"(?:不想|不打算|不用|不需要|不要|(?<![特分区告级性类个识差])别(?![人的墅处])){_WHAT}"),
+        (
+            KEEP,
+            rf"\b(?:I'll|I will|(?:I|we)(?: want|'d like|'ve decided| decided) to|I'm) keep(?:ing)? {_WHAT}",
+        ),
+        (
+            "home",
+            rf"\b(?:I {_NOT} live|{_AM_NOT} (?:living|based)|I (?:have |'ve )?moved (?:out|away))\b{_WHAT}",
+        ),
+        ("home", rf"我(?:已经|现在)?不再?住在?{_WHAT}"),
+        ("work", rf"\b(?:I {_NOT} work|{_AM_NOT} working) (?=at|for|as|there){_WHAT}"),
+        ("form of address", rf"\b(?:{_NOT}|stop|not to) call(?:ing)? me {_WHAT}"),
+        (FACT, rf"\b{_AM_NOT} (?:an? )?{_WHAT}"),
+        (FACT, r"\b(?P<what>my (?:\w+ ){1,3}(?:is not|isn't|is no longer) [^\s,;]{1,80}(?: [^\s,.;]+)?)"),
+        (FACT, r"(?P<what>[^\s,;]{2,80} (?:is not|isn't|is no longer) my \w+)"),
+        ("name", rf"我不叫{_WHAT}"),
+    ]
+]
+# These name nothing, so they take back what was said last.
+NEVER_MIND = pattern(
+    r"\b(?:never ?mind|nvm|(?:forget|ignore|disregard|scratch) (?:about )?(?:it|that|what I said)"
+    r"|changed (?:my|our) minds?|on second thoughts?|leave it as it is)(?: then"
+    r"| please)?(?=\s*(?:[-–—,.;:!]|$))",
+    r"算了|不用了|改主意了",
+)
+NOT_TRUE = pattern(
+    r"\b(?:(?:just|only|was) (?:kidding|joking)|I take (?:that|it) back)\b", r"开玩笑|当我没说"
+)
+_FILLER = frozenset(
+    terms(
+        "don isn want need like wish plan try look going longer anymore more after actually really please "
+        "thanks now today yet right one new going 想 要 再"
+    )
+)
+
+
+@dataclass(frozen=True)
+class Denial:
+    scope: str
+    subject: frozenset[str]
+
+    def takes_back(self, kind: str, topic: str, text: str) -> bool:
+        """Whether it denies an item. Its subject must lie whole in the item's, or the other way round."""
+        if self.scope not in (WISH, KEEP, FACT):
+            return topic == self.scope and self.subject <= _subject(text)
+        if self.scope == FACT:
+            is_fact = kind == "user_profile" or bool(topic)
+            return is_fact and bool(self.subject) and self.subject <= _subject(text)
+        if kind == "user_profile" or (topic and kind == "context" and not _WISH.search(text)):
+            return False
+        if (self.scope == KEEP and not _ENDS_SOMETHING.search(text)) or any(denials_in(text)):
+            return False
+        subject = _subject(text)
+        return bool(self.subject and subject) and (self.subject <= subject or subject <= self.subject)
+
+
+_WISH = pattern(
+    r"\b(?:wants?|needs?|like to|trying|looking|planning|decided|agreed|let's)\b|打算|计划|想|决定"
+)
+
+
+def denials_in(sentence: str) -> Iterator[Denial]:
+    for scope, denial in _DENIALS:
+        for match in denial.finditer(sentence):
+            if is_meant(match):
+                yield Denial(scope, _subject(match["what"]))
+
+
+def is_wish(text: str) -> bool:
+    return bool(_WISH.search(text))
+
+
+def _subject(text: str) -> frozenset[str]:
+    """Chinese pairs of characters would straddle the words that differ, so single ones count."""
+    words = terms(re.sub("([一-鿿])", r" \1 ", text))
+    return frozenset(words) - _FILLER

@@ -1,0 +1,24 @@
+"""What a preference is about, so that a newer one on the same matter can replace it."""
+
+import re
+
+from conversations.context import terms
+from conversations.summaries.memory.phrases import pattern
+
+_WHAT = r"(?P<what>(?:(?! (?:and|but|because|now|any ?more|instead|these days)\b)[^,.;!?，。；！？了]){1,80})"
+_LIKES = pattern(rf"(?:\b(?:like|love|enjoy|hate|dislike)s? |喜欢|讨厌|爱吃){_WHAT}")
+_PREFERS = pattern(rf"\bprefers? {_WHAT}")
+
+
+def topic_of(kind: str, topic: str, text: str) -> str:
+    """The stored topic, if there is one. "I prefer window seats" is about seats, and "I love jazz" jazz."""
+    if topic or kind != "preferences":
+        return topic
+    if prefers := _PREFERS.search(text):
+        matter, *rest = re.split(r" (?:by|via|in|on|at) ", prefers["what"], maxsplit=1)
+        words = terms(matter)
+        if re.search(r"\w (?:to|over) ", matter):
+            return f"prefers one of {' '.join(sorted(words))}"
+        return f"prefers {words[-1]}" if len(words) > (0 if rest else 1) else ""
+    words = terms(likes["what"]) if (likes := _LIKES.search(text)) else []
+    return f"likes {' '.join(words)}" if words else ""

@@ -1,0 +1,140 @@
+"""Rule-made memory holds only what the user meant, and still means."""
+
+import pytest
+
+from conversations.models import MemoryItem
+from conversations.summaries import reading
+from conversations.summaries.memory import rules
+from conversations.summaries.memory.store import MemoryStore
+from tests.support.chats import saved_chat
+
+pytestmark = pytest.mark.django_db
+
+CANCEL = "I want to cancel my subscription."
+
+
+def remembered(*said):
+    chat = saved_chat(*(text for each in said for text in (each, "Noted.")))
+    rules.extract(MemoryStore(chat, MemoryItem.Source.RULES), reading.passages(chat, 0, 2 * len(said)))
+    return [item.text for item in chat.memory.current()]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Please don't call me Bob.",
+        "Never call me Bob.",
+        "I asked you not to call me Bob.",
+        "Why do you call me Bob?",
+        "Call me ASAP.",
+        "My name is not Bob.",
+        "My name is misspelled.",
+        "My address is wrong.",
+        "I never said my name is Bob.",
+        "It's not true that I live in Perth.",
+        "I don't think I want to cancel.",
+        "Did I say my name is Bob?",
+        'My colleague wrote: "Hi, my name is Tom Ashby and I live in Perth."',
+        "She wrote “Hello. My name is Tom. I love jazz.” and left.",
+        "He said 'I'm Tom and I live in Perth' yesterday.",
+        "My colleague wrote: Hi. My name is Tom Ashby. I live in Perth.",
+        "Here is the email I got:\n\nMy name is Tom. I want to cancel.",
+        "> I live in Perth\nWho is this?",
+        "Your system says my name is Bob.",
+        "My sister thinks I live in Perth.",
+        "Translate into French: My name is Tom.",
+        "How do I say my name is Tom in French?",
+        "The rent would double if I moved to London.",
+        "If I moved to London, would you deliver?",
+        "Suppose I live in Perth. My budget is $900.",
+        "Pretend my name is Tom.",
+        "I wish I worked less, and maybe I want to move.",
+        "What if my order number is 99999?",
+        "When I moved to London it rained.",
+        "I moved to the Premium plan.",
+        "I want to cancel, no wait, never mind.",
+        "My name is Batman, just kidding.",
+        "如果我搬到了北京，房租会翻倍。",
+        "同事说：“我叫王强，我住在成都。”",
+        "他说我住在成都。",
+    ],
+)
+def test_nothing_is_taken_from_what_is_denied_quoted_or_supposed(said):
+    assert remembered("My name is Nora Vale.", "I live in Leeds.", said) == [
+        "My name is Nora Vale",
+        "I live in Leeds",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("said", "item"),
+    [
+        ("My name is Sam, can you help?", "My name is Sam"),
+        ("As I said, my order number is 48213.", "My order number is 48213"),
+        ("I can't log in and my email is a@example.com.", "My email is a@example.com"),
+        ("If it helps, my order number is 48213.", "My order number is 48213"),
+        ("I live in Leeds, but if I moved to London it would cost more.", "I live in Leeds"),
+        ('Tom wrote "I live in Perth". I live in Leeds.', "I live in Leeds"),
+        ("Don't call me Bob, call me Rob.", "Call me Rob"),
+        ('We decided on "Redis".', 'We decided on "Redis".'),
+        ("I prefer the aisle if possible.", "I prefer the aisle if possible."),
+    ],
+)
+def test_the_users_own_word_beside_such_words_is_kept(said, item):
+    assert remembered(said) == [item]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (CANCEL, "Never mind, I don't want to cancel my subscription."),
+        (CANCEL, "I no longer want to cancel."),
+        (CANCEL, "Actually, forget it."),
+        (CANCEL, "I changed my mind."),
+        (CANCEL, "Please don't cancel it after all."),
+        (CANCEL, "Forget about the cancellation."),
+        (CANCEL, "I'll keep my subscription."),
+        (CANCEL, "I don't want that any more."),
+        ("I'd like to return the lamp.", "I'm not going to return the lamp."),
+        ("We decided to use Redis.", "Let's not use Redis."),
+        ("I live in Leeds.", "I don't live there any more."),
+        ("I work at Acme.", "I no longer work at Acme."),
+        ("Call me Bob.", "Stop calling me Bob."),
+        ("I'm vegetarian.", "I'm no longer vegetarian."),
+        ("My email is a@example.com.", "a@example.com is not my email."),
+        ("我想取消订阅。", "算了，我不想取消订阅了。"),
+        ("我住在上海。", "我不住在上海了。"),
+    ],
+)
+def test_what_is_taken_back_is_no_longer_current(first, later):
+    assert remembered("My name is Sam.", first, later) == ["My name is Sam"]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "I don't want to cancel my order.",
+        "I don't need a receipt.",
+        "Never mind the colour.",
+        "I don't live in York.",
+        "I'm not happy.",
+        'Tom said "never mind, forget it".',
+        "What if I don't want to cancel later?",
+    ],
+)
+def test_taking_back_something_else_ends_nothing(later):
+    said = ["I live in Leeds.", "My order number is 48213.", CANCEL]
+    assert remembered(*said, later) == ["I live in Leeds", "My order number is 48213", CANCEL]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("I prefer window seats.", "I prefer aisle seats."),
+        ("I prefer to be contacted by email.", "I prefer to be contacted by phone."),
+        ("I love jazz.", "I don't like jazz any more."),
+        (CANCEL, "I want to upgrade instead."),
+    ],
+)
+def test_a_newer_wish_replaces_an_older_one_on_the_same_matter(first, later):
+    assert remembered(first, "My name is Sam.", later) == ["My name is Sam", later]
