@@ -7,12 +7,12 @@ from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple, Self
 
-from django.db.models import Max, Q, QuerySet, Sum
+from django.db.models import Max, Min, Q, QuerySet, Sum
 from django.urls import reverse
 from django.utils import timezone
 
 from costs import ledger
-from costs.models import Charge, DailyTotal, Price
+from costs.models import Charge, DailyTotal, Discount, Price
 from costs.pricing import names
 from ctxkit.models import Job
 
@@ -66,6 +66,16 @@ class Scope:
         """The calls whose cost these prices may decide. For an edit, pass the price before and after it."""
         ranges = _merged(each for price in prices for each in _ranges_of(price) if each.models())
         return cls(*ranges[0], also=tuple(ranges[1:])) if ranges else None
+
+    @classmethod
+    def spanning(cls, *changed: Price | Discount) -> Self | None:
+        """Every model's calls on the days that any of these covers."""
+        first, last = (
+            min(each.starts_on for each in changed),
+            max(each.ends_on or date.max for each in changed),
+        )
+        ends = DailyTotal.objects.filter(day__range=(first, last)).aggregate(Min("day"), Max("day"))
+        return cls(ends["day__min"], ends["day__max"]) if ends["day__min"] else None
 
     @property
     def ranges(self) -> list[Range]:

@@ -35,7 +35,7 @@ Text = Annotated[str, AfterValidator(clean_text)]
 Address = Annotated[str, AfterValidator(_address)]
 
 
-class SpendQuery(Schema):
+class SelectionQuery(Schema):
     user_id: Annotated[Identifier, AfterValidator(clean_text)] | None = None
     app: Text | None = None
     model: Text | None = None
@@ -43,16 +43,19 @@ class SpendQuery(Schema):
     tag: tags.Filters = Field(default_factory=list)
     first: datetime.date = Field(datetime.date.min, alias="from", description="Inclusive.")
     last: datetime.date = Field(datetime.date.max, alias="to", description="Inclusive.")
-    group_by: Annotated[str, AfterValidator(groups.checked)] | None = Field(
-        None, description="`user`, `app`, `model`, `agent`, `purpose` or `tag:KEY`."
-    )
-    limit: int | None = Field(None, ge=1, le=1000, description="Groups on a page. Without it, all of them.")
-    cursor: str | None = Field(None, description="The `next` of the page before.")
 
     @property
     def selection(self) -> Selection:
         filters = self.model_dump(include={"first", "last", "user_id", "app", "model", "agent"})
         return Selection(**filters, tags=tuple(self.tag))
+
+
+class SpendQuery(SelectionQuery):
+    group_by: Annotated[str, AfterValidator(groups.checked)] | None = Field(
+        None, description="`user`, `app`, `model`, `agent`, `purpose` or `tag:KEY`."
+    )
+    limit: int | None = Field(None, ge=1, le=1000, description="Groups on a page. Without it, all of them.")
+    cursor: str | None = Field(None, description="The `next` of the page before.")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 from celery import shared_task
+from django.conf import settings
 
 from costs import totals
 from costs.alerts import delivery, posting, scheduled, thresholds
+from costs.invoice import cost_report
 from costs.repricing import preview, reprice
 
 __all__ = [
@@ -10,6 +12,7 @@ __all__ = [
     "post_alerts",
     "preview",
     "queue_daily_digest",
+    "read_invoice",
     "reprice",
     "settle_totals",
 ]
@@ -33,6 +36,12 @@ def check_silence() -> None:
 @shared_task
 def queue_daily_digest() -> None:
     scheduled.queue_daily_digest()
+
+
+@shared_task
+def read_invoice() -> None:
+    if settings.ANTHROPIC_ADMIN_KEY:
+        cost_report.refresh.enqueue(cost_report.SUBJECT)
 
 
 @shared_task

@@ -1,11 +1,32 @@
 from django.urls import path
 
-from costs.views import alerts, budgets, calls, channels, groups, prices, repricing, spend, statement
+from costs.views import (
+    alerts,
+    budgets,
+    calls,
+    change,
+    channels,
+    groups,
+    invoice,
+    performance,
+    prices,
+    repricing,
+    spend,
+    statement,
+)
 
 app_name = "costs"
 urlpatterns = [
     path("", spend.index, name="index"),
     path("spend.csv", spend.export, name="export"),
+    path("change/", change.index, name="change"),
+    path("change/users/", change.by_user, name="change_users"),
+    path("performance/", performance.index, name="performance"),
+    path("invoice/", invoice.index, name="invoice"),
+    path("invoice.csv", invoice.export, name="export_invoice"),
+    path("invoice/upload/", invoice.upload, name="upload_invoice"),
+    path("invoice/refresh/", invoice.refresh, name="refresh_invoice"),
+    path("invoice/forget/", invoice.forget, name="forget_invoice"),
     path("users/", spend.ranked_users, name="users"),
     path("users/<linked_text:user_id>/", spend.user, name="user"),
     path("groups/", groups.index, name="groups"),
@@ -46,6 +67,10 @@ urlpatterns = [
     path("alerts/<int:pk>/acknowledge-all/", alerts.acknowledge_through, name="acknowledge_through"),
     path("alerts/<int:pk>/resend/", alerts.resend, name="resend"),
     path("prices/", prices.index, name="prices"),
+    path("prices.csv", prices.export, name="export_prices"),
+    path("prices/upload/", prices.upload, name="upload_prices"),
+    path("prices/discounts/new/", prices.edit_discount, name="new_discount"),
+    path("prices/discounts/<int:pk>/", prices.edit_discount, name="discount"),
     path("prices/new/", prices.edit, name="new_price"),
     path("prices/<int:pk>/", prices.edit, name="price"),
     path("prices/reprice/", repricing.preview, name="reprice"),

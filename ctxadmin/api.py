@@ -22,6 +22,7 @@ from conversations.api import (
     traces,
 )
 from costs import api as costs
+from costs import api_explaining
 from ctxadmin.access.keys import KeyAuth
 from ctxadmin.privacy import api as privacy
 from ctxkit import inputs
@@ -44,6 +45,7 @@ api = NinjaAPI(
 )
 for module in (conversations, groups, flags, context, summaries, chat, calls, replay, apps, costs, privacy):
     api.add_router("/api/v1", module.router)
+api.add_router("/api/v1", api_explaining.router)
 api.add_router("/v1", traces.router)
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import QuerySet
+from django.db.models import Max, Min, QuerySet
 from django.utils import timezone
 
-from costs import ledger
+from costs import change, ledger
 from costs.models import Charge, DailyTotal, Period, Purpose
-from costs.reports import groups
+from costs.reports import groups, spellings
 from costs.reports.charts import SPLITS
 from costs.reports.selection import MAX_DAYS, NO_APP, Selection
 from ctxkit import tags
@@ -40,13 +40,16 @@ class DatesForm(forms.Form):
         super().__init__(data.copy())
         self.fields |= {"from": day_field("From"), "to": day_field("To")}
 
+    def set_dates(self, first: date, last: date) -> None:
+        self.data["from"], self.data["to"] = str(first), str(last)  # type: ignore[index]
+
     def clean(self) -> None:
         if self.errors:
             return
         first = self.cleaned_data["from"]
         self.last = self.cleaned_data["to"] or max(timezone.localdate(), first or date.min)
         self.first = first or self.last - timedelta(days=DEFAULT_DAYS - 1)
-        self.data["from"], self.data["to"] = str(self.first), str(self.last)  # type: ignore[index]
+        self.set_dates(self.first, self.last)
         if self.first > self.last:
             raise forms.ValidationError(
                 f"The dates are the wrong way round: {self.first} is after {self.last}."
@@ -66,6 +69,7 @@ class FilterForm(DatesForm):
     page = forms.IntegerField(required=False, min_value=1, max_value=10**6)
     unpriced = forms.BooleanField(label="No price", required=False)
     conversation = forms.UUIDField(required=False, widget=forms.HiddenInput)
+    sort = forms.ChoiceField(required=False, choices={"cost": "Cost"}, widget=forms.HiddenInput)
     cursor = forms.CharField(required=False)
 
     def __init__(self, data: Any) -> None:
@@ -73,7 +77,7 @@ class FilterForm(DatesForm):
         used = list(DailyTotal.objects.values_list("app", "model", "agent").distinct())
         menus = {
             "app": {app or NO_APP for app, _, _ in used},
-            "model": {model for _, model, _ in used},
+            "model": set(spellings.shown_names(model for _, model, _ in used).values()),
             "agent": {agent for _, _, agent in used},
         }
         for name, values in menus.items():
@@ -87,9 +91,19 @@ class FilterForm(DatesForm):
             raise forms.ValidationError(f"You can {error}.") from None
 
     def clean(self) -> None:
+        if not self.errors and not (self.cleaned_data["from"] or self.cleaned_data["to"]):
+            self.cleaned_data["from"], self.cleaned_data["to"] = self.usual_dates()
         super().clean()
         if not self.errors and (days := (self.last - self.first).days + 1) > MAX_DAYS:
             raise forms.ValidationError(f"That is {days:,} days; a page shows at most {MAX_DAYS}.")
+
+    def usual_dates(self) -> tuple[date | None, date | None]:
+        """For a link that gives none. A conversation's calls are shown however old they are."""
+        if conversation_id := self.cleaned_data["conversation"]:
+            ends = Charge.objects.filter(conversation_id=conversation_id).aggregate(Min("day"), Max("day"))
+            if last := ends["day__max"]:
+                return max(ends["day__min"], last - timedelta(days=MAX_DAYS - 1)), last
+        return None, None
 
     @property
     def selection(self) -> Selection:
@@ -120,3 +134,21 @@ class FilterForm(DatesForm):
             "Last month": Period.MONTH.around(today.replace(day=1) - timedelta(days=1)),
         }
         return {label: {"first": str(first), "last": str(last)} for label, (first, last) in ranges.items()}
+
+
+class ChangeForm(FilterForm):
+    baseline_from = day_field("Baseline from")
+    baseline_to = day_field("Baseline to")
+
+    def usual_dates(self) -> tuple[date, date]:
+        """The last week of whole days, since a part of today would pass for fewer calls."""
+        today = timezone.localdate()
+        has_history = DailyTotal.objects.filter(day__lt=today).exists()
+        last = today - timedelta(days=1) if has_history else today
+        return last - timedelta(days=6), last
+
+    @property
+    def baseline(self) -> Selection:
+        return change.period_before(
+            self.selection, self.cleaned_data["baseline_from"], self.cleaned_data["baseline_to"]
+        )

@@ -1,18 +1,25 @@
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from django import forms
 from django.template.defaultfilters import date
 
 from costs.forms.filters import DatesForm
-from costs.models import Price
+from costs.models import Discount, Price
+from costs.pricing import names
 from costs.repricing_scope import Range, Scope
 from ctxkit import money
 
 MAX_RANGES = 200
 USUAL_RATES = range(money.to_nanos("0.005"), money.to_nanos(1000) + 1)
 RATES = ["input_nanos", "output_nanos", "cache_read_nanos", "cache_write_5m_nanos", "cache_write_1h_nanos"]
+
+
+class PercentInput(forms.DecimalField):
+    def to_python(self, value: object) -> Any:
+        return super().to_python(str(value or "").strip().removesuffix("%").strip().replace(",", "."))
 
 
 class PriceForm(forms.ModelForm[Price]):
@@ -41,10 +48,10 @@ class PriceForm(forms.ModelForm[Price]):
 
     def clean(self) -> None:
         super().clean()
-        warnings = {name: warning for name in RATES if (warning := self._warning(name))}
-        self.needs_confirmation = bool(warnings)
+        self.warnings = {name: warning for name in RATES if (warning := self._warning(name))}
+        self.needs_confirmation = bool(self.warnings)
         if not self.cleaned_data.get("confirmed"):
-            for name, warning in warnings.items():
+            for name, warning in self.warnings.items():
                 self.add_error(name, f"{warning} Correct it, or tick “{self.fields['confirmed'].label}”.")
 
     def _warning(self, name: str) -> str | None:
@@ -56,6 +63,37 @@ class PriceForm(forms.ModelForm[Price]):
         if not nanos:
             return "That makes these tokens free."
         return f"The unit is a million tokens. If this is for one token, enter {money.exact(nanos * 10**6)}."
+
+
+class DiscountForm(forms.ModelForm[Discount]):
+    percent = PercentInput(
+        label="Percent off",
+        min_value=0,
+        max_value=Decimal("99.99"),
+        decimal_places=2,
+        widget=forms.TextInput({"inputmode": "decimal"}),
+        help_text="15 for 15% off. 0 leaves one model out of a wider discount.",
+    )
+
+    class Meta:
+        model = Discount
+        fields = ["model", "starts_on", "ends_on"]
+        widgets = PriceForm.Meta.widgets
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if self.instance.pk:
+            self.initial["percent"] = self.instance.percent
+
+    def clean_model(self) -> str:
+        if (model := self.cleaned_data["model"]) and not names.is_billed_by_anthropic(model):
+            raise forms.ValidationError("Anthropic does not bill this model. Give it a price of your own.")
+        return names.parse(model).plain
+
+    def clean_percent(self) -> Decimal:
+        percent: Decimal = self.cleaned_data["percent"]
+        self.instance.basis_points = int(percent * 100)
+        return percent
 
 
 class RepriceForm(DatesForm):

@@ -15,6 +15,7 @@ _MAKERS = {
     "google": re.compile(r"gemini-"),
 }
 _RELEASE_SUFFIX = re.compile(r"(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest|default)|-v\d(?::\w+)*|\[\w+\])+$")
+_ON_A_CLOUD = re.compile(r"@|^(?:bedrock|vertex|azure|foundry|openrouter|arn:)|publishers/", re.IGNORECASE)
 _CLAUDE_2 = re.compile(r"claude-v?2\b")
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:-(\d\d?)\b)?")
 
@@ -55,6 +56,12 @@ def parse(model: str) -> ModelName:
         is_bedrock=bedrock is not None,
         version=(int(numbers[1]), int(numbers[2] or 0)) if numbers else (0, 0),
     )
+
+
+def is_billed_by_anthropic(model: str) -> bool:
+    """As far as its id tells. A cloud may also answer under the plain name."""
+    name = parse(model)
+    return name.is_claude and not name.is_bedrock and not _ON_A_CLOUD.search(model)
 
 
 def _other(model: str, name: str) -> ModelName:

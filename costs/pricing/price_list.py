@@ -12,7 +12,7 @@ from django.db import connection
 from django.forms import model_to_dict
 from django.utils import timezone
 
-from costs.models import Price
+from costs.models import Discount, Price
 from costs.pricing import catalogue, names
 from costs.pricing.bill import FILE_SEARCH, Bill
 from costs.pricing.rates import CACHE_READ, CACHE_WRITE_1H, CACHE_WRITE_5M, Rates
@@ -23,6 +23,13 @@ FAST_MODE_SINCE = {"claude-opus": (4, 8), "claude-fable": (5, 2), "claude-mythos
 US_PREMIUM_SINCE = (4, 6)
 REGIONAL_PREMIUM_SINCE = (4, 5)
 _COLUMNS = [field.attname for field in Price._meta.concrete_fields]
+_DISCOUNT_COLUMNS = [field.attname for field in Discount._meta.concrete_fields]
+# A row is a price if its last cell is empty, and otherwise a discount.
+_LOAD = (
+    f"SELECT {', '.join(_COLUMNS)}, NULL FROM {Price._meta.db_table} UNION ALL "
+    f"SELECT {', '.join(name if name in _DISCOUNT_COLUMNS else 'NULL' for name in _COLUMNS)}, basis_points "
+    f"FROM {Discount._meta.db_table}"
+)
 STANDARD_TIERS = ("standard", "default", "auto", "on_demand", "unspecified")
 # These bill a prompt that was grounded in a web search once, however many queries it took.
 ONE_SEARCH_PER_PROMPT = ("gemini-1", "gemini-2")
@@ -39,7 +46,9 @@ class Unpriced(LookupError):
 class PriceList:
     """The operator's prices over the list prices. To price many calls, load it once: it makes no queries."""
 
-    def __init__(self, prices: Iterable[Price] = ()) -> None:
+    def __init__(self, prices: Iterable[Price] = (), discounts: Iterable[Discount] = ()) -> None:
+        # One model's discount comes before everyone's, and a later one before an earlier.
+        self._discounts = sorted(discounts, key=lambda each: (each.model, each.starts_on), reverse=True)
         self._own: dict[str, list[Price]] = {}
         for price in sorted(prices, key=lambda price: price.starts_on, reverse=True):
             self._own.setdefault(price.model.lower(), []).append(price)
@@ -48,13 +57,14 @@ class PriceList:
     def load() -> "PriceList":
         """Every recorded call does this, so it is one plain query, and unchanged rows are not read again."""
         with connection.cursor() as cursor:
-            cursor.execute(f"SELECT {', '.join(_COLUMNS)} FROM {Price._meta.db_table}")
+            cursor.execute(_LOAD)
             return _from_rows(tuple(cursor.fetchall()))
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever one of the operator's prices does."""
+        """Changes whenever one of the operator's prices or discounts does."""
         rows = sorted(repr(model_to_dict(price)) for prices in self._own.values() for price in prices)
+        rows += [repr(model_to_dict(discount)) for discount in self._discounts]
         return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
 
     def cost_of(self, model: str, usage: dict[str, Any], at: datetime) -> int | None:
@@ -88,8 +98,18 @@ class PriceList:
         if own := self._own_price_for(model, at, service_tier):
             return _own_rates(own, prompt_tokens)
         if listed := catalogue.list_rates(model, at, prompt_tokens, service_tier):
-            return listed
+            percent = self.discount(model, at)
+            return listed.less(percent) if percent else listed
         raise Unpriced(_qualified(model, service_tier))
+
+    def discount(self, model: str, at: datetime) -> Decimal:
+        """The percentage off this model's list prices."""
+        if self._discounts and names.is_billed_by_anthropic(model):
+            day, covering = timezone.localdate(at), ("", names.parse(model).plain)
+            for discount in self._discounts:
+                if discount.model in covering and discount.covers(day):
+                    return discount.percent
+        return Decimal(0)
 
     def _add_part(
         self, bill: Bill, part: Part, model: str, usage: Usage, at: datetime, is_regional: bool
@@ -142,7 +162,9 @@ class PriceList:
 
 @lru_cache(maxsize=1)
 def _from_rows(rows: tuple[tuple[Any, ...], ...]) -> PriceList:
-    return PriceList(Price.from_db(connection.alias, _COLUMNS, row) for row in rows)
+    prices = [Price.from_db(connection.alias, _COLUMNS, row[:-1]) for row in rows if row[-1] is None]
+    cells = (dict(zip([*_COLUMNS, "basis_points"], row, strict=True)) for row in rows if row[-1] is not None)
+    return PriceList(prices, [Discount(**{name: each[name] for name in _DISCOUNT_COLUMNS}) for each in cells])
 
 
 def cost_of(model: str, usage: dict[str, Any], at: datetime) -> int | None:

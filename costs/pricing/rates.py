@@ -16,3 +16,7 @@ class Rates(NamedTuple):
     cache_write_5m: Decimal
     cache_write_1h: Decimal
     source: str
+
+    def less(self, percent: Decimal) -> "Rates":
+        input, output, read, write_5m, write_1h = (rate * (100 - percent) / 100 for rate in self[:-1])
+        return Rates(input, output, read, write_5m, write_1h, f"{self.source} less {percent:f}%")

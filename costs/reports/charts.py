@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Sum
 
 from costs.models import Purpose
-from costs.reports import groups, spend
+from costs.reports import groups, spellings, spend
 from costs.reports.selection import NO_APP, Selection
 from ctxkit import charts, money, tags
 
@@ -47,6 +47,15 @@ def name_of(column: str, key: str) -> str:
     return key or (NO_TAG if tags.key_of_group(column) else NO_APP)
 
 
+def day_axis(selection: Selection) -> dict[str, Any]:
+    return {
+        "type": "date",
+        "tickformat": "%b %-d",
+        "range": [f"{selection.first - timedelta(days=1)} 12:00", f"{selection.last} 12:00"],
+        **({"dtick": 86_400_000} if (selection.last - selection.first).days < 7 else {}),
+    }
+
+
 def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) -> charts.Figure:
     days = selection.days
     urls = [selection.between(day, day).url for day in days]
@@ -68,12 +77,7 @@ def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) 
         barmode="stack",
         hovermode="x unified",
         showlegend=True,
-        xaxis={
-            "type": "date",
-            "tickformat": "%b %-d",
-            "range": [f"{selection.first - timedelta(days=1)} 12:00", f"{selection.last} 12:00"],
-            **({"dtick": 86_400_000} if len(days) < 8 else {}),
-        },
+        xaxis=day_axis(selection),
         yaxis={"tickprefix": "$", "tickformat": _dollar_format(series)},
         shapes=[_limit_line(limit_nanos)] if limit_nanos else [],
     )
@@ -81,7 +85,8 @@ def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) 
 
 def _by_column(selection: Selection, column: str) -> Series:
     costs: defaultdict[str, Counter[date]] = defaultdict(Counter)
-    for key, day, cost in selection.totals().values_list(column, "day").annotate(Sum("cost_nanos")):
+    rows, grouped_by = spellings.groupable(selection.totals(), column)
+    for key, day, cost in rows.values_list(grouped_by, "day").annotate(Sum("cost_nanos")):
         costs[name_of(column, key)][day] += cost
     ranked = sorted((item for item in costs.items() if item[1].total()), key=lambda item: -item[1].total())
     if len(ranked) <= charts.SERIES_COLOURS:

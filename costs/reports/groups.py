@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet, Sum
 
+from costs.reports import spellings
 from costs.reports.selection import Selection
 from ctxkit import tags
 from ctxkit.inputs import MAX_ID_LENGTH, clean_text
@@ -39,7 +40,8 @@ def rows_of(selection: Selection, group_by: str) -> tuple[QuerySet[Any], str]:
     """The totals to add up, and the column that holds their group. Calls that lack the tag are not there."""
     if key := tags.key_of_group(group_by):
         return selection.by_tag(key), "value"
-    return selection.per_user() if group_by == "user" else selection.totals(), COLUMNS[group_by]
+    rows = selection.per_user() if group_by == "user" else selection.totals()
+    return spellings.groupable(rows, COLUMNS[group_by])
 
 
 def ranked(selection: Selection, group_by: str, skip: int = 0, count: int | None = None) -> list[Group]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
 from typing import NamedTuple
 
 from django.urls import reverse
@@ -16,6 +17,7 @@ from ctxkit import money
 MAX_DAYS = 31
 DAYS_WITH_AMOUNTS = 8
 SHADES = 4
+DOLLAR = money.to_nanos(1)
 
 
 class Cell(NamedTuple):
@@ -36,6 +38,17 @@ class Row(NamedTuple):
 class HeatMap:
     days: list[date]
     rows: list[Row]
+    highest_nanos: int
+
+    @property
+    def unit(self) -> str:
+        """Of the numbers in narrow cells."""
+        return "dollars" if self.highest_nanos >= DOLLAR else "cents"
+
+    @property
+    def shades(self) -> list[int]:
+        """The highest amount of each shade."""
+        return [self.highest_nanos * shade // SHADES for shade in range(1, SHADES + 1)]
 
     @property
     def shows_amounts(self) -> bool:
@@ -63,8 +76,26 @@ def heat_map(selection: Selection, ranked: list[Sums]) -> HeatMap:
             else None
             for day in days
         ]
+        if len(days) > DAYS_WITH_AMOUNTS:
+            cells = [
+                cell and cell._replace(amount=_short(costs[day], highest))
+                for day, cell in zip(days, cells, strict=True)
+            ]
         rows.append(Row(sums, replace(selection, user_id=sums.key).url, limit, cells))
-    return HeatMap(days, rows)
+    return HeatMap(days, rows, highest)
+
+
+def _short(nanos: int, highest: int) -> str:
+    """About three characters, in the map's unit: 1.2k, 120, 12, 1.2, .12, .004."""
+    amount = money.to_dollars(nanos if highest >= DOLLAR else nanos * 100)
+    if not amount:
+        return "—"
+    if amount >= 1000:
+        return f"{amount / 1000:,.{int(amount < 9950)}f}k"
+    places = (
+        0 if amount >= Decimal("9.95") else 1 if amount >= Decimal("0.995") else max(2, -amount.adjusted())
+    )
+    return f"{amount:.{places}f}".removeprefix("0")
 
 
 def _cell(day: date, cost: int, highest: int, limit_use: LimitUse, url: str) -> Cell:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cached_property
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -10,6 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from costs.models import Charge, DailySpend, DailyTotal, Spender, Tag, TaggedSpend, TagTotal
+from costs.reports import spellings
 from ctxkit import tags
 from ctxkit.errors import Refused
 
@@ -117,11 +119,11 @@ class Selection:
             Q(tag_set__in=Tag.objects.filter(tags.condition(text)).values("tag_set")) for text in self.tags
         ]
 
-    @property
+    @cached_property
     def _condition(self) -> Q:
-        filters = {
-            column: getattr(self, column) for column in ("user_id", "app", "model", "purpose", "agent")
-        }
+        filters = {column: getattr(self, column) for column in ("user_id", "app", "purpose", "agent")}
         chosen = {column: value for column, value in filters.items() if value is not None}
+        if self.model is not None:
+            chosen["model__in"] = spellings.covered_by(self.model, spellings.in_use())
         days = {"day": self.first} if self.first == self.last else {"day__range": (self.first, self.last)}
         return Q(**days, **chosen)

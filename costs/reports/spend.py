@@ -1,5 +1,6 @@
 """Spend in total, by day, and by model, app, purpose or kind of token."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from django.utils import timezone
 
 from costs.models import Period
 from costs.models.spend import SUMS
+from costs.reports import spellings
 from costs.reports.selection import Selection
 
 PACE_DAYS = 7
@@ -75,7 +77,13 @@ def total(selection: Selection) -> Sums:
     return Sums(None, *(sums[f"{column}__sum"] or 0 for column in SUMS))
 
 
+def added(parts: Iterable[Sums]) -> Sums:
+    listed = list(parts)
+    return Sums(None, *(sum(getattr(part, column) for part in listed) for column in SUMS))
+
+
 def grouped(rows: QuerySet[Any], column: str) -> list[Sums]:
+    rows, column = spellings.groupable(rows, column)
     groups = rows.values_list(column).annotate(*(Sum(name) for name in SUMS))
     # Shards that have not been merged yet can add up to no calls.
     return [sums for row in groups.order_by(column) if (sums := Sums(*row)).calls]

@@ -36,6 +36,27 @@ def exact_usd(amount: int | Decimal | None) -> str:
 
 
 @register.filter
+def signed_usd(nanos: int) -> str:
+    return f"{'+' if nanos > 0 else ''}{money.display(nanos)}"
+
+
+@register.filter
+def fine_percent(share: float | None) -> str:
+    """A rare event is never rounded down to 0%."""
+    if share is None:
+        return UNKNOWN
+    return f"{share:.{max(1, -Decimal(100 * share).adjusted())}%}" if share else "0%"
+
+
+@register.filter
+def days(selection: Selection) -> str:
+    first, last = (f"{day:%b} {day.day}" for day in (selection.first, selection.last))
+    if selection.first.year != selection.last.year:
+        first += f", {selection.first.year}"
+    return f"{'' if first == last else f'{first} to '}{last}, {selection.last.year}"
+
+
+@register.filter
 def share_of(part: int | None, whole: int) -> float | None:
     return part / whole if whole and part is not None else None
 

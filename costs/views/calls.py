@@ -1,6 +1,7 @@
 """The calls behind a figure, and one call's itemised cost."""
 
 from django.contrib.auth.decorators import permission_required
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -12,6 +13,7 @@ from costs.reports.prices import missing_price
 from costs.reports.selection import Selection
 from costs.repricing_scope import Scope
 from costs.views.shared import filtered, titles
+from ctxkit.errors import Refused
 from ctxkit.paging import page_of
 from ctxkit.spreadsheet import csv_response
 
@@ -21,8 +23,17 @@ PAGE_SIZE = 50
 
 @filtered
 def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
-    page = page_of(form.charges().order_by(*NEWEST_FIRST), form.cleaned_data["cursor"], PAGE_SIZE)
+    # No index orders everyone's calls by cost, and sorting them all would take longer with every call.
+    can_sort = bool(form.cleaned_data["conversation"] or form.cleaned_data["user"])
+    by_cost, charges = form.cleaned_data["sort"] == "cost", form.charges().order_by(*NEWEST_FIRST)
+    if by_cost and not can_sort:
+        raise Refused("Calls are sorted by cost for one user or one conversation. Choose one.")
+    if by_cost:
+        charges = charges.annotate(rank=Coalesce("cost_nanos", -1)).order_by("-rank", "-id")
+    page = page_of(charges, form.cleaned_data["cursor"], PAGE_SIZE)
     context = {
+        "can_sort": can_sort,
+        "by_cost": by_cost,
         "form": form,
         "selection": form.selection,
         "calls": page.items,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
+from typing import TypeVar
 from uuid import UUID
 
 from django.conf import settings
@@ -14,25 +15,35 @@ from django.utils.module_loading import import_string
 from costs.forms.filters import FilterForm
 from ctxkit.errors import Refused
 
+Form = TypeVar("Form", bound=FilterForm)
 
-def filtered(view: Callable[[HttpRequest, FilterForm], HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+
+def filtered_by(
+    form_class: type[Form],
+) -> Callable[[Callable[[HttpRequest, Form], HttpResponseBase]], Callable[..., HttpResponseBase]]:
     """Hand the view a valid filter, or show what is wrong with it."""
 
-    @permission_required("costs.view_charge", raise_exception=True)
-    @wraps(view)
-    def respond(request: HttpRequest, user_id: str = "") -> HttpResponseBase:
-        query = request.GET.copy()
-        if user_id:
-            query["user"] = user_id
-        form = FilterForm(query)
-        if form.is_valid():
-            try:
-                return view(request, form)
-            except Refused as error:
-                form.add_error(None, str(error))
-        return render(request, "costs/bad_filter.html", {"form": form}, status=400)
+    def decorate(view: Callable[[HttpRequest, Form], HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+        @permission_required("costs.view_charge", raise_exception=True)
+        @wraps(view)
+        def respond(request: HttpRequest, user_id: str = "") -> HttpResponseBase:
+            query = request.GET.copy()
+            if user_id:
+                query["user"] = user_id
+            form = form_class(query)
+            if form.is_valid():
+                try:
+                    return view(request, form)
+                except Refused as error:
+                    form.add_error(None, str(error))
+            return render(request, "costs/bad_filter.html", {"form": form}, status=400)
 
-    return respond
+        return respond
+
+    return decorate
+
+
+filtered = filtered_by(FilterForm)
 
 
 def require(request: HttpRequest, permission: str) -> None:

@@ -35,6 +35,7 @@ _EVERY_SECONDS = {
     "conversations.recording.tasks.attach_waiting_scores": SWEEP_SECONDS,
     "conversations.recording.tasks.delete_expired_spans": 300,
     "costs.tasks.check_silence": 60,
+    "costs.tasks.read_invoice": 6 * 3600,
     "costs.tasks.queue_daily_digest": 600,
     "conversations.ingest.tasks.sync_database": 60,
     "conversations.ingest.tasks.discard_leftovers": 3600,

@@ -248,3 +248,46 @@ def test_acknowledging_all_spares_an_alert_raised_since_the_page_was_shown(admin
     spend("2", "bo")
     admin_client.post(reverse("costs:acknowledge_through", args=[seen.pk]))
     assert dict(Alert.objects.values_list("user_id", "acknowledged_by")) == {"ada": "admin", "bo": ""}
+
+
+def test_a_conversations_calls_are_sorted_by_cost_however_old(admin_client, monkeypatch):
+    monkeypatch.setattr("costs.views.calls.PAGE_SIZE", 2)
+    pk = uuid.uuid4()
+    costs = [spend(dollars, days_ago=90, conversation_id=pk) for dollars in ("1", "3", "2")]
+    unpriced = spend(model="house", days_ago=91, conversation_id=pk)
+    query = {"conversation": pk, "sort": "cost"}
+    first = admin_client.get("/costs/calls/", query).context
+    second = admin_client.get("/costs/calls/", query | {"cursor": first["next"]}).context
+    assert [*first["calls"], *second["calls"]] == [costs[1], costs[2], costs[0], unpriced]
+    assert admin_client.get("/costs/calls/?sort=cost").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("dollars", "unit", "numbers"),
+    [
+        (["1234", "12.4", "1.26", "0.004"], "dollars", ["1.2k", "12", "1.3", ".004"]),
+        (["0.42", "0.005"], "cents", ["42", ".50"]),
+    ],
+)
+def test_a_month_of_the_heat_map_gives_numbers(admin_client, dollars, unit, numbers):
+    for days_ago, amount in enumerate(reversed(dollars)):
+        spend(amount, days_ago=days_ago)
+    page = admin_client.get("/costs/").text
+    assert re.findall(r'class="shade-\d"[^>]*><span>(.*?)</span>', page) == numbers
+    assert f"in {unit}" in page
+
+
+def test_a_model_is_one_series_under_its_dated_and_undated_name(admin_client, api):
+    plain, dated = "claude-haiku-4-5", "claude-haiku-4-5-20251001"
+    spend("1", model=plain)
+    spend("2", model=dated)
+    page = admin_client.get("/costs/").context
+    assert [trace["name"] for trace in page["figure"]["data"]] == [plain]
+    assert [(sums.key, sums.calls) for sums in page["breakdowns"]["model"]] == [(plain, 2)]
+    assert len(admin_client.get("/costs/groups/?group_by=model").context["figure"]["data"]) == 1
+    assert len(admin_client.get("/costs/calls/", {"model": plain}).context["calls"]) == 2
+    assert [group["key"] for group in api.get("/api/v1/spend?group_by=model").json()["groups"]] == [plain]
+    assert [api.get(f"/api/v1/spend?model={name}").json()["total_usd"] for name in (plain, dated)] == [
+        "3",
+        "2",
+    ]

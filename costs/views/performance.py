@@ -1,0 +1,56 @@
+"""Latency and errors over time, by app and model."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import date
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from costs.forms.filters import FilterForm
+from costs.reports import performance, performance_charts
+from costs.reports.performance import Column, Performance
+from costs.reports.selection import Selection
+from costs.views.shared import filtered
+from ctxkit import charts, locks
+from ctxkit.errors import Refused
+
+LISTED = 50
+
+
+@filtered
+def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
+    selection = form.selection
+    if selection != Selection(selection.first, selection.last, app=selection.app, model=selection.model):
+        raise Refused("Latency and errors are kept by app and model, and by nothing else.")
+    chosen = form.cleaned_data["by"] or ("app" if selection.app is None else "model")
+    split: Column = "model" if chosen == "model" else "app"
+    other: Column = "app" if split == "model" else "model"
+    series = defaultdict[str, dict[date, Performance]](dict)
+    with locks.snapshot():
+        for (key, day), figures in performance.grouped(selection, split, "day").items():
+            series[key][day] = figures
+        by_other = {key: figures for (key,), figures in performance.grouped(selection, other).items()}
+    tables = {split: {key: performance.added(days.values()) for key, days in series.items()}, other: by_other}
+    ranked = {column: sorted(rows, key=lambda key: -rows[key].calls) for column, rows in tables.items()}
+    drawn = {key: series[key] for key in ranked[split][: charts.SERIES_COLOURS]}
+    context = {
+        "form": form,
+        "selection": selection,
+        "split": split,
+        "total": performance.added(by_other.values()),
+        "drawn": len(drawn),
+        "series": len(series),
+        "figures": [
+            (metric.title, performance_charts.lines(selection, split, drawn, metric))
+            for metric in performance_charts.METRICS
+        ],
+        "tables": {
+            column: [
+                (key, tables[column][key], performance.url(replace(selection, **{column: key})))
+                for key in keys[:LISTED]
+            ]
+            for column, keys in ranked.items()
+        },
+    }
+    return render(request, "costs/performance.html", context)
