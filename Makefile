@@ -12,9 +12,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-postgres lint bots constraints
 
-# Serve the demo. For another port: make run PORT=8001
+# Serve the demo, with the gateway 100 ports above it. For others: make run PORT=8001 GATEWAY_PORT=9000
+PORT ?= 8000
+GATEWAY_PORT ?= $(shell expr $(PORT) + 100)
 run: .venv/has-product
-	@$(BIN)/ctxadmin serve --demo $(if $(PORT),--port $(PORT))
+	@$(BIN)/ctxadmin serve --demo --port $(PORT) --gateway-port $(GATEWAY_PORT)
 
 # For some of the tests: make test ARGS="-k budget"
 test: .venv/has-test

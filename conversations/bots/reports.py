@@ -9,7 +9,7 @@ from typing import Literal
 from django.db.models import Count, OuterRef, Q, Subquery, Sum
 
 from conversations.arrivals import reports as arrivals
-from conversations.models import Agent, App, Arrival, Conversation, Exchange
+from conversations.models import Agent, App, Arrival, Conversation, Exchange, Rollout
 from conversations.models.app import usage_only_apps
 from costs.models import DailyTotal
 from costs.models.charge import MAIN_AGENT, Purpose
@@ -42,6 +42,7 @@ class AppRow:
     conversations: int = 0
     agents: int = 0
     last_day: date | None = None
+    rollout: Rollout | None = None  # Unless every session is only observed.
     spend: Spend = field(default_factory=Spend)
     side: Spend = field(default_factory=Spend)
 
@@ -100,6 +101,9 @@ def app_rows(selection: Selection) -> list[AppRow]:
         app: AppRow(app, conversations.get(app, 0), agents.get(app, 0), last_days.get(app))
         for app in {*last_days, *conversations, *agents, *(name for (name,) in others)}
     }
+    for rollout in Rollout.objects.current():
+        if rollout.can_roll_back and (row := rows.get(rollout.app)):
+            row.rollout = rollout
     totals = selection.totals().values_list("app", "agent", "purpose", "model").annotate(*_SUMS)
     for app, agent, purpose, *amounts in totals:
         if row := rows.get(app):

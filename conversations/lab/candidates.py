@@ -76,14 +76,20 @@ def for_run(policies: Iterable[Policy]) -> list[LabCandidate]:
 
 @transaction.atomic
 def make_default(candidate: LabCandidate) -> Policy:
-    """Choose the policy that has the candidate's settings, or add one. No policy is overwritten."""
+    policy = saved(candidate)
+    policy.make_default()
+    return policy
+
+
+@transaction.atomic
+def saved(candidate: LabCandidate) -> Policy:
+    """The policy that has the candidate's settings, or a new one. No policy is overwritten."""
     policies = list(Policy.objects.select_for_update().order_by("-is_default", "pk"))
     wanted = settings_of(candidate.policy)
     policy = next((each for each in policies if settings_of(each) == wanted), candidate.policy)
     if not policy.pk:
         policy.name = _free_name(describe(policy), {each.name for each in policies})
         policy.save()
-    policy.make_default()
     return policy
 
 

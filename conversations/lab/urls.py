@@ -1,6 +1,7 @@
 from django.urls import path
 
 from conversations.lab.views import probes, results, runs
+from conversations.modes import views as modes
 
 app_name = "lab"
 urlpatterns = [
@@ -14,6 +15,7 @@ urlpatterns = [
     path("lab/runs/<int:pk>/delete/", runs.delete, name="delete"),
     path("lab/candidates/<int:pk>/", results.candidate, name="candidate"),
     path("lab/candidates/<int:pk>/default/", runs.make_default, name="make_default"),
+    path("lab/candidates/<int:pk>/try/", modes.try_candidate, name="try"),
     path("conversations/<uuid:pk>/misses/<int:result_pk>/", results.misses, name="misses"),
     path("conversations/<uuid:pk>/probes/", probes.index, name="probes"),
     path("conversations/<uuid:pk>/probes/add/", probes.save, name="add_probe"),

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
+from django.db.models import Count, Q
 from django.utils import timezone
 
-from conversations.models import App, Rollout
+from conversations.models import App, LabRun, Policy, Rollout
 from conversations.models.rollout import ALL_SESSIONS, Mode, Treatment
 from ctxkit.errors import Refused
 
+FIRST_SHARE = 10  # Percent.
+MOST_APPS = 50
 NEEDS_CONTENT = "The policy mode builds requests from stored messages, so the app cannot keep usage only."
 
 
@@ -28,6 +31,26 @@ def change(app: str, treatment: Treatment, share: int = ALL_SESSIONS, *, author:
                 )
             rest = Treatment()
         return _replace(current, treatment, share, rest, author)
+
+
+def start_trial(app: str, policy: Policy, author: str) -> Rollout:
+    current = Rollout.of(app)
+    if current.mode == Mode.POLICY and (current.policy or Policy.objects.default()) == policy:
+        raise Refused(f"This app has that policy already: its mode is {current}.", status=409)
+    return change(app, Treatment(Mode.POLICY, policy), FIRST_SHARE, author=author)
+
+
+def apps_in(run: LabRun) -> list[str]:
+    """The apps that could try a run's advice, the one with the most of its conversations first."""
+    barred = App.objects.filter(usage_only=True).values("name")
+    named = run.replays.exclude(conversation__app="").exclude(conversation__app__in=barred)
+    counted = named.values_list("conversation__app").annotate(count=Count("pk"))
+    return [app for app, _ in counted.order_by("-count", "conversation__app")[:MOST_APPS]]
+
+
+def apps_using(policy: Policy) -> list[str]:
+    using = Q(policy=policy) | Q(rest_policy=policy, share__lt=ALL_SESSIONS)
+    return list(Rollout.objects.current().filter(using).order_by("app").values_list("app", flat=True))
 
 
 def roll_back(app: str, rollout_id: int, *, author: str) -> Rollout:

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 from conversations import claude
 from conversations.context import STRATEGIES
 from conversations.models import Conversation, Policy, TokenFactor
+from conversations.modes import rollouts
 from conversations.policies.forms import AssignForm, PolicyForm
 
 
@@ -53,6 +54,8 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     policy = get_object_or_404(Policy, pk=pk)
     if policy.is_default:
         messages.error(request, "Make another policy the default before you delete this one.")
+    elif apps := rollouts.apps_using(policy):
+        messages.error(request, f"The gateway uses this policy for {', '.join(apps)}. Change that first.")
     else:
         policy.delete()
         messages.success(request, f"Deleted “{policy}”. Its conversations now follow the default.")

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django import forms
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
@@ -7,6 +9,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from ctxadmin.access import roles
 from ctxadmin.models import ApiKey
+from ctxadmin.models.keys import MAX_NAME_LENGTH
 
 ROLE_CHOICES = [(name, name.capitalize()) for name in roles.ROLES]
 
@@ -41,6 +44,17 @@ class KeyForm(forms.ModelForm[ApiKey]):
         token = request.POST.get("csrfmiddlewaretoken")
         nonce = f"{request.session.session_key}:{token}" if token else ""
         return ApiKey.issue(**self.cleaned_data, created_by=request.user, nonce=nonce)
+
+
+class GatewayKeyForm(KeyForm):
+    prefix = "gateway"
+    name = forms.CharField(label="App", max_length=MAX_NAME_LENGTH, help_text="Such as support-bot.")
+
+    class Meta(KeyForm.Meta):
+        fields = ["name"]
+
+    def clean(self) -> dict[str, Any]:
+        return self.cleaned_data | {"scope": ApiKey.Scope.GATEWAY}
 
 
 class KeysForm(forms.Form):

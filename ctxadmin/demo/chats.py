@@ -88,6 +88,18 @@ def sample_chats(random: Random) -> Iterator[Chat]:
     yield Chat("long-documents", "sample-buyer", script("library")["title"], library, reviews, days_ago=3)
 
 
+def catalogue_chats(app: str, count: int, days: int, random: Random) -> Iterator[Chat]:
+    """Short chats with a bot whose prompt lists the whole catalogue, and is long enough to be cached."""
+    shop = script("shop")
+    stock = [f"{item}, size {size}: ${20 + 3 * len(item) + size}." for item in ITEMS for size in range(1, 13)]
+    bot = Bot(app, "claude-sonnet-4-6", "\n".join([shop["system_prompt"].strip(), "", "In stock:", *stock]))
+    for _ in range(count):
+        said, details = random.choice(shop["topics"])["turns"], _details(random)
+        turns = [_fill(turn, details) for turn in said[: random.randint(2, 3)]]
+        session_id, user_id = f"chat-{random.getrandbits(32):08x}", f"sample-visitor-{random.randint(1, 20)}"
+        yield Chat(session_id, user_id, "", bot, turns, days_ago=random.randint(1, days))
+
+
 def _bot(name: str, app: str, model: str, max_turns: int | None = None) -> Bot:
     return Bot(app, model, script(name)["system_prompt"].strip(), script(name).get("tools", []), max_turns)
 

@@ -17,7 +17,7 @@ from costs import budgets, failures, ledger, totals
 from costs.alerts import thresholds
 from costs.models import Alert, Budget, Charge, DailyTotal, Spender
 from ctxadmin.access import audit
-from ctxadmin.demo import chats
+from ctxadmin.demo import chats, trial
 from ctxadmin.demo.calls import calls_of
 from ctxadmin.models import AuditEntry
 
@@ -61,6 +61,7 @@ def load() -> int:
         assert conversation
         conversation.title = chat.title
         editing.relabel(conversation, ["title"])
+    trial.load(GATEWAY_APP, random)
     _add_budgets()
     meeting = samples().get(session_id=chats.PLANNING)
     for probe in chats.script("planning")["probes"]:
@@ -79,6 +80,7 @@ def remove() -> None:
     delete_conversations(samples())
     ledger.remove(Charge.objects.filter(is_sample=True))
     failures.remove_samples()
+    trial.remove(GATEWAY_APP)
     with ledger.locked():
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()

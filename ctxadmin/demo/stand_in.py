@@ -5,9 +5,11 @@ import math
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from textwrap import indent
 from typing import Any
 from uuid import uuid4
 
+from django.template.loader import render_to_string
 from django.utils import timezone
 
 from conversations.context import (
@@ -29,6 +31,13 @@ Json = dict[str, Any]
 
 NOTICE = "[Sample answer from ctxadmin's stand-in. Claude was not called.]"
 MOST_FACTS = 5
+
+
+def invitation(gateway_url: str) -> str:
+    command = render_to_string(
+        "connect/snippets/gateway_sample.txt", {"gateway": {"sample_url": gateway_url}}
+    )
+    return f"Send a call through it with no key. A stand-in answers, not Claude:\n\n{indent(command, '  ')}"
 
 
 class StandIn(ThreadingHTTPServer):
@@ -55,7 +64,7 @@ class StandIn(ThreadingHTTPServer):
             "content": [{"type": "text", "text": text}],
             "stop_reason": "end_turn",
             "stop_sequence": None,
-            "usage": cache.send(*_measure(request), timezone.now()).usage(count_text(text)),
+            "usage": cache.send(*measure(request), timezone.now()).usage(count_text(text)),
         }
 
 
@@ -90,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.encode())
 
 
-def _measure(request: RequestIn) -> tuple[int, list[Marker]]:
+def measure(request: RequestIn) -> tuple[int, list[Marker]]:
     """The prompt's tokens, and its cache markers."""
     contents = [request.tools, request.system or [], *(message.content for message in request.messages)]
     tokens, prefixes, markers = 0, [0], []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from django.http import HttpRequest
 
 from conversations.arrivals import attention as arrivals
+from conversations.modes import outcomes
 from conversations.review import attention as review
 from costs.reports import attention as prices
 from costs.reports import shared_budgets
@@ -20,6 +21,7 @@ SOURCES: list[tuple[str, Source]] = [
     ("ctxadmin.view_heartbeat", gateway.attention),
     ("conversations.view_agent", arrivals.changed_apps),
     ("conversations.view_conversation", review.open_flags),
+    ("conversations.view_agent", outcomes.frequent_fallbacks),
     ("costs.view_charge", prices.unpriced_calls),
 ]
 

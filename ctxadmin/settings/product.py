@@ -47,6 +47,7 @@ SUMMARY_MODEL = env.text("CTXADMIN_SUMMARY_MODEL", "claude-haiku-5-5")
 EMBEDDING_MODEL = env.text("CTXADMIN_EMBEDDING_MODEL")
 
 GATEWAY_DIR = DATA_DIR / "gateway"
+GATEWAY_ADDRESS_FILE = DATA_DIR / "gateway-address"  # `serve` notes it, for the Connect page.
 GATEWAY_URL = env.url("CTXADMIN_GATEWAY_URL", "http", "https").rstrip("/")
 GATEWAY_PROCESSES = env.number("CTXADMIN_GATEWAY_PROCESSES", 1, least=1)
 GATEWAY_SPOOL_BYTES = env.number("CTXADMIN_GATEWAY_SPOOL_MB", 1000, least=1) * 1_000_000

@@ -67,4 +67,19 @@ def test_a_trace_turns_it_green_once_it_holds_a_model_call(page):
 def test_every_python_snippet_is_valid_python(page):
     snippets = [html.unescape(text) for text in re.findall(r"<pre .*?>(.*?)</pre>", page.text, re.DOTALL)]
     python = [text for text in snippets if re.match(r"import \w+\n", text)]
-    assert len([ast.parse(text) for text in python]) == 10
+    assert len([ast.parse(text) for text in python]) == 11
+
+
+def test_the_gateway_comes_first_and_its_form_makes_a_gateway_key(admin_client, settings):
+    settings.GATEWAY_URL = "https://gateway.example.com"
+    made = admin_client.post("/connect/", {"gateway-name": "shop", "gateway-scope": "full"})
+    secret = made.context["gateway_secret"]
+
+    assert (ApiKey.find(secret).name, ApiKey.find(secret).scope) == ("shop", "gateway")
+    assert re.search(r"<pre .*?>(.*?)</pre>", made.text, re.DOTALL)[1].split() == [
+        *("export", "ANTHROPIC_BASE_URL=https://gateway.example.com"),
+        *("export", f"ANTHROPIC_API_KEY={secret}"),
+    ]
+    assert made.text.count(secret) == 1
+    assert "No gateway is running" in made.text
+    assert "x-api-key: sample" not in made.text

@@ -9,6 +9,7 @@ from django.core.management import BaseCommand, call_command
 from django.db import OperationalError
 
 from ctxadmin.access.accounts import FIRST_USERNAME, create_first_operator
+from ctxadmin.demo import loading, stand_in
 from ctxadmin.errors import is_outage
 from ctxadmin.gateway import snapshot, spool
 from ctxadmin.operations import database, processes
@@ -66,7 +67,9 @@ class Command(BaseCommand):
             else f"ctxadmin is running as {' and '.join(roles)}."
         )
         if gateway:
+            settings.GATEWAY_ADDRESS_FILE.write_text(gateway.url)
             greeting += f"\nThe gateway is at {settings.GATEWAY_URL or gateway.url}"
+            greeting += f"\n\n{stand_in.invitation(gateway.url)}" if demo and loading.is_present() else ""
         database.disconnect()
         with Supervisor(_targets(roles, address) | _gateway_targets(gateway)) as supervisor:
             if gateway:

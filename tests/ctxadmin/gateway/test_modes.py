@@ -1,7 +1,11 @@
 """The modes and the demo's stand-in, through a real gateway and the real SDK."""
 
+import html
 import json
+import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from decimal import Decimal
 
@@ -212,3 +216,27 @@ def test_the_stand_in_answers_no_call_without_that_key_or_from_a_proxy(site, hea
 def test_a_real_key_never_reaches_the_stand_in(site, claude):
     answer = site.call(user="sample-newcomer", app="sample-bot")
     assert (answer.json()["content"][0]["text"], len(claude.requests)) == ("This is reply 1.", 1)
+
+
+def snippets_in(page):
+    return {
+        name: html.unescape(text) for name, text in re.findall(r'<pre id="(\w+)".*?>(.*?)</pre>', page, re.S)
+    }
+
+
+def test_the_command_that_serve_prints_and_the_connect_page_shows_gets_a_sample_answer(site):
+    command = snippets_in(site.operator.get("/connect/").text)["gateway_sample"]
+    assert " ".join(command.split()) in " ".join(site.server.output.split())
+    answer = subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout
+    assert json.loads(answer)["content"][0]["text"].startswith("[Sample answer")
+
+
+@pytest.mark.parametrize(("name", "program"), [("gateway_python", sys.executable), ("gateway_curl", "sh")])
+def test_the_connect_pages_snippets_work_as_they_stand_and_turn_it_green(site, name, program):
+    page = site.operator.post("/connect/", data={"gateway-name": name}).text
+    snippets, status = snippets_in(page), re.search(r"/connect/status/\d+/", page)[0]
+    script = snippets["gateway_environment"] + '\nexec "$0"'
+    subprocess.run(
+        ["sh", "-c", script, program], input=snippets[name].encode(), capture_output=True, check=True
+    )
+    wait_until(lambda: "for customer-17" in site.operator.get(status).text, 30, "the page to turn green")
