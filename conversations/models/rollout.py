@@ -30,6 +30,7 @@ class Outcome(models.TextChoices):
     NO_SESSION = "no_session", "named no session"
     UNSUITED = "unsuited", "had a form that a policy cannot rebuild"
     UNBOUND = "unbound", "held thinking from a policy's requests, which the API was told to drop"
+    INVALID = "invalid", "was rejected by the API in the bot's own form too"
     LATE = "late", "could not be built in time"
     FAILED = "failed", "could not be built, because of an error"
     OVER_BUDGET = "over_budget", "did not fit the policy's token budget"

@@ -30,7 +30,8 @@ def gateway_card(context: template.RequestContext, app: str) -> dict[str, Any]:
         "app": app,
         "rollout": rollout,
         "form": ModeForm.showing(rollout),
-        "uses_gateway": bool(last_day.rows) or Arrival.objects.filter(app=app, route="gateway").exists(),
+        "uses_gateway": bool(last_day.rows)
+        or Arrival.objects.filter(app=app, route=Arrival.Route.GATEWAY).exists(),
         "last_day": last_day,
         "comparison": Comparison.of(trial) if trial else None,
         "changes": changes[:CHANGES_SHOWN],

@@ -16,6 +16,7 @@ from conversations.context import (
     starts_turn,
     text_of,
 )
+from conversations.context.betas import THINKING_BINDING
 from conversations.context.blocks import blocks_of, without_thinking
 from conversations.context.validity import RequestMessage, repaired
 from conversations.formats.records import CallIn, RequestIn
@@ -66,12 +67,11 @@ def mend(call: Call, policy_id: int | None) -> Mended:
         context = _build(source, settings, entries, filed.stored)
         if context.over_budget and context.is_truncated:
             raise NotMended(Outcome.OVER_BUDGET)
-        built = context.request
-        request = splicing.splice(call.request, built, _lead(filed, entries, context))
-    betas = [beta for beta in splicing.betas_of(built) if beta != splicing.BINDING_BETA]
+        request = splicing.splice(call.request, context.request, _lead(filed, entries, context))
+    betas = [beta for beta in context.betas if beta != THINKING_BINDING]
     if splicing.holds_bound_thinking(request) and not _says_the_same(request, call.request):
         # An edit to the summary, or a call that fell back, changes the prefix in the middle of a turn.
-        return Mended(splicing.dropping_stale_thinking(request), [*betas, splicing.BINDING_BETA])
+        return Mended(splicing.dropping_stale_thinking(request), [*betas, THINKING_BINDING])
     return Mended(request, betas)
 
 

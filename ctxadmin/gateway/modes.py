@@ -7,14 +7,7 @@ work with `await threads.run(function, …)`.
 - `prepare` is awaited for each `POST /v1/messages` that `admission` let through, with its choice of model.
   If it raises, or takes more than `TIMEOUT_SECONDS`, the bot's request goes out, and `Entry.fallback` is
   `failed` or `slow`. If the upstream answers a changed request with 400, 413 or 422, the bot's goes out
-  next, and `Entry.fallback` is `rejected`.
-
-In whichever process empties the spool, where the ORM may be used:
-
-- `to_record` is given the fields of each message's `CallIn`. Its `request` is the bot's own, with the model
-  that `admission` chose. `entry.sent` is the body that was answered, if `prepare` changed it.
-- `recorded` is called after some calls are committed. It is called again for the same calls after a crash,
-  or if it raises a database error. Go by `entry.id`, or by `RecordedCall.duplicate`.
+  next, and `Entry.fallback` is `rejected`. If it refuses that too, any `last_resort` follows.
 """
 
 import asyncio
@@ -27,12 +20,11 @@ from typing import NamedTuple, TypeVar
 from django.conf import settings
 from django.db.models import Q
 
+from conversations.context.betas import THINKING_BINDING
 from conversations.models import Exchange, Rollout
 from conversations.models.rollout import Mode, Outcome, Treatment
-from conversations.recording.calls import RecordedCall
-from ctxadmin.gateway import marking, mending, samples, snapshot, splicing, threads
-from ctxadmin.gateway.calls import Call, Json, Upstream, encode, parse
-from ctxadmin.gateway.entries import Entry
+from ctxadmin.gateway import marking, mending, recorder, samples, snapshot, splicing, threads
+from ctxadmin.gateway.calls import Call, Json, Upstream, encode
 from ctxadmin.gateway.keys import Key
 from ctxkit import caches
 
@@ -42,9 +34,6 @@ T = TypeVar("T")
 
 LOOKUP_SECONDS = 1
 TIMEOUT_SECONDS = settings.GATEWAY_POLICY_SECONDS + LOOKUP_SECONDS + 1
-MOST_OF_REJECTION = 300  # Characters.
-
-_FALLBACKS = {"slow": Outcome.LATE, "failed": Outcome.FAILED, "rejected": Outcome.REJECTED}
 
 
 @dataclass(frozen=True)
@@ -86,6 +75,13 @@ def upstream_for(key: Key) -> Upstream | None:
     return samples.upstream() if key is samples.KEY else None
 
 
+def last_resort(call: Call, prepared: Prepared) -> Prepared | None:
+    """The bot's request may be refused in its turn, for thinking that a policy's requests brought about."""
+    if prepared.note["outcome"] != Outcome.BUILT or not splicing.holds_bound_thinking(call.request):
+        return None
+    return Prepared(encode(splicing.dropping_stale_thinking(call.request)), [THINKING_BINDING])
+
+
 async def prepare(call: Call) -> Prepared:
     labels = call.labels
     if (rollout := rollouts.get().current.get(labels.app)) is None:
@@ -96,7 +92,7 @@ async def prepare(call: Call) -> Prepared:
     if rewrite.outcome != Outcome.BUILT and await _may_hold_stale_thinking(call, rewrite):
         unbound = splicing.dropping_stale_thinking(rewrite.request or call.request)
         outcome = rewrite.outcome if treatment.mode == Mode.POLICY else Outcome.UNBOUND
-        rewrite = _Rewrite(outcome, unbound, [splicing.BINDING_BETA])
+        rewrite = _Rewrite(outcome, unbound, [THINKING_BINDING])
     note = {
         "outcome": rewrite.outcome,
         "trial": rollout.pk if rollout.is_trial and labels.session_id else None,
@@ -105,26 +101,6 @@ async def prepare(call: Call) -> Prepared:
         "policy": treatment.policy and treatment.policy.pk,
     }
     return Prepared(encode(rewrite.request) if rewrite.request else None, rewrite.betas, note)
-
-
-def to_record(entry: Entry, fields: Json) -> Json:
-    """The transcript is made of the bot's messages, and the exchange holds those that went upstream."""
-    from ctxadmin.gateway.reading import without_credentials
-
-    note = dict(entry.mode_note)
-    if entry.fallback:
-        note |= {"outcome": _FALLBACKS[entry.fallback], "rejection": entry.rejection[:MOST_OF_REJECTION]}
-    if not note:
-        return fields
-    if fields["request"] and (sent := without_credentials(parse(entry.sent))):
-        if note["outcome"] != Outcome.BUILT:
-            return fields | {"gateway": note, "request": sent}
-        note["sent"] = sent
-    return fields | {"gateway": note}
-
-
-def recorded(calls: Sequence[tuple[Entry, RecordedCall | None]]) -> None:
-    """An entry has None if it made no call, as a new batch does."""
 
 
 async def _rewrite(call: Call, treatment: Treatment) -> _Rewrite:
@@ -182,10 +158,9 @@ async def _may_hold_stale_thinking(call: Call, rewrite: _Rewrite) -> bool:
 
 async def _once_recorded(call: Call, work: Callable[[], T], seconds: float) -> T:
     """Do database work after the user's calls that wait in the spool have been recorded."""
-    from ctxadmin.gateway.recorder import record_now
 
     def run() -> T:
-        record_now(call.labels.user_id)
+        recorder.record_now(call.labels.user_id)
         return work()
 
     async with asyncio.timeout(seconds):

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from conversations.formats.records import CallIn
-from ctxadmin.gateway import modes, replies
+from ctxadmin.gateway import mode_notes, replies
 from ctxadmin.gateway.calls import Json, parse, without_credentials
 from ctxadmin.gateway.entries import Entry
 from ctxkit.inputs import MAX_ID_LENGTH
@@ -35,7 +35,7 @@ def fields_of(entry: Entry) -> Json:
         "latency_ms": entry.latency_ms,
         "first_token_ms": entry.first_token_ms,
     }
-    return modes.to_record(entry, fields)
+    return mode_notes.with_note(entry, fields)
 
 
 def validated(fields: Json) -> CallIn:

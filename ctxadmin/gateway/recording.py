@@ -11,7 +11,7 @@ from conversations.arrivals import counting
 from conversations.models import Arrival
 from conversations.recording.calls import RecordedCall, record_calls
 from ctxadmin.errors import is_outage
-from ctxadmin.gateway import admission, batches, faults, modes, reading
+from ctxadmin.gateway import admission, batches, faults, reading
 from ctxadmin.gateway.calls import Json
 from ctxadmin.gateway.entries import Entry
 from ctxadmin.gateway.erased import Erasures
@@ -123,13 +123,12 @@ def _write(calls: list[Json], is_sample: bool) -> list[RecordedCall]:
 
 
 def _announce(outcomes: list[Outcome]) -> None:
-    for listener in (admission.recorded, modes.recorded):
-        try:
-            listener(outcomes)
-        except DatabaseError:
-            raise
-        except Exception:
-            logger.exception("%s failed on calls that have been recorded.", listener.__module__)
+    try:
+        admission.recorded(outcomes)
+    except DatabaseError:
+        raise
+    except Exception:
+        logger.exception("Admission failed on calls that have been recorded.")
     charges = {entry.key_id: call.charge.pk for entry, call in reversed(outcomes) if call and call.charge}
     for key in ApiKey.objects.filter(pk__in={entry.key_id for entry, _ in outcomes}):
         key.record_use()

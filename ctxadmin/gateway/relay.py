@@ -16,12 +16,11 @@ from ctxadmin.gateway.faults import Fault
 from ctxadmin.gateway.journal import Journal, ResultsJournal
 from ctxadmin.gateway.keys import Key
 from ctxadmin.gateway.labels import Labels
+from ctxadmin.gateway.mode_notes import INVALID
 from ctxadmin.gateway.routes import Route
 from ctxkit.inputs import MAX_BODY_BYTES
 
 logger = logging.getLogger(__name__)
-
-INVALID = (400, 413, 422)
 
 
 class Relay:
@@ -83,13 +82,20 @@ class Relay:
             betas=list(prepared.betas),
             fallback=fallback,
         )
-        if prepared.body:
-            betas = ",".join(dict.fromkeys([*call.betas, *prepared.betas]))
-            delivery = await self._send(prepared.body, plain | ({"anthropic-beta": betas} if betas else {}))
-            if delivery.status not in INVALID:
-                return delivery
+        if not prepared.body:
+            return await self._send(body, headers)
+        delivery = await self._send_changed(call, prepared, plain)
+        if delivery.status in INVALID:
             self._journal.rejected(replies.error_in(await delivery.read())["message"])
-        return await self._send(body, headers)
+            delivery = await self._send(body, headers)
+            if delivery.status in INVALID and (last_resort := modes.last_resort(call, prepared)):
+                await delivery.read()
+                delivery = await self._send_changed(call, last_resort, plain)
+        return delivery
+
+    async def _send_changed(self, call: Call, prepared: modes.Prepared, headers: dict[str, str]) -> Delivery:
+        betas = ",".join(dict.fromkeys([*call.betas, *prepared.betas]))
+        return await self._send(prepared.body or b"", headers | ({"anthropic-beta": betas} if betas else {}))
 
     async def _send(self, body: bytes | AsyncIterable[bytes], headers: Mapping[str, str]) -> Delivery:
         bot = self._bot

@@ -9,7 +9,6 @@ from ctxadmin.gateway import marking
 from ctxadmin.gateway.calls import Json
 
 MOST_MARKERS = 4
-BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
 def splice(own: Json, built: Json, lead: Sequence[Json] = ()) -> Json:
@@ -23,15 +22,11 @@ def splice(own: Json, built: Json, lead: Sequence[Json] = ()) -> Json:
     if record:
         system = [block for block in system if text_of([block]).strip()] + record
 
-    request = own | {"messages": messages}
+    needed = {name: value for name, value in built.get("extra_body", {}).items() if name != "thinking"}
+    request = own | {name: needed[name] for name in needed.keys() - own.keys()} | {"messages": messages}
     if system != blocks_of(own.get("system") or []):
         request["system"] = system
     return _fit_markers(request, own, head_markers) if head_markers or own.get(MARKER) else request
-
-
-def betas_of(built: Json) -> list[str]:
-    header = built.get("extra_headers", {}).get("anthropic-beta", "")
-    return [beta for beta in map(str.strip, header.split(",")) if beta]
 
 
 def holds_bound_thinking(request: Json) -> bool:
@@ -45,7 +40,7 @@ def holds_bound_thinking(request: Json) -> bool:
 
 
 def dropping_stale_thinking(request: Json) -> Json:
-    """It needs `BINDING_BETA`. Thinking that still fits its prefix is kept."""
+    """It needs the beta `THINKING_BINDING`. Thinking that still fits its prefix is kept."""
     thinking = given if isinstance(given := request.get("thinking"), dict) else {"type": "adaptive"}
     return request | {"thinking": {"block_binding": {"prefix_mismatch_behavior": "drop_block"}} | thinking}
 

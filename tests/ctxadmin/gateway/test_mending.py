@@ -5,11 +5,12 @@ import json
 import pytest
 
 from conversations.context import text_of
+from conversations.context.betas import THINKING_BINDING, with_betas
 from conversations.formats.records import CallIn
 from conversations.models import Conversation, Policy
 from conversations.models.rollout import Outcome
 from conversations.recording.calls import record_calls
-from ctxadmin.gateway import mending, splicing
+from ctxadmin.gateway import mending
 from ctxadmin.gateway.calls import Call, encode
 from ctxadmin.gateway.keys import Key
 from ctxadmin.gateway.labels import Labels
@@ -29,7 +30,7 @@ class Bot:
 
     def __init__(self, window=5, lead=(), policy=None, session="s", **head):
         self.window, self.lead, self.session, self.history = window, list(lead), session, []
-        self.head = {"model": "claude-sonnet-4-6", "max_tokens": 500, "system": PROMPT, **head}
+        self.head = {"model": "claude-sonnet-4-6", "max_tokens": 16_000, "system": PROMPT, **head}
         self.policy = Policy.objects.create(name=session, **policy).pk if policy else None
 
     def say(self, content, reply="Very well, that is noted."):
@@ -51,7 +52,7 @@ class Bot:
             self.outcome, self.betas, sent = reason.outcome, [], None
         else:
             self.outcome, self.betas, sent = Outcome.BUILT, mended.betas, mended.request
-            assert faults(sent) == []
+            assert faults(with_betas(sent, self.betas)) == []
         content = {"content": reply} if isinstance(reply, list) else {"text": reply}
         call = {
             **{name: getattr(labels, name) for name in ("user_id", "session_id", "app", "agent")},
@@ -255,7 +256,16 @@ def test_thinking_that_is_bound_to_its_prefix_may_be_dropped_once_the_policy_cha
     assert sent["thinking"] == bot.head["thinking"] | {
         "block_binding": {"prefix_mismatch_behavior": "drop_block"}
     }
-    assert bot.betas == [splicing.BINDING_BETA]
+    assert bot.betas == [THINKING_BINDING]
+
+
+def test_a_compaction_that_has_left_the_bots_window_comes_first_with_its_beta():
+    compaction = {"type": "compaction", "content": "They spoke of lamps.", "signature": "signed"}
+    bot = Bot()
+    bot.talk(order_talk(3))
+    bot.say("Go on.", [compaction, {"type": "text", "text": "Certainly, I will."}])
+    sent = bot.talk([f"Now {number}." for number in range(8)])[-1]
+    assert (sent["messages"][0]["content"][0], bot.betas) == (compaction, ["compact-2026-09-04"])
 
 
 @pytest.mark.parametrize(

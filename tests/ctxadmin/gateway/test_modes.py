@@ -22,6 +22,8 @@ pytestmark = pytest.mark.services
 
 RULE = "Be brief, and never promise a date of delivery. "
 PROMPT = RULE * round(1700 / default_factor(MODEL) / count_text(RULE.strip()))
+THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "bound"}
+THINKS = {"model": "claude-opus-5-5", "max_tokens": 16_000}
 MODES = {
     "cached": {"gateway_mode": "cache"},
     "mended": {"gateway_mode": "policy"},
@@ -147,6 +149,28 @@ def test_a_rejected_request_is_followed_by_the_bots_own_and_counted(site, claude
     assert outcomes(site, "rejected") == ["built", "built", "built", "rejected"]
 
 
+def test_a_request_that_is_invalid_as_the_bot_sent_it_gets_its_error_and_is_no_fallback(site, claude):
+    claude.objection = lambda request: "Your credit balance is too low."
+    assert (
+        site.call(app="cached", user="invalid").json()["error"]["message"]
+        == "Your credit balance is too low."
+    )
+    assert outcomes(site, "invalid") == ["invalid"]
+
+
+def test_a_fallback_is_not_refused_for_thinking_from_the_policys_requests(site, claude):
+    claude.content = lambda request: [THOUGHT, {"type": "text", "text": f"Reply {len(claude.requests)}."}]
+    labels, history = {"app": "mended", "user": "bound", "session": "s"}, []
+    chat(site, ["Hello"], history=history, options=THINKS, **labels)
+
+    claude.objection = lambda request: (
+        ("cache_control" in str(request) or "thinking" not in request) and "No."
+    )
+    chat(site, ["Go on"], history=history, options=THINKS, **labels)
+    assert claude.requests[-1]["messages"] == history[:-1]
+    assert outcomes(site, "bound") == ["built", "rejected"]
+
+
 def test_a_request_that_cannot_be_built_goes_out_as_it_came_and_is_counted(site, claude):
     def rename(old, new):
         with closing(sqlite3.connect(site.data_dir / "ctxadmin.sqlite3", timeout=30)) as database:
@@ -176,9 +200,8 @@ def test_a_trial_gives_each_session_one_mode_and_puts_it_in_that_group(site, cla
 
 
 def test_after_a_rollback_thinking_from_the_policys_requests_does_not_break_the_session(site, claude):
-    thought = {"type": "thinking", "thinking": "Hm.", "signature": "bound"}
-    claude.content = lambda request: [thought, {"type": "text", "text": f"Reply {len(claude.requests)}."}]
-    labels, options, history = {"app": "rolled-back", "user": "thinks"}, {"model": "claude-opus-5-5"}, []
+    claude.content = lambda request: [THOUGHT, {"type": "text", "text": f"Reply {len(claude.requests)}."}]
+    labels, options, history = {"app": "rolled-back", "user": "thinks"}, THINKS, []
     chat(site, ["Hello"], history=history, options=options, session="mended", **labels)
     site.api.put("/api/v1/apps/rolled-back", json={"gateway_mode": "observe"})
     wait_until_marking(site, "rolled-back", False)

@@ -1,0 +1,26 @@
+"""Adds to a spooled call's record what its mode did with it."""
+
+from conversations.models.rollout import Outcome
+from ctxadmin.gateway.calls import Json, parse, without_credentials
+from ctxadmin.gateway.entries import Entry
+
+INVALID = (400, 413, 422)
+MOST_OF_REJECTION = 300  # Characters.
+
+_FALLBACKS = {"slow": Outcome.LATE, "failed": Outcome.FAILED, "rejected": Outcome.REJECTED}
+
+
+def with_note(entry: Entry, fields: Json) -> Json:
+    """The transcript is made of the bot's messages, and the exchange holds those that went upstream."""
+    note = dict(entry.mode_note)
+    if entry.fallback == "rejected" and entry.status in INVALID:
+        note["outcome"] = Outcome.INVALID
+    elif entry.fallback:
+        note |= {"outcome": _FALLBACKS[entry.fallback], "rejection": entry.rejection[:MOST_OF_REJECTION]}
+    if not note:
+        return fields
+    if fields["request"] and (sent := without_credentials(parse(entry.sent))):
+        if note["outcome"] != Outcome.BUILT:
+            return fields | {"gateway": note, "request": sent}
+        note["sent"] = sent
+    return fields | {"gateway": note}
