@@ -14,5 +14,6 @@ class ConversationsConfig(AppConfig):
             "recording.editing",
             "review.erasure",
             "summaries.tasks",
+            "user_memory.indexing",
         ):
             import_module(f"conversations.{receivers}")

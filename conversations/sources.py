@@ -15,6 +15,7 @@ from conversations.context.tokens import binds_thinking
 from conversations.corrections import stored_corrections
 from conversations.embeddings.vectors import similarity_in
 from conversations.models import Conversation, Message, TokenFactor
+from conversations.user_memory.recollecting import recollector
 from ctxkit import caches
 from ctxkit.sizes import deep_size
 
@@ -73,6 +74,7 @@ def source_of(conversation: Conversation) -> Iterator[Source]:
             facts=list(conversation.facts.order_by("pk").values_list("text", flat=True)),
             corrections=stored_corrections(conversation, history),
             token_factor=learnt_factor(conversation.model),
+            recollect=recollector(conversation),
             similarity=similarity_in(conversation),
             first_altered_reply=first_altered_reply(conversation) if has_bound_thinking else None,
         )

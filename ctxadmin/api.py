@@ -20,6 +20,7 @@ from conversations.api import (
     replay,
     summaries,
     traces,
+    user_memory,
 )
 from costs import api as costs
 from costs import api_explaining
@@ -43,7 +44,20 @@ api = NinjaAPI(
     docs_url="/api/docs",
     openapi_url="/api/openapi.json",
 )
-for module in (conversations, groups, flags, context, summaries, chat, calls, replay, apps, costs, privacy):
+for module in (
+    conversations,
+    groups,
+    flags,
+    context,
+    summaries,
+    user_memory,
+    chat,
+    calls,
+    replay,
+    apps,
+    costs,
+    privacy,
+):
     api.add_router("/api/v1", module.router)
 api.add_router("/api/v1", api_explaining.router)
 api.add_router("/v1", traces.router)

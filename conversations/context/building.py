@@ -15,6 +15,7 @@ from conversations.context.scene import UNLIMITED, Cut, Scene
 from conversations.context.source import Settings, Source
 from conversations.context.strategies import STRATEGIES
 from conversations.context.tokens import binds_thinking
+from conversations.context.user_memory import with_user_memory
 
 Fate = Literal["sent", "shortened", "summarised", "recalled", "dropped"]
 
@@ -109,7 +110,7 @@ def build(
 
 
 def _context(scene: Scene, upto: int) -> Context:
-    plan = _plan(scene)
+    plan = with_user_memory(scene, _plan)
     return Context(scene, plan, upto, _keeps_thinking(scene, plan))
 
 

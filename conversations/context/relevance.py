@@ -47,27 +47,34 @@ def relevance(history: History, end: int, question: str, cosines: Sequence[float
         scores[: len(known)] += MEANING_WEIGHT * _scaled(
             np.nan_to_num(known - np.nanmedian(known)).clip(0) ** 2
         )
-    return _with_neighbours(scores)
+    return with_neighbours(scores)
 
 
 def _bm25(index: TermIndex, end: int, question: str) -> Scores:
     lengths = np.array(index.lengths[:end])
-    damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths / max(lengths.mean(), 1))
+    relative_lengths = lengths / max(lengths.mean(), 1)
     scores = np.zeros(end)
     for term in sorted(index.postings.keys() & terms(question)):
         positions, frequencies = index.postings[term]
         holders = bisect_left(positions, end)
         at, counts = np.array(positions[:holders], dtype=np.intp), np.array(frequencies[:holders])
-        rarity = np.log(1 + (end - holders + 0.5) / (holders + 0.5))
-        scores[at] += rarity * counts / (counts + damping[at])
+        scores[at] += bm25_weights(counts, relative_lengths[at], end)
     return scores
+
+
+def bm25_weights(counts: NDArray[np.intp], relative_lengths: Scores, messages: int) -> Scores:
+    """What a term adds to each message that holds it, of so many `messages` in all."""
+    rarity = np.log(1 + (messages - len(counts) + 0.5) / (len(counts) + 0.5))
+    damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * relative_lengths)
+    weights: Scores = rarity * counts / (counts + damping)
+    return weights
 
 
 def _scaled(scores: Scores) -> Scores:
     return scores / (scores.max() or 1)
 
 
-def _with_neighbours(scores: Scores) -> Scores:
+def with_neighbours(scores: Scores) -> Scores:
     padded = np.pad(scores, TOPIC_REACH)
     windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * TOPIC_REACH + 1)
     shared: Scores = scores + TOPIC_SHARE * windows.mean(axis=1)

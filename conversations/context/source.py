@@ -1,7 +1,8 @@
 """What a context is built from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -32,6 +33,30 @@ class StoredMemory(NamedTuple):
     ended_at: int | None = None  # The message that corrected or settled it.
 
 
+class PastItem(NamedTuple):
+    """A memory item of another conversation."""
+
+    kind: str
+    text: str
+    said_at: datetime
+
+
+class PastMessage(NamedTuple):
+    """A message of another conversation, before its text is read."""
+
+    number: int
+    said_at: datetime
+    tokens: int
+
+
+class Recollection(NamedTuple):
+    """What the user's other conversations hold for one question, the best first."""
+
+    items: Sequence[PastItem]
+    messages: Iterable[PastMessage]
+    read: Callable[[Sequence[PastMessage]], Iterable[tuple[PastMessage, str]]]  # Gives each one's line.
+
+
 @dataclass(frozen=True)
 class Source:
     history: History
@@ -47,6 +72,8 @@ class Source:
     corrections: Sequence[StoredCorrection] = ()  # Oldest first.
     # The first reply that is known to have answered anything but this prompt and all the messages before it.
     first_altered_reply: int | None = None
+    # From a question, and the time after which nothing counts, to what the user's other conversations hold.
+    recollect: Callable[[str, datetime | None], Recollection | None] | None = None
 
     @cached_property
     def factor(self) -> float:

@@ -10,6 +10,7 @@ from conversations.models import Conversation
 from conversations.sources import source_of
 from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
+from conversations.user_memory import unread
 from ctxkit import jobs
 from ctxkit.models import Job
 
@@ -26,6 +27,9 @@ def queue_due(conversation: Conversation, source: Source) -> None:
     """Queue what the conversation's contexts have come to need."""
     policy, settings = conversation.effective_policy, conversation.context_settings()
     strategy = STRATEGIES[settings.strategy]
+    if settings.user_memory:
+        for other in unread.beside(conversation):
+            _start(extraction.extract, other)
     if strategy.recalls and not claude.available(conversation) and not policy.always_summarise:
         return  # Extracts and rules only quote the transcript, and would take the room of better quotes.
     if (strategy.uses_summary or policy.always_summarise) and summary_due(

@@ -36,6 +36,7 @@ _LISTS = {
     "/api/v1/conversation-groups",
 }
 _READS_BY_POST = {"POST /api/v1/conversations/*/context", "POST /api/v1/conversations/*/replay"}
+_USER_MEMORY = re.compile(r"/users/\*/memory")
 _UNLOGGED = re.compile(
     r"POST /(accounts/log(in|out)|admin/log(in|out)|privacy/erase)/|POST /api/v1/users/\*/erase"
 )
@@ -119,7 +120,7 @@ def _action(
         return Action.LISTED
     is_unsaved = is_admin_page or response.status_code >= 400
     if request.method in ("GET", "HEAD") or route in _READS_BY_POST or is_unsaved:
-        return Action.READ if names_conversations else None
+        return Action.READ if names_conversations or _USER_MEMORY.search(route) else None
     if route.endswith("/delete/") or request.POST.get("action") == "delete_selected":
         return Action.DELETED
     return Action.CHANGED

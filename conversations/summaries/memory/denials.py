@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from conversations.context import terms
 from conversations.summaries.memory.assertions import is_meant
 from conversations.summaries.memory.phrases import pattern
+from ctxkit.caches import Cache
 
 _WHAT = r"(?P<what>(?:(?! (?:and|but|so|because|since)\b)[^,.;!?，。；！？]){0,80})"
 _NOT = r"(?:(?:don't|do not|dont|no longer|won't|never)(?: really| actually| even)?)"
@@ -72,15 +73,15 @@ class Denial:
     def takes_back(self, kind: str, topic: str, text: str) -> bool:
         """Whether it denies an item. Its subject must lie whole in the item's, or the other way round."""
         if self.scope not in (WISH, KEEP, FACT):
-            return topic == self.scope and self.subject <= _subject(text)
+            return topic == self.scope and self.subject <= subject_of(text)
         if self.scope == FACT:
             is_fact = kind == "user_profile" or bool(topic)
-            return is_fact and bool(self.subject) and self.subject <= _subject(text)
+            return is_fact and bool(self.subject) and self.subject <= subject_of(text)
         if kind == "user_profile" or (topic and kind == "context" and not _WISH.search(text)):
             return False
         if (self.scope == KEEP and not _ENDS_SOMETHING.search(text)) or any(denials_in(text)):
             return False
-        subject = _subject(text)
+        subject = subject_of(text)
         return bool(self.subject and subject) and (self.subject <= subject or subject <= self.subject)
 
 
@@ -93,14 +94,16 @@ def denials_in(sentence: str) -> Iterator[Denial]:
     for scope, denial in _DENIALS:
         for match in denial.finditer(sentence):
             if is_meant(match):
-                yield Denial(scope, _subject(match["what"]))
+                yield Denial(scope, subject_of(match["what"]))
 
 
 def is_wish(text: str) -> bool:
     return bool(_WISH.search(text))
 
 
-def _subject(text: str) -> frozenset[str]:
+_subjects: Cache[str, frozenset[str]] = Cache(max_bytes=10_000_000)
+
+
+def subject_of(text: str) -> frozenset[str]:
     """Chinese pairs of characters would straddle the words that differ, so single ones count."""
-    words = terms(re.sub("([一-鿿])", r" \1 ", text))
-    return frozenset(words) - _FILLER
+    return _subjects.get_or_set(text, lambda: frozenset(terms(re.sub("([一-鿿])", r" \1 ", text))) - _FILLER)

@@ -1,11 +1,10 @@
 """The checks that every extracted item passes, whoever found it."""
 
-import re
-
 from conversations.context import MASK, Corrections, has_secret
 from conversations.context.corrections import REMOVED
 from conversations.corrections import corrections_of, with_corrected_text
 from conversations.models import Conversation, MemoryItem
+from conversations.summaries.memory.topics import normalised
 from conversations.summaries.reading import Passage
 
 MAX_ITEM_CHARACTERS = 500
@@ -73,7 +72,3 @@ class MemoryStore:
         return bool(
             MemoryItem.objects.filter(pk=item.pk, edited_by="").update(ended_by_id=passage.message_id)
         )
-
-
-def normalised(text: str) -> str:
-    return " ".join(re.findall(r"\w+", text.casefold()))

@@ -1,4 +1,4 @@
-"""What a preference is about, so that a newer one on the same matter can replace it."""
+"""What makes two items the same, or two values of the same thing."""
 
 import re
 
@@ -8,6 +8,10 @@ from conversations.summaries.memory.phrases import pattern
 _WHAT = r"(?P<what>(?:(?! (?:and|but|because|now|any ?more|instead|these days)\b)[^,.;!?，。；！？了]){1,80})"
 _LIKES = pattern(rf"(?:\b(?:like|love|enjoy|hate|dislike)s? |喜欢|讨厌|爱吃){_WHAT}")
 _PREFERS = pattern(rf"\bprefers? {_WHAT}")
+
+
+def normalised(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
 
 
 def topic_of(kind: str, topic: str, text: str) -> str:

@@ -7,7 +7,7 @@ from django.db.models import Max, Min
 from conversations import deletion
 from conversations.analysis import forgetting
 from conversations.context import starts_turn
-from conversations.models import Conversation, Exchange, ImportedChange, Message, Upload
+from conversations.models import Conversation, Exchange, ImportedChange, Message, RecallIndex, Upload
 from conversations.models.prompts import PartTexts
 from conversations.recording import agents, editing, exchanges, journal, loading, refiling, store
 from conversations.recording.drafts import Draft
@@ -205,6 +205,7 @@ class Trimming:
     def _save(self, draft: Draft) -> None:
         self.conversation.revision += 1
         store.save([draft])
+        RecallIndex.objects.filter(pk=self.conversation.pk).delete()
         caches.clear_everywhere()
 
     def _hand_over(self, change: Change) -> None:

@@ -1,0 +1,1 @@
+"""Memory across conversations: what one user's conversations in one app know of each other."""
