@@ -49,6 +49,7 @@ class _Held:
 class _Thread(threading.local):
     held = _Held()
     resumed_at = 0.0
+    in_snapshot = False
 
 
 _thread = _Thread()
@@ -109,8 +110,11 @@ def holding_shards(*shards: int) -> Iterator[None]:
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """Queries in this block read one moment, and hold up no writer. Inside a transaction it does nothing."""
-    if connection.in_atomic_block:
+    """Queries in this block read one moment, and hold up no writer.
+
+    Inside a transaction or another snapshot it does nothing.
+    """
+    if connection.in_atomic_block or _thread.in_snapshot:
         yield
     elif connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:
@@ -119,9 +123,11 @@ def snapshot() -> Iterator[None]:
     else:
         with connection.cursor() as cursor:
             cursor.execute("BEGIN DEFERRED")  # `atomic` would take the write lock.
+            _thread.in_snapshot = True
             try:
                 yield
             finally:
+                _thread.in_snapshot = False
                 cursor.execute("ROLLBACK")
 
 

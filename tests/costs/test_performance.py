@@ -168,3 +168,9 @@ def test_the_page_shows_times_and_causes_without_reading_calls(
 
 def test_a_filter_that_the_totals_lack_is_refused(admin_client):
     assert admin_client.get("/costs/performance/?agent=main").status_code == 400
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("page", ["performance/", "invoice/", "invoice.csv", "change/"])
+def test_pages_that_nest_snapshots_open_outside_a_transaction(admin_client, page):
+    assert admin_client.get(f"/costs/{page}").status_code == 200
