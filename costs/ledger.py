@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from costs import totals
 from costs.alerts import erasure, thresholds
-from costs.models import Budget, Charge, Purpose
+from costs.models import Budget, Charge, Purpose, Refusal
 from costs.models.charge import MAIN_AGENT, OWN_AGENT_PREFIX
 from costs.pricing import Bill, PriceList, Unpriced
 from costs.signals import charges_changed
@@ -168,6 +168,7 @@ def anonymise(user_id: str, anonymous: str = "") -> str:
         totals.delete_user(user_id)
         erasure.forget(user_id, anonymous)
         Budget.objects.filter(scope=Budget.Scope.USER, user_id=user_id).delete()
+        Refusal.objects.filter(user_id=user_id).delete()
     return anonymous
 
 

@@ -3,6 +3,7 @@ from django.conf import settings
 
 from costs import totals
 from costs.alerts import delivery, posting, scheduled, thresholds
+from costs.enforcement import refusals, reservations
 from costs.invoice import cost_report
 from costs.repricing import preview, reprice
 
@@ -49,3 +50,5 @@ def settle_totals() -> None:
     """What writers leave for later, so that they need not wait for each other."""
     thresholds.check_pending()
     totals.merge_shards()
+    reservations.delete_old()
+    refusals.delete_old()

@@ -24,6 +24,7 @@ MAIL = 0x6374_7802
 SHARED_ALERTS = 0x6374_7803
 _USERS = 0x6374_7804
 _SHARDS = 0x6374_7805
+RESERVATIONS = 0x6374_7820
 AGENTS = 0x6374_7810
 
 # Users share this many locks, so that no batch can fill PostgreSQL's lock table.

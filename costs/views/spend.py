@@ -12,7 +12,7 @@ from django.utils import timezone
 from costs import budgets
 from costs.forms.filters import DEFAULT_DAYS, FilterForm
 from costs.models import Alert, TagTotal
-from costs.reports import charts, exports, ranking, spend, users
+from costs.reports import charts, exports, ranking, refusals, spend, users
 from costs.reports.heatmap import heat_map
 from costs.reports.selection import Selection
 from costs.views.calls import NEWEST_FIRST
@@ -51,6 +51,9 @@ def user(request: HttpRequest, form: FilterForm) -> HttpResponse:
         **_figures(form, check.user.today.limit),
         "user_id": user_id,
         "check": check,
+        "refused": refusals.by_reason(
+            refusals.between(selection.first, selection.last).filter(user_id=user_id)
+        ),
         "shows_today": selection.first <= timezone.localdate() <= selection.last,
         "conversations": conversations,
         "calls": calls,

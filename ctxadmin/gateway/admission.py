@@ -19,12 +19,23 @@ In whichever process empties the spool, where the ORM may be used (`recorder.rec
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from conversations.recording.calls import RecordedCall
-from ctxadmin.gateway.calls import Call, Json
-from ctxadmin.gateway.entries import Entry
-from ctxadmin.gateway.replies import Reply
+from django.conf import settings
+from django.db.models import Q
 
-TIMEOUT_SECONDS = 10.0
+from conversations.recording.calls import RecordedCall
+from costs.enforcement import reservations
+from costs.enforcement.decisions import Decision, PlannedCall, Reason
+from costs.models import Budget, Spender
+from ctxadmin.gateway import estimates, faults, reserving, snapshot
+from ctxadmin.gateway.calls import Call, Json, parse
+from ctxadmin.gateway.entries import Entry
+from ctxadmin.gateway.errors import Refusal
+from ctxadmin.gateway.replies import Reply
+from ctxadmin.gateway.routes import Route
+from ctxadmin.gateway.spent import SpentBudgets
+from ctxkit.inputs import MAX_ID_LENGTH
+
+TIMEOUT_SECONDS = settings.GATEWAY_BUDGET_WAIT_SECONDS + 3 * reserving.SLOW_SECONDS
 
 
 @dataclass(frozen=True)
@@ -37,13 +48,93 @@ class Admission:
     """Comes back as `Entry.admission_note`."""
 
 
+@dataclass(frozen=True)
+class Enforced:
+    """Who has a budget that blocks, or limits calls a minute. No other call waits for the database."""
+
+    spenders: frozenset[Spender]
+    every_user: bool
+
+    def covers(self, spenders: list[Spender]) -> bool:
+        defaults = (Spender.tag(spender.tag_key, "") for spender in spenders if spender.tag_key)
+        return self.every_user or not self.spenders.isdisjoint([*spenders, *defaults])
+
+
+def read_enforced() -> Enforced:
+    acting = Budget.objects.filter(Q(block=True) | Q(calls_per_minute__isnull=False))
+    rows = list(acting.values_list("scope", *Spender._fields))
+    named = frozenset(Spender(*names) for scope, *names in rows if scope != Budget.Scope.DEFAULT)
+    return Enforced(named, every_user=len(named) < len(rows))
+
+
+_enforced = snapshot.Part(read_enforced)
+_queue = reserving.Queue()
+_spent = SpentBudgets()
+
+
 async def admit(call: Call) -> Admission:
-    return Admission()
+    labels = call.labels
+    if not _enforced.get().covers(Spender.of_call(labels.user_id, labels.app, labels.tags.items())):
+        return Admission()
+    is_batch = call.route is Route.NEW_BATCH
+    planned = PlannedCall(labels.user_id, labels.app, labels.tags, estimates.of_call(call), is_batch)
+    try:
+        decision = await _queue.decide(planned)
+    except reserving.Unavailable:
+        decision = _without_database(planned)
+    else:
+        _spent.note(planned, decision)
+    if decision.is_refusal:
+        raise _refusal(decision)
+    return Admission(model=decision.model, reservation=str(planned.id))
 
 
 async def ended(call: Call, admission: Admission, reply: Reply) -> None:
     """`reply.message` has the model and the usage. It is None if nothing is known to have been billed."""
+    _queue.end(int(admission.reservation), reply)
 
 
 def recorded(calls: Sequence[tuple[Entry, RecordedCall | None]]) -> None:
     """An entry has None if it made no call, as a new batch does."""
+    settlements, new_batches, read_batches = [], {}, set()
+    for entry, call in calls:
+        if entry.route is Route.BATCH_RESULTS and not entry.error:
+            read_batches.add(entry.path.split("/")[-2])
+        elif entry.reservation and (batch_id := _new_batch_id(entry)):
+            new_batches[int(entry.reservation)] = batch_id
+        elif entry.reservation:
+            nanos = call.charge.cost_nanos if call and call.charge else None
+            settlements.append(reservations.Settlement(int(entry.reservation), nanos))
+    if settlements or new_batches or read_batches:
+        with reservations.locked():
+            reservations.settle(settlements, is_recorded=True)
+            reservations.hold_for_batches(new_batches)
+            reservations.release_batches(read_batches)
+
+
+def _without_database(call: PlannedCall) -> Decision:
+    """A budget that was last seen spent stays so. Of the others nothing is known."""
+    decision = _spent.recall(call)
+    if decision is None:
+        if settings.GATEWAY_REFUSES_ON_FAILURE:
+            _queue.log_later(call, Decision(Reason.UNCHECKED))
+        faults.pass_or_refuse(faults.Fault.UNCHECKED, "The budgets could not be checked.")
+        decision = Decision()
+    else:
+        _queue.log_later(call, decision)
+    if not decision.is_refusal:
+        _queue.pass_undecided(call)
+    return decision
+
+
+def _refusal(decision: Decision) -> Refusal:
+    """The SDKs retry a 429 after `retry-after`, so only what will soon pass is one."""
+    if decision.retry_seconds:
+        return Refusal(429, decision.message, {"retry-after": str(decision.retry_seconds)})
+    is_invalid = decision.reason == Reason.UNPRICED and not decision.model
+    return Refusal(400 if is_invalid else 402, decision.message, {"x-should-retry": "false"})
+
+
+def _new_batch_id(entry: Entry) -> str:
+    batch_id = parse(entry.response).get("id") if entry.route is Route.NEW_BATCH else None
+    return batch_id[:MAX_ID_LENGTH] if isinstance(batch_id, str) else ""

@@ -8,7 +8,7 @@ from conversations.arrivals import attention as arrivals
 from conversations.modes import outcomes
 from conversations.review import attention as review
 from costs.reports import attention as prices
-from costs.reports import shared_budgets
+from costs.reports import refusals, shared_budgets
 from ctxadmin.gateway import status as gateway
 from ctxkit.attention import AttentionItem
 
@@ -19,6 +19,7 @@ MOST_OF_A_SOURCE = 4
 SOURCES: list[tuple[str, Source]] = [
     ("costs.view_budget", shared_budgets.near_their_limits),
     ("ctxadmin.view_heartbeat", gateway.attention),
+    ("costs.view_refusal", refusals.refused_today),
     ("conversations.view_agent", arrivals.changed_apps),
     ("conversations.view_conversation", review.open_flags),
     ("conversations.view_agent", outcomes.frequent_fallbacks),

@@ -17,6 +17,7 @@ class ErasedOut(Schema):
     memory_items: int
     lab_results: int
     alerts: int
+    refusals: int = Field(description="Calls that a budget refused, or sent to a cheaper model.")
     budgets: int
     calls: int = Field(description="Kept, under an anonymous id.")
     cost_usd: str = Field(description="What those calls cost.")

@@ -12,7 +12,7 @@ from conversations.models import Conversation, KeptSpan, LabResult, MemoryItem, 
 from conversations.review import erasure as review
 from conversations.transfer import erasure as imports
 from costs import ledger
-from costs.models import Alert, Budget, DailySpend
+from costs.models import Alert, Budget, DailySpend, Refusal
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
@@ -32,13 +32,15 @@ class StoredData:
     memory_items: int
     lab_results: int
     alerts: int
+    refusals: int
     budgets: int
     gateway_requests: int
     calls: int
     cost_nanos: int
 
     def __bool__(self) -> bool:
-        return bool(self.conversations or self.calls or self.alerts or self.budgets or self.gateway_requests)
+        kept = self.alerts, self.refusals, self.budgets, self.gateway_requests
+        return bool(self.conversations or self.calls or any(kept))
 
     def __str__(self) -> str:
         counts = (
@@ -56,6 +58,7 @@ def stored_data(user_id: str) -> StoredData:
         memory_items=MemoryItem.objects.filter(conversation__user_id=user_id).count(),
         lab_results=LabResult.objects.filter(replay__conversation__user_id=user_id).count(),
         alerts=Alert.objects.filter(kind=Alert.Kind.USER, user_id=user_id).count(),
+        refusals=Refusal.objects.filter(user_id=user_id).aggregate(calls=Sum("calls", default=0))["calls"],
         budgets=Budget.objects.filter(scope=Budget.Scope.USER, user_id=user_id).count(),
         gateway_requests=spooled.count(user_id),
         **spend.aggregate(calls=Sum("calls", default=0), cost_nanos=Sum("cost_nanos", default=0)),
@@ -93,6 +96,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
     spooled.empty_spool(user_id)
     deletion.finish_interrupted()
     deletion.delete_conversations(theirs)
+    slices.delete(Refusal.objects.filter(user_id=user_id))
     anonymous = ledger.anonymise_before(user_id, date.max)
     for entries in slices.until_empty(in_the_log):
         entries.update(user_id=pseudonym(user_id))

@@ -10,6 +10,7 @@ from django.utils import timezone
 from conversations.deletion import delete_conversations, finish_interrupted
 from conversations.models import Conversation
 from costs import ledger
+from costs.enforcement import refusals
 from costs.models import Alert, DailySpend
 from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
@@ -33,6 +34,7 @@ def apply(days: int) -> int:
     deleted = delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
     spooled.delete_text_before(cutoff)
     others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _pseudonymise_audit_log(cutoff)]
+    others.append(refusals.delete_before(first_kept))
     if deleted or any(others):
         how = f"Retention of {days:,} days: {deleted:,} conversations"
         audit.record("schedule", audit.Action.ERASED, how)

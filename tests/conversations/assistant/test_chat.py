@@ -12,7 +12,7 @@ from conversations.formats.records import MessageIn
 from conversations.models import Conversation
 from conversations.recording import writer
 from conversations.summaries import rolling
-from costs.models import Budget, Charge
+from costs.models import Budget, Charge, Refusal
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 from tests.support.chats import saved_chat
@@ -221,3 +221,30 @@ def test_a_full_conversation_is_refused_before_the_call_is_paid_for(claude):
     with pytest.raises(Refused, match="limit is 100,000"):
         answering.answer(conversation, "Hello", Settings())
     assert not claude.requests
+
+
+@pytest.mark.parametrize(("block", "status"), [(True, 402), (False, 200)])
+def test_a_blocking_budget_refuses_a_model_with_no_price(api, claude, block, status):
+    conversation = saved_chat()
+    Conversation.objects.update(model="house")
+    Budget.objects.create(scope=Budget.Scope.DEFAULT, daily_nanos=10**9, block=block)
+    response = chat(api, conversation)
+    assert (response.status_code, "house has no price" in response.text) == (status, block)
+    assert len(claude.requests) == 1 - block
+    assert list(Refusal.objects.values_list("route", "reason")) == [("assistant", "unpriced")] * block
+
+
+def test_a_turn_counts_toward_the_budget_of_the_conversations_tag(api, claude):
+    conversation = saved_chat()
+    conversation.tags.create(key="tenant", value="acme")
+    Budget.objects.create(scope=Budget.Scope.TAG_DEFAULT, tag_key="tenant", daily_nanos=1, block=True)
+    assert [chat(api, conversation).status_code for _ in range(2)] == [200, 402]
+
+
+def test_a_spent_budget_falls_back_for_the_turn_and_the_conversation_keeps_its_model(api, claude):
+    conversation, cheap = saved_chat(), "claude-haiku-4-5"
+    budget = Budget.objects.create(user_id="u", daily_nanos=0, block=True, fallback_model=cheap)
+    assert chat(api, conversation).json()["cost_usd"] == "0.002"
+    budget.delete()
+    chat(api, conversation)
+    assert [request["model"] for request in claude.requests] == [cheap, conversation.model]

@@ -1,0 +1,1 @@
+"""Holds calls to their budgets before they are made."""

@@ -1,0 +1,74 @@
+"""The most that a request is likely to use, judged quickly and from its bytes. It errs on the high side."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ctxadmin.gateway.calls import Call, Json, encode
+from ctxadmin.gateway.routes import Route
+from ctxkit.inputs import MAX_ID_LENGTH, clean_text
+
+BYTES_A_TOKEN = 2  # English takes three or four, and Chinese two or three.
+TOOLS_PROMPT_TOKENS = 700
+IMAGE_TOKENS = 4_784
+MAX_PROMPT_TOKENS = 1_000_000
+MAX_OUTPUT_TOKENS = 300_000
+# What the upstream fetches for itself is in no request, so these are guesses.
+DOCUMENT_TOKENS = 100_000
+SERVER_TOOL_TOKENS = 50_000
+SEARCHES = 10
+_SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "advisor", "tool_search", "mcp_toolset")
+
+
+def of_call(call: Call) -> list[tuple[str, Json]]:
+    """The model and the usage of its request, or of each in its batch."""
+    if call.route is not Route.NEW_BATCH:
+        return [_of_request(call.request, call.body)]
+    requests = [
+        params
+        for each in _objects(call.request.get("requests"))
+        if isinstance(params := each.get("params"), dict)
+    ]
+    estimates = (_of_request(request, encode(request)) for request in requests)
+    return [(model, usage | {"service_tier": "batch"}) for model, usage in estimates]
+
+
+def _of_request(request: Json, body: bytes) -> tuple[str, Json]:
+    tokens = len(body) // BYTES_A_TOKEN
+    if b'"source"' in body:
+        tokens += sum(_attachments(request.get("messages")))
+    tools = [str(tool.get("type")) for tool in _objects(request.get("tools"))]
+    if tools:
+        tokens += TOOLS_PROMPT_TOKENS
+    if request.get("mcp_servers") or any(kind.startswith(_SERVER_TOOLS) for kind in tools):
+        tokens += SERVER_TOOL_TOKENS
+    most_output = request.get("max_tokens")
+    lifetime = "1h" if b'"1h"' in body else "5m"
+    usage: Json = {
+        # Writing it to the cache is the dearest thing that can happen to a prompt.
+        "cache_creation": {f"ephemeral_{lifetime}_input_tokens": min(max(tokens, 1), MAX_PROMPT_TOKENS)},
+        "input_tokens": 0,
+        "output_tokens": min(max(most_output, 1), MAX_OUTPUT_TOKENS) if type(most_output) is int else 1,
+        **{name: value for name in ("speed", "inference_geo") if isinstance(value := request.get(name), str)},
+    }
+    if any(kind.startswith("web_search") for kind in tools):
+        usage["server_tool_use"] = {"web_search_requests": SEARCHES}
+    model = request.get("model")
+    return clean_text(model[:MAX_ID_LENGTH]) if isinstance(model, str) else "", usage
+
+
+def _attachments(content: Any) -> Iterator[int]:
+    """The tokens that each image or document has beyond those that its bytes were counted as."""
+    for block in _objects(content):
+        match block:
+            case {"type": "image", "source": {"data": str(data)}}:
+                yield IMAGE_TOKENS - len(data) // BYTES_A_TOKEN
+            case {"type": "image"}:
+                yield IMAGE_TOKENS
+            case {"type": "document", "source": {"type": "url" | "file"}}:
+                yield DOCUMENT_TOKENS
+            case {"content": list(inner)}:
+                yield from _attachments(inner)
+
+
+def _objects(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
