@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, groupby
 from typing import Any, ClassVar
 
+from conversations.analysis.flags.tools import has_failed
 from conversations.context.blocks import (
     THINKING,
     Block,
@@ -155,11 +156,10 @@ def _call(block: Block) -> Tool:
 
 def _result(block: Block, attachments: list[Attachment], display: DisplayMessage) -> Result:
     content = block.get("content")
-    failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
     text = _indented(block_text(block))
     if content and not text and not attachments:
         text = as_text(content)
-    return Result(text, failed or bool(block.get("is_error")), attachments, display)
+    return Result(text, has_failed(block), attachments, display)
 
 
 def _indented(text: str) -> str:

@@ -23,12 +23,7 @@ SECTIONS = {
         Link("Apps", "bot", "apps:index", "conversations.view_agent"),
         Link("Strategy lab", "flask", "lab:index", "conversations.view_conversation"),
         Link("Policies", "layers", "policies:index", "conversations.view_policy"),
-    ],
-    "Money": [
         Link("Costs", "chart", "costs:index", "costs.view_charge"),
-        Link("Budgets", "gauge", "costs:budgets", "costs.view_budget"),
-        Link("Alerts", "bell", "costs:alerts", "costs.view_alert"),
-        Link("Prices", "tag", "costs:prices", "costs.view_price"),
     ],
     "Data": [
         Link("Connect", "plug", "connect:index", "ctxadmin.add_apikey"),
