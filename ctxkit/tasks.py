@@ -1,6 +1,8 @@
+import threading
 from datetime import timedelta
 
 from celery import shared_task
+from django.conf import settings
 from django.utils import timezone
 
 from ctxkit import jobs
@@ -8,10 +10,21 @@ from ctxkit.models import Job
 
 KEEP_FINISHED = timedelta(days=14)
 
+_slow_threads = threading.Semaphore(settings.WORKER_THREADS)
+
 
 @shared_task
 def work(queue: str) -> None:
-    jobs.run_next(queue)
+    """A worker may serve both queues, and slow jobs must then leave threads for alerts."""
+    if queue != jobs.SLOW:
+        jobs.run_next(queue)
+    elif _slow_threads.acquire(blocking=False):
+        try:
+            job = jobs.run_next(queue)
+        finally:
+            _slow_threads.release()
+        if job and jobs.has_work(queue):  # Its message may have come while no thread was free.
+            jobs.notify_worker(queue)
 
 
 @shared_task

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.migrations.recorder import MigrationRecorder
 
 from ctxadmin.db import timeouts
 from ctxkit.errors import Refused
@@ -20,9 +21,13 @@ def has_no_tables() -> bool:
     return "django_migrations" not in connection.introspection.table_names()
 
 
-def migrate() -> None:
+def migrate() -> bool:
+    """Returns whether there was a migration to apply."""
     with _migration_lock():
+        applied = MigrationRecorder(connection).applied_migrations
+        before = len(applied())
         call_command("migrate", interactive=False, verbosity=0)
+        return len(applied()) > before
 
 
 def disconnect() -> None:

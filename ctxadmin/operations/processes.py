@@ -1,19 +1,24 @@
 """What each of `serve`'s processes runs. On macOS a child imports this before Django is set up."""
 
+import asyncio
 import os
 import resource
+import signal
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import django
+import uvloop
+from celery.beat import EmbeddedService
 from celery.exceptions import SecurityWarning
+from celery.signals import worker_ready
 from django.apps import apps
 from django.conf import settings
 from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
-from granian.server import Server
+from granian.server import Server, embed
 
 from ctxadmin.celery import app
 from ctxadmin.db import timeouts
@@ -24,7 +29,10 @@ MAX_OPEN_FILES = 10_240  # The most that macOS allows.
 
 
 def web(host: str, port: int) -> None:
-    _serve(host, port, settings.WEB_PROCESSES, _application)
+    if settings.WEB_PROCESSES == 1:
+        uvloop.run(_serve_in_this_process(_application(), host, port))
+    else:
+        _serve(host, port, settings.WEB_PROCESSES, _application)
 
 
 def gateway(host: str, port: int) -> None:
@@ -35,20 +43,36 @@ def _serve(host: str, port: int, workers: int, load: Callable[[], Callable[..., 
     _allow_open_files()
     server = Server(
         "ctxadmin",
-        address=host,
-        port=port,
-        interface=Interfaces.ASGINL,
         workers=workers,
-        backpressure=MAX_CONNECTIONS,
-        http=HTTPModes.http1,  # While it detects the version, Granian waits for ever on a silent client.
-        http1_settings=HTTP1Settings(header_read_timeout=settings.CLIENT_TIMEOUT_SECONDS * 1000),
-        websockets=False,
         respawn_failed_workers=True,
         respawn_interval=0,
         workers_kill_timeout=GRACE_SECONDS - 1,
-        log_level=LogLevels.error,
+        **_server_options(host, port),
     )
     server.serve(target_loader=load, wrap_loader=False)
+
+
+async def _serve_in_this_process(application: Callable[..., Any], host: str, port: int) -> None:
+    """One worker needs no process to manage it, since `serve` starts this one again if it ends."""
+    _allow_open_files()
+    server = embed.Server(application, **_server_options(host, port))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, server.stop)
+    await server.serve()
+
+
+def _server_options(host: str, port: int) -> dict[str, Any]:
+    return {
+        "address": host,
+        "port": port,
+        "interface": Interfaces.ASGINL,
+        "backlog": 1024,
+        "backpressure": MAX_CONNECTIONS,
+        "http": HTTPModes.http1,  # While it detects the version, Granian waits for ever on a silent client.
+        "http1_settings": HTTP1Settings(header_read_timeout=settings.CLIENT_TIMEOUT_SECONDS * 1000),
+        "websockets": False,
+        "log_level": LogLevels.error,
+    }
 
 
 def _allow_open_files() -> None:
@@ -91,8 +115,10 @@ def _set_up_django() -> None:
     warm_up()
 
 
-def worker(queue: str) -> None:
-    """One queue a process, so that a slow model call never holds up an alert."""
+def worker(*queues: str, with_beat: bool = False) -> None:
+    """It has `WORKER_THREADS` for each of its queues. With `with_beat`, it keeps the schedule too."""
+    if with_beat:
+        worker_ready.connect(_start_beat)
     # As root, such as in a container, Celery's warning would bury the sign-in. Messages are JSON, not pickle.
     warnings.filterwarnings(
         "ignore", category=SecurityWarning, message="You're running the worker with super"
@@ -101,15 +127,19 @@ def worker(queue: str) -> None:
         [
             "--quiet",
             "worker",
-            f"--queues={queue}",
-            f"--hostname={queue}-{os.getpid()}@%h",
+            f"--queues={','.join(queues)}",
+            f"--hostname={'-'.join(queues)}-{os.getpid()}@%h",
             "--pool=threads",
-            f"--concurrency={settings.WORKER_THREADS}",
+            f"--concurrency={settings.WORKER_THREADS * len(queues)}",
             "--without-gossip",
             "--without-mingle",
             "--without-heartbeat",
         ]
     )
+
+
+def _start_beat(**signal: Any) -> None:
+    EmbeddedService(app, thread=True).start()
 
 
 def beat() -> None:

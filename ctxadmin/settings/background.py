@@ -5,7 +5,8 @@ from ctxadmin.settings.product import DATA_DIR
 
 _FILES = "filesystem://localhost"  # The host is unused, but kombu warns without one.
 CELERY_BROKER_URL = env.url("CELERY_BROKER_URL", "redis", "rediss") or _FILES
-if CELERY_BROKER_URL == _FILES:
+BROKER_IS_EMBEDDED = CELERY_BROKER_URL == _FILES
+if BROKER_IS_EMBEDDED:
     _queue = DATA_DIR / "queue"
     _queue.mkdir(exist_ok=True)
     CELERY_BROKER_TRANSPORT = "ctxadmin.operations.file_queue:Transport"

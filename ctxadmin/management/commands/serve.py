@@ -58,9 +58,11 @@ class Command(BaseCommand):
             address = address.resolve_free()
             self.save_address(address)
         self.check()
-        self.migrate(roles)
-        if demo:
+        has_migrated = self.migrate(roles)
+        if needs_demo := demo and not loading.was_loaded():
             call_command("load_demo", stdout=self.stdout)
+        if has_migrated or needs_demo:
+            self.start_afresh()  # Or every process would inherit the memory that this took.
         greeting = (
             self.startup_message(address)
             if "web" in roles
@@ -80,21 +82,26 @@ class Command(BaseCommand):
             self.stdout.flush()
             supervisor.watch()
 
-    def migrate(self, roles: list[str]) -> None:
+    def migrate(self, roles: list[str]) -> bool:
         """A gateway that has run here before starts without the database, so that its bots go on."""
         try:
-            database.migrate()
+            return database.migrate()
         except OperationalError as error:
             if not (roles == [GATEWAY] and is_outage(error) and snapshot.is_saved()):
                 raise
             self.stderr.write("The database is unavailable. Calls will wait in the spool.")
+            return False
 
     def save_address(self, address: Address) -> None:
         """Make this the address of links in mail, unless CTXADMIN_BASE_URL names one."""
         if not settings.BASE_URL_IS_SET and address.url != settings.BASE_URL:
             settings.ADDRESS_FILE.write_text(address.url)
-            # Other settings follow from it, and they have all been read by now.
-            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+            self.start_afresh()  # Other settings follow from it, and they have all been read by now.
+
+    def start_afresh(self) -> None:
+        database.disconnect()
+        self.stdout.flush()
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
     def startup_message(self, address: Address) -> str:
         password = create_first_operator()
@@ -118,6 +125,9 @@ def _targets(roles: list[str], address: Address) -> dict[str, Target]:
         "worker": {f"{queue} worker": partial(processes.worker, queue) for queue in (jobs.QUICK, jobs.SLOW)},
         "beat": {"beat": processes.beat},
     }
+    if "worker" in roles and settings.BROKER_IS_EMBEDDED:  # One machine, where memory is what counts.
+        together = partial(processes.worker, jobs.QUICK, jobs.SLOW, with_beat="beat" in roles)
+        by_role |= {"worker": {"worker": together}, "beat": {}}
     return {name: target for role in roles for name, target in by_role.get(role, {}).items()}
 
 

@@ -65,7 +65,7 @@ def test_processes_that_die_are_started_again_and_none_outlives_serve(site):
     supervisor, *children = server.processes()
     for child in children:
         child.kill()
-    wait_until(lambda: server.output.count("Starting it again") == 4 and is_listening(site.port))
+    wait_until(lambda: server.output.count("Starting it again") == len(children) and is_listening(site.port))
     assert httpx2.get(f"{site.url}/healthz", timeout=60).status_code == 200
 
     processes = server.processes()
