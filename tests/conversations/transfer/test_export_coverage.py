@@ -5,7 +5,7 @@ from django.apps import apps
 
 from conversations import models
 from conversations.formats.records import ConversationIn, MessageIn
-from conversations.transfer import call_data, portable
+from conversations.transfer import call_data, portable, review_data
 from conversations.transfer.context_data import schemas
 from costs.models import Charge
 
@@ -30,11 +30,18 @@ EXPORTED = {
     models.Bookmark: (None, "memory_up_to_message"),
     models.Probe: (schemas.ProbeIn, ""),
     models.ProbeAnswer: (schemas.ProbeAnswerIn, "probe charge"),
+    models.Flag: (review_data.FlagIn, "assignee"),
+    models.Feedback: (review_data.StoredFeedbackIn, ""),
+    models.Note: (review_data.NoteIn, ""),
+    models.ReviewLabel: (review_data.LabelIn, ""),
+    models.Answer: (review_data.AnswerIn, "question"),
 }
 COLUMNS_LEFT_OUT = {
     "An import works it out again": {
         models.Conversation: "revision next_serial message_count token_count cost_nanos unpriced_calls "
-        "failed_calls slowest_ms forgot has_secret",
+        "failed_calls slowest_ms forgot has_secret unchecked_changes flag_kinds flag_checks "
+        "flagged_revision flagged_up_to",
+        models.Flag: "exchange",
         models.Message: "serial turn tokens digest form",
         models.Exchange: "profile_due",
         Charge: "day tag_set lines cost_nanos input_tokens output_tokens cache_read_tokens "
@@ -42,7 +49,11 @@ COLUMNS_LEFT_OUT = {
         "saved_nanos is_priority",
     },
     "An import starts no paid work": {models.Conversation: "context_fetched_at fetched_settings"},
-    "It is the state of running work": {models.Conversation: "answering_until", models.Bookmark: "draft"},
+    "It is the state of running work": {
+        models.Conversation: "answering_until",
+        models.Feedback: "span_key",
+        models.Bookmark: "draft",
+    },
     "An import never changes the default policy": {models.Policy: "is_default"},
 }
 MODELS_LEFT_OUT = {
