@@ -55,6 +55,7 @@ def test_from_a_file_to_an_edited_context_an_alert_and_an_erasure(visitor, site,
     conversation_path = re.search(r"/conversations/[^/]+", page.url)[0]
     assert "lamp in teal" in site.api.post(f"/api/v1{conversation_path}/context", json={}).text
 
+    follow(page, "Costs")
     follow(page, "Budgets")
     page.get_by_label("User id").fill("buyer")
     press(page, "Set their budget")
@@ -73,6 +74,7 @@ def test_from_a_file_to_an_edited_context_an_alert_and_an_erasure(visitor, site,
     page.locator("#erase").get_by_role("checkbox").check()
     press(page, "Erase user")
     expect(page.locator("#erase")).to_contain_text("admin erased them")
+    follow(page, "Costs")
     follow(page, "Alerts")
     expect(page.locator("main")).not_to_contain_text("buyer")
     follow(page, "Conversations")

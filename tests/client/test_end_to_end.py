@@ -77,3 +77,13 @@ def test_a_wrong_key_is_an_error_with_its_status(live_server):
         client.context("u", "s", "Hello")
 
     assert error.value.status == 401
+
+
+def test_feedback_waits_for_the_reply_that_it_scores(bot, ctxadmin, api):
+    with conversation("u", "s"):
+        bot.messages.create(**ASK)
+    asyncio.run(ctxadmin.afeedback("u", "s", 0, name="thumbs", comment="Wrong lamp"))
+    [flag] = api.get(f"/conversations/{Conversation.objects.get().pk}/flags").json()["items"]
+    assert (flag["kind"], flag["subject"], flag["position"]) == ("bad_feedback", "thumbs", 1)
+    with pytest.raises(CtxadminError, match="422"):
+        ctxadmin.feedback("u", "s", 5)
