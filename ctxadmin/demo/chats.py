@@ -44,6 +44,7 @@ class Chat:
     turns: list[Turn]
     days_ago: int
     tags: dict[str, str] = field(default_factory=dict)
+    complaint: str = ""  # The comment on a bad score for its last reply.
 
 
 @cache
@@ -86,6 +87,16 @@ def sample_chats(random: Random) -> Iterator[Chat]:
     library = _bot("library", "document-search", "claude-haiku-4-5")
     reviews = [_review(item, random) for item in ITEMS + [f"junior {item}" for item in ITEMS[:5]]]
     yield Chat("long-documents", "sample-buyer", script("library")["title"], library, reviews, days_ago=3)
+    yield from _troubled_chats(shop)
+
+
+def _troubled_chats(bot: Bot) -> Iterator[Chat]:
+    troubles = (trouble for trouble in script("troubles")["chats"] for _ in range(trouble["times"]))
+    for number, trouble in enumerate(troubles, 1):
+        details = _details(Random(number))
+        turns = [_fill(turn, details) for turn in trouble["turns"]]
+        labels = f"trouble-{number}", f"sample-customer-{60 + number}", _fill(trouble["title"], details)
+        yield Chat(*labels, bot, turns, days_ago=0, complaint=trouble.get("complaint", ""))
 
 
 def catalogue_chats(app: str, count: int, days: int, random: Random) -> Iterator[Chat]:

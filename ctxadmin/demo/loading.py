@@ -7,9 +7,10 @@ from django.utils import timezone
 
 from conversations.context import STRATEGIES
 from conversations.deletion import delete_conversations
+from conversations.formats.feedback import FeedbackIn
 from conversations.lab import candidates, runs
 from conversations.models import Agent, Conversation, LabRun
-from conversations.recording import editing
+from conversations.recording import editing, feedback
 from conversations.recording.calls import record_calls
 from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
@@ -61,6 +62,8 @@ def load() -> int:
         assert conversation
         conversation.title = chat.title
         editing.relabel(conversation, ["title"])
+        if chat.complaint:
+            feedback.add(conversation, FeedbackIn(score=0, name="thumbs", comment=chat.complaint))
     trial.load(GATEWAY_APP, random)
     _add_budgets()
     meeting = samples().get(session_id=chats.PLANNING)

@@ -17,14 +17,6 @@ SETTLING_SECONDS = 40  # Every scheduled task has run by then.
 
 def measure(checkout):
     command = (sys.executable, checkout / "manage.py")
-<<<<<<< Updated upstream
-    with tempfile.TemporaryDirectory() as folder:
-        with closing(Installation(folder, command, from_scratch=True)) as site:
-            site.serve()
-            site.operator.get("/").raise_for_status()
-            time.sleep(SETTLING_SECONDS)
-            sizes = [each.memory_full_info() for each in site.server.processes()]
-=======
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Installation(folder, command, from_scratch=True)) as site,
@@ -33,7 +25,6 @@ def measure(checkout):
         site.operator.get("/").raise_for_status()
         time.sleep(SETTLING_SECONDS)
         sizes = [each.memory_full_info() for each in site.server.processes()]
->>>>>>> Stashed changes
     resident, shared_once = (sum(getattr(each, name) for each in sizes) / 1e6 for name in ("rss", "pss"))
     print(f"{checkout}: {len(sizes)} processes, RSS {resident:.0f} MB, PSS {shared_once:.0f} MB")
 
