@@ -8,6 +8,7 @@ class ConversationsConfig(AppConfig):
 
     def ready(self) -> None:
         for receivers in (
+            "analysis.due",
             "arrivals.counting",
             "embeddings.vectors",
             "lab.redaction",

@@ -14,6 +14,7 @@ from django.db.models import CASCADE, F, ForeignObjectRel, Model, QuerySet, Sum
 from django.utils import timezone
 
 from conversations import search
+from conversations.analysis import totals
 from conversations.models import Conversation, Exchange, Message, PromptUse, UnindexedMessage
 from conversations.recording import agents
 from costs import ledger
@@ -44,6 +45,7 @@ def delete_conversations(conversations: QuerySet[Conversation]) -> int:
             if chosen and is_large:
                 _delete_in_slices(chosen[0])
             deleted += len(chosen)
+        totals.drop_all_deleted()
     return deleted
 
 

@@ -9,6 +9,7 @@ urlpatterns = [
     path("", include("conversations.summaries.urls")),
     path("", include("conversations.lab.urls")),
     path("apps/", include("conversations.bots.urls")),
+    path("costs/", include("conversations.explain.urls")),
     path("import/", include("conversations.transfer.urls")),
     path("", include("conversations.policies.urls")),
 ]

@@ -233,4 +233,6 @@ def _complete(stored: Charge, usage: dict[str, object], prices: PriceList) -> No
 
 def _send_charges_changed(charges: Sequence[Charge]) -> None:
     if conversation_ids := {charge.conversation_id for charge in charges if charge.conversation_id}:
-        charges_changed.send(Charge, conversation_ids=conversation_ids)
+        charges_changed.send(
+            Charge, conversation_ids=conversation_ids, charge_ids={charge.pk for charge in charges}
+        )

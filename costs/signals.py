@@ -1,4 +1,4 @@
 from django.dispatch import Signal
 
-# Sent with `conversation_ids`, inside the transaction that repriced, amended or deleted their charges.
+# Sent with `charge_ids` and their `conversation_ids`, in the transaction that changed or deleted the charges.
 charges_changed = Signal()

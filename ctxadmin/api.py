@@ -15,6 +15,7 @@ from conversations.api import (
     chat,
     context,
     conversations,
+    explaining,
     flags,
     groups,
     replay,
@@ -56,6 +57,7 @@ for module in (
     replay,
     apps,
     costs,
+    explaining,
     privacy,
 ):
     api.add_router("/api/v1", module.router)

@@ -26,6 +26,7 @@ _USERS = 0x6374_7804
 _SHARDS = 0x6374_7805
 RESERVATIONS = 0x6374_7820
 AGENTS = 0x6374_7810
+ANALYSIS = 0x6374_7830
 
 # Users share this many locks, so that no batch can fill PostgreSQL's lock table.
 USER_LOCKS = 1024

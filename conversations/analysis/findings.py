@@ -3,7 +3,7 @@
 A finding's words hold nothing that was said, so any role, mail or chat channel may see them.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
@@ -20,6 +20,7 @@ from costs.reports.selection import Selection
 
 T = TypeVar("T", bound=Total)
 
+RAN_WITHOUT = timedelta(days=1)
 SAME_BREAK = timedelta(hours=1)  # A release this shortly before the first lasting miss is where that began.
 
 
@@ -42,6 +43,7 @@ class Finding:
     series: int
     cause: str
     kinds: list[KindTotal]
+    nanos_by_day: Counter[date]
     period: Selection
 
     @property
@@ -84,6 +86,24 @@ class Finding:
     @property
     def wording(self) -> causes.Wording:
         return causes.wording(self.cause, self.kind)
+
+    @property
+    def other_kinds(self) -> list[tuple[KindTotal, causes.Wording]]:
+        return [(each, causes.wording(self.cause, each.kind)) for each in self.kinds[1:]]
+
+    @cached_property
+    def is_older(self) -> bool:
+        """Whether it was already there before the period."""
+        own = CacheMiss.objects.filter(series=self.series, cause=self.cause, kind=self.kind)
+        return own.filter(created_at__lt=start_of(self.period.first)).exists()
+
+    @cached_property
+    def is_new(self) -> bool:
+        """Whether it began in the period, after the agent had run without it."""
+        earlier = PromptVersion.objects.filter(
+            series=self.series, first_seen__lt=self.first_seen - RAN_WITHOUT
+        )
+        return not self.is_older and earlier.exists()
 
     @cached_property
     def first_seen(self) -> datetime:
@@ -131,7 +151,7 @@ def cache_findings(selection: Selection, *, with_expected: bool = False) -> list
         day, kind, *counts = row[len(owner) :]
         days[row[: len(owner)]].append((day, KindTotal(kind, *map(int, counts))))
     found = [
-        Finding(app, agent, is_sample, series, cause, _by_kind(rows), selection)
+        Finding(app, agent, is_sample, series, cause, *_summed(rows), selection)
         for (app, agent, is_sample, series, cause), rows in days.items()
     ]
     shown = (each for each in found if with_expected or not each.is_expected)
@@ -174,12 +194,13 @@ def start_of(day: date) -> datetime:
     )
 
 
-def _by_kind(rows: list[tuple[date, KindTotal]]) -> list[KindTotal]:
-    """Expected misses count from the day of the first that is not."""
+def _summed(rows: list[tuple[date, KindTotal]]) -> tuple[list[KindTotal], Counter[date]]:
+    """By kind and by day. Expected misses count from the day of the first that is not."""
     began = min((day for day, total in rows if total.kind not in causes.EXPECTED), default=date.min)
-    by_kind = defaultdict(list)
-    for day, (kind, *counts) in rows:
+    by_kind, by_day = defaultdict(list), Counter[date]()
+    for day, total in rows:
         if day >= began:
-            by_kind[kind].append(counts)
+            by_kind[total.kind].append(total[1:])
+            by_day[day] += total.nanos
     summed = [KindTotal(kind, *map(sum, zip(*each, strict=True))) for kind, each in by_kind.items()]
-    return sorted(summed, key=lambda each: (each.kind in causes.EXPECTED, -each.nanos, -each.tokens))
+    return sorted(summed, key=lambda each: (each.kind in causes.EXPECTED, -each.nanos, -each.tokens)), by_day

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from conversations.analysis import forgetting
+from conversations.analysis import due, forgetting
 from conversations.context import has_secret, text_of
 from conversations.models import Conversation, Exchange
 from conversations.models.prompts import PartTexts
@@ -141,6 +141,7 @@ class _StoredCalls:
         agents.learn([self._session])
         if changed:
             exchanges.delete_unused([self._conversation.pk])
+            due.mark(self._conversation.exchanges.all())
         if moved:
             forgetting.reset(self._conversation)
 

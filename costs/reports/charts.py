@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Sum
 
 from costs.models import Purpose
-from costs.reports import groups, spellings, spend
+from costs.reports import groups, releases, spellings, spend
 from costs.reports.selection import NO_APP, Selection
 from ctxkit import charts, money, tags
 
@@ -21,7 +21,7 @@ Series = list[tuple[str, Counter[date]]]
 def daily(selection: Selection, split: str = "model", limit_nanos: int | None = None) -> charts.Figure:
     """A click on a bar opens its day. A daily limit is drawn as a line."""
     series = _by_kind(selection) if split == "kind" else _by_column(selection, split)
-    return _bars(selection, series, limit_nanos)
+    return bars(selection, series, limit_nanos)
 
 
 def daily_groups(selection: Selection, group_by: str, ranked: list[groups.Group]) -> charts.Figure:
@@ -38,7 +38,7 @@ def daily_groups(selection: Selection, group_by: str, ranked: list[groups.Group]
     series.append(
         ("Others, or no such tag" if is_tag else "Others", whole - sum(costs.values(), Counter[date]()))
     )
-    return _bars(selection, [(name, days) for name, days in series if days.total()])
+    return bars(selection, [(name, days) for name, days in series if days.total()])
 
 
 def name_of(column: str, key: str) -> str:
@@ -56,10 +56,10 @@ def day_axis(selection: Selection) -> dict[str, Any]:
     }
 
 
-def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) -> charts.Figure:
+def bars(selection: Selection, series: Series, limit_nanos: int | None = None) -> charts.Figure:
     days = selection.days
     urls = [selection.between(day, day).url for day in days]
-    bars = [
+    traces = [
         {
             "type": "bar",
             "name": charts.label(name[:MAX_NAME]),
@@ -72,8 +72,8 @@ def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) 
         }
         for index, (name, costs) in enumerate(series)
     ]
-    return charts.figure(
-        *bars,
+    figure = charts.figure(
+        *traces,
         barmode="stack",
         hovermode="x unified",
         showlegend=True,
@@ -81,6 +81,7 @@ def _bars(selection: Selection, series: Series, limit_nanos: int | None = None) 
         yaxis={"tickprefix": "$", "tickformat": _dollar_format(series)},
         shapes=[_limit_line(limit_nanos)] if limit_nanos else [],
     )
+    return charts.marked(figure, releases.marks(selection))
 
 
 def _by_column(selection: Selection, column: str) -> Series:

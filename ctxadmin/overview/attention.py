@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from django.http import HttpRequest
 
 from conversations.arrivals import attention as arrivals
+from conversations.explain import attention as cache
 from conversations.modes import outcomes
 from conversations.review import attention as review
 from costs.reports import attention as prices
@@ -20,6 +21,7 @@ SOURCES: list[tuple[str, Source]] = [
     ("costs.view_budget", shared_budgets.near_their_limits),
     ("ctxadmin.view_heartbeat", gateway.attention),
     ("costs.view_refusal", refusals.refused_today),
+    ("costs.view_charge", cache.cache_breaks),
     ("conversations.view_agent", arrivals.changed_apps),
     ("conversations.view_conversation", review.open_flags),
     ("conversations.view_agent", outcomes.frequent_fallbacks),

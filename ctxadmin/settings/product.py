@@ -63,3 +63,5 @@ KEPT_TAGS = env.items("CTXADMIN_KEPT_TAGS")
 
 # The cost pages know a conversation only as an id. This function gives them its title.
 CONVERSATION_TITLES = "conversations.titles.by_id"
+# And this one the prompt versions that their charts mark.
+RELEASE_MARKS = "conversations.analysis.releases.marks"

@@ -33,6 +33,7 @@ _EVERY_SECONDS = {
     "conversations.analysis.tasks.analyse_calls": 3 * SWEEP_SECONDS,
     "conversations.analysis.tasks.flag_conversations": SWEEP_SECONDS,
     "conversations.recording.tasks.attach_waiting_scores": SWEEP_SECONDS,
+    "conversations.analysis.tasks.check_for_due_profiles": SWEEP_SECONDS,
     "conversations.recording.tasks.delete_expired_spans": 300,
     "costs.tasks.check_silence": 60,
     "costs.tasks.read_invoice": 6 * 3600,

@@ -11,8 +11,9 @@ from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from conversations.analysis import profiling
 from conversations.analysis.flags import checking
-from conversations.models import Agent, LabCandidate, LabResult, LabRun, Policy
+from conversations.models import Agent, LabCandidate, LabResult, LabRun, Policy, PromptVersion
 from costs.models import Alert, Charge, Endpoint
 from ctxadmin.access.roles import ROLES
 from ctxadmin.models import ApiKey
@@ -68,6 +69,7 @@ class Visit:
 def paths(customer):
     """Each route's path, with the ids of rows that exist wherever the fixture has one."""
     chat = customer("u", SECRET, turns=3)
+    profiling.catch_up(seconds=10)
     checking.catch_up()  # Or the first page that shows flags would store them.
     by_name = {
         "id": chat.pk,
@@ -89,6 +91,7 @@ def paths(customer):
         "lab/runs/": LabRun.objects.get().pk,
         "lab/candidates/": LabCandidate.objects.first().pk,
         "policies/": Policy.objects.default().pk,
+        "costs/releases/": PromptVersion.objects.first().pk,
         "costs/calls/": Charge.objects.first().pk,
         "costs/alerts/channels/": Endpoint.objects.create(name="Pager", channel="webhook", url=NOWHERE).pk,
         "costs/alerts/conversation/": chat.pk,

@@ -1,0 +1,1 @@
+"""The pages that explain a bill from the requests: cache misses, tokens and releases."""

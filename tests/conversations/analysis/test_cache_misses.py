@@ -1,0 +1,295 @@
+from copy import deepcopy
+from datetime import datetime, timedelta
+from decimal import Decimal
+from random import Random
+
+import pytest
+
+from conversations.analysis import findings, profiling
+from conversations.models import CacheMiss, Exchange
+from costs.reports.selection import Selection
+from ctxkit import money
+from tests.support import cache_bots
+from tests.support.cache_bots import (
+    FAULTS,
+    MARKER,
+    MODEL,
+    PROMPT,
+    SOUND,
+    START,
+    Bot,
+    bill,
+    made_up_chats,
+    record,
+)
+
+pytestmark = pytest.mark.django_db
+
+CHATS = made_up_chats(8, turns=(5, 7))
+LONG_CHATS = made_up_chats(2, turns=(12, 14))
+
+
+def misses(api, **query):
+    answer = api.get("/cache-misses", query).json()
+    assert answer["complete"]
+    return answer["items"]
+
+
+def wasted(item):
+    return money.to_nanos(Decimal(item["wasted_usd"]))
+
+
+def two_calls(first=None, second=None, *, gap=30, request=None, response=None):
+    """A turn, and the next one with these changes. Each usage is (uncached, read, written)."""
+    [one, two] = deepcopy(Bot("bot").calls(made_up_chats(1, turns=(2, 2))))
+    two["created_at"] = (datetime.fromisoformat(one["created_at"]) + timedelta(seconds=gap)).isoformat()
+    names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    for call, counts in ((one, first or (0, 0, 4000)), (two, second or (0, 0, 4200))):
+        call["response"]["usage"] = {**dict(zip(names, counts, strict=True)), "output_tokens": 10}
+    two["request"] |= request or {}
+    two["response"] |= response or {}
+    return [one, two]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_named_and_priced(api, fault):
+    chats = LONG_CHATS if fault in ("sliding window", "marker on the prompt only") else CHATS
+    calls = Bot("bot", fault).calls(chats)
+    record(calls)
+
+    found = misses(api)
+
+    assert [item["cause"] for item in found] == [FAULTS[fault]]
+    if fault != "marker on the prompt only":  # A history below the cache's minimum is not counted.
+        assert wasted(found[0]) == pytest.approx(bill(calls) - bill(Bot("bot").calls(chats)), rel=0.3)
+
+
+@pytest.mark.parametrize("habit", SOUND)
+def test_a_sound_bot_has_no_finding(api, habit):
+    record(
+        Bot(
+            "bot",
+            habit,
+            since=6 * (habit == "one release"),
+            seconds_between_chats=420 if habit == "one release" else 120,
+        ).calls(CHATS)
+    )
+    assert misses(api) == []
+
+
+def test_a_bot_that_is_only_busier_has_no_finding(api):
+    record(Bot("bot", seconds_between_chats=0.5).calls(CHATS))
+    assert misses(api) == []
+
+
+def test_a_release_among_running_chats_is_listed_apart(api):
+    before = Bot("bot", seconds_between_chats=280).calls(CHATS)
+    last = deepcopy(before.pop())
+    last["request"]["system"][0]["text"] += " Be kind."
+    last["response"]["usage"] |= cache_bots.Api().usage(last["request"], START)
+    record([*before, last])
+
+    assert misses(api) == []
+    [expected] = findings.cache_findings(Selection.all_time(), with_expected=True)
+    assert (expected.cause, expected.kind, expected.calls) == ("system_changed", "release", 1)
+
+
+def test_a_break_is_dated_from_the_release_that_brought_it(api):
+    calls = Bot("bot", "time in the prompt", since=10, seconds_between_chats=200).calls(made_up_chats(14))
+    record(calls)
+
+    [item] = misses(api)
+
+    began = next(call for call in calls if "Current time" in call["request"]["system"][0]["text"])
+    assert abs(
+        datetime.fromisoformat(item["first_seen"]) - datetime.fromisoformat(began["created_at"])
+    ) < timedelta(seconds=1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "shown"),
+    [
+        ("time in the prompt", "Line 1 of the system prompt differs. Before: “Current time: 2026-12-01 09:"),
+        (
+            "request id at the prompt's end",
+            "Line 42 of the system prompt differs. Before: “Quote reference R",
+        ),
+        ("shuffled tools", "These tools swapped places. Before: “"),
+        ("tools chosen for each call", "Each call has tools that the other lacks."),
+        ("time in a tool", "the text differs. Before: “find_booking: "),
+        ("model changed in mid-chat", f"Before: “{MODEL}” After: “{cache_bots.OTHER_MODEL}”"),
+        ("tool choice that varies", "The setting tool_choice differs."),
+        ("sliding window", "This call left out 2 messages of the one before, from number 1."),
+        ("time in the first message", "Message 1 was sent in another form. Before: “[It is now 09:"),
+        ("long pauses", " s after the one before it."),
+    ],
+)
+def test_a_finding_gives_its_evidence_and_an_example(api, fault, shown):
+    record(Bot("bot", fault).calls(CHATS[:1]))
+
+    [item] = misses(api)
+
+    assert shown in item["detail"]
+    assert Exchange.objects.get(pk=item["example"]["exchange_id"]).profile.misses.exists()
+
+
+def test_the_waste_is_what_the_tokens_cost_less_what_reading_them_would_have(api):
+    record(two_calls(gap=400))
+    [item] = misses(api)
+    assert (item["cause"], item["tokens"], item["wasted_usd"]) == (
+        "expired",
+        4000,
+        "0.0138",
+    )  # At $3.75 − $0.30.
+
+
+def test_a_batch_call_wastes_half_as_much(api):
+    calls = two_calls(gap=400)
+    calls[1]["response"]["usage"]["service_tier"] = "batch"
+    record(calls)
+    assert misses(api)[0]["wasted_usd"] == "0.0069"
+
+
+def test_a_conversation_that_starts_after_the_entry_has_expired_is_a_cold_start(api):
+    record(Bot("bot", seconds_between_chats=3000).calls(CHATS[:3]))
+    assert CacheMiss.objects.count() == len(misses(api)) == 0
+
+
+def test_a_prompt_below_the_models_minimum_wastes_nothing(api):
+    record(Bot("bot", "no markers", prompt="Be brief.", tools=[]).calls(made_up_chats(3, turns=(2, 3))))
+    assert misses(api) == []
+
+
+def test_the_apis_own_diagnosis_outranks_ours(api):
+    reason = {"type": "tools_changed", "cache_missed_input_tokens": 3000}
+    changed = {"system": [{"type": "text", "text": f"Hello.\n{PROMPT}", **MARKER}]}
+    record(two_calls(request=changed, response={"diagnostics": {"cache_miss_reason": reason}}))
+
+    [item] = misses(api)
+
+    assert (item["cause"], item["tokens"], item["diagnosed_calls"]) == ("tools_changed", 3000, 1)
+
+
+def test_keys_of_a_schema_in_another_order_count_as_reordered_tools(api):
+    tools = [dict(reversed(tool.items())) for tool in cache_bots.TOOLS]
+    record(two_calls(request={"tools": tools}))
+    [item] = misses(api)
+    assert "keys come in another order" in item["detail"]
+    assert item["cure"].startswith("Sort the tools")
+
+
+def test_a_prompt_that_has_no_marker_of_its_own_is_missed_by_each_new_conversation(api):
+    calls = [call for n in range(2) for call in two_calls()[:1]]
+    for number, call in enumerate(calls):
+        call["session_id"], call["created_at"] = f"s{number}", (START + timedelta(minutes=number)).isoformat()
+        call["request"] |= {
+            "system": PROMPT,
+            "messages": [{"role": "user", "content": f"Hi {number}"}],
+            **MARKER,
+        }
+    record(calls)
+    [item] = misses(api)
+    assert item["detail"].startswith("The system prompt has no cache marker of its own")
+
+
+def test_a_model_with_no_price_has_misses_and_no_amount(api):
+    calls = two_calls(gap=400)
+    for call in calls:
+        call["request"]["model"] = call["response"]["model"] = "claude-sample-9"
+    record(calls)
+    [item] = misses(api)
+    assert (item["wasted_usd"], item["unpriced_calls"], item["tokens"]) == (None, 1, 4000)
+
+
+def test_another_providers_call_is_blamed_for_a_changed_prompt_and_never_for_a_marker(api):
+    def post(session, second, system, messages):
+        request = {"model": "gpt-4o", "messages": [{"role": "system", "content": system}, *messages]}
+        usage = {"prompt_tokens": 3000, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 0}}
+        choice = {
+            "message": {"role": "assistant", "content": "Certainly, that is done."},
+            "finish_reason": "stop",
+        }
+        response = {
+            "id": f"{session}{second}",
+            "object": "chat.completion",
+            "model": "gpt-4o",
+            "choices": [choice],
+            "usage": usage,
+        }
+        at = (START + timedelta(seconds=second)).isoformat()
+        body = {
+            "user_id": "u",
+            "session_id": session,
+            "app": session,
+            "created_at": at,
+            "request": request,
+            "response": response,
+        }
+        assert api.post("/calls", body).status_code < 300
+
+    said = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Certainly, that is done."},
+        {"role": "user", "content": "More"},
+    ]
+    for app, prompts in {
+        "same": [PROMPT, PROMPT],
+        "changed": [f"At 9.\n{PROMPT}", f"At 10.\n{PROMPT}"],
+    }.items():
+        post(app, 0, prompts[0], said[:1])
+        post(app, 30, prompts[1], said)
+
+    assert [(item["app"], item["cause"]) for item in misses(api)] == [("changed", "system_changed")]
+
+
+def test_usage_without_requests_says_what_cannot_be_known(api):
+    record([{**call, "request": None} for call in Bot("bot", "time in the prompt").calls(CHATS[:1])])
+
+    answer = api.get("/cache-misses").json()
+
+    assert (answer["items"], answer["analysed_calls"], answer["calls_without_request"]) == (
+        [],
+        0,
+        len(CHATS[0]) // 2,
+    )
+    assert "not how much could have been" in answer["notes"][0]
+
+
+def test_a_call_in_which_the_server_ran_tools_is_not_compared(api):
+    calls = two_calls()
+    calls[1]["response"]["usage"]["server_tool_use"] = {"web_search_requests": 2}
+    record(calls)
+    answer = api.get("/cache-misses").json()
+    assert answer["items"] == []
+    assert "1 of 2 calls cannot be compared" in answer["notes"][0]
+
+
+def test_the_list_is_filtered_by_app_and_days_and_is_paged_dearest_first(api):
+    record(Bot("dear", "time in the prompt").calls(CHATS[:2]))
+    record(Bot("cheap", "long pauses", start=START + timedelta(days=2)).calls(CHATS[:1]))
+
+    def apps(**query):
+        return [item["app"] for item in misses(api, **query)]
+
+    assert apps() == ["dear", "cheap"]
+    assert apps(app="cheap") == apps(**{"from": "2026-12-02"}) == ["cheap"]
+    assert apps(to="2026-12-01") == apps(limit=1) == ["dear"]
+    assert apps(cursor=api.get("/cache-misses?limit=1").json()["next"]) == ["cheap"]
+    assert api.get("/cache-misses?from=2026-12-02&to=2026-12-01").status_code == 400
+
+
+@pytest.mark.parametrize("fault", ["time in the prompt", "long pauses", "customer's name at the top"])
+def test_the_order_of_arrival_changes_no_finding(api, fault):
+    record(Bot("in order", fault).calls(CHATS[:4]))
+    late = Bot("shuffled", fault).calls(CHATS[:4])
+    Random(1).shuffle(late)
+    for start in range(0, len(late), 4):
+        record(late[start : start + 4])
+        profiling.catch_up(seconds=60)
+
+    one, other = (
+        [(each["cause"], each["calls"], each["wasted_usd"]) for each in misses(api, app=app)]
+        for app in ("in order", "shuffled")
+    )
+
+    assert one == other != []
