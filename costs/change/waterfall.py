@@ -1,6 +1,7 @@
 """The steps from one period's spend to the next, rounded so that the figures on the page add up too."""
 
 from decimal import Decimal
+from itertools import accumulate
 from typing import NamedTuple
 
 from costs.change import wording
@@ -23,7 +24,8 @@ def steps(change: SpendChange) -> list[Step]:
     largest = max(map(abs, change.effects.values())) or change.new.cost_nanos
     places = min(MOST_PLACES, max(2, 1 - money.to_dollars(largest).adjusted())) if largest else 2
     unit = 10 ** (MOST_PLACES - places)
-    old, new = (round(Decimal(sums.cost_nanos) / unit) for sums in (change.old, change.new))
+    ends = (Decimal(nanos) / unit for nanos in (-change.old.cost_nanos, change.new.cost_nanos))
+    old, new = map(abs, apportioned(ends, round(Decimal(change.difference) / unit)))
     parts = apportioned((Decimal(nanos) / unit for nanos in change.effects.values()), new - old)
 
     def text(units: int, plus: str = "") -> str:
@@ -49,9 +51,7 @@ def figure(change: SpendChange, shown: list[Step]) -> charts.Figure:
         "x": [step.nanos / 1e9 for step in shown],
         "measure": ["relative" if step.effect else "absolute" for step in shown],
         "text": [step.text for step in shown],
-        "textposition": "outside",
-        "textfont": {"color": "--text"},
-        "cliponaxis": False,
+        "textposition": "none",
         "hovertemplate": "%{y}: %{text}<extra></extra>",
         "customdata": [
             change.before.url,
@@ -63,9 +63,16 @@ def figure(change: SpendChange, shown: list[Step]) -> charts.Figure:
         "totals": {"marker": {"color": charts.series_colour(0)}},
         "connector": {"line": {"color": "--border-strong", "width": 1}},
     }
+    # Plotly would put the amount of a fall on its left, over the labels.
+    levels = list(accumulate(step.nanos for step in shown[:-1]))
+    style = {"xanchor": "left", "showarrow": False, "font": {"color": "--text"}}
+    amounts = [
+        {"x": max(start, end) / 1e9, "y": step.label, "text": step.text, **style}
+        for step, start, end in zip(shown, [0, *levels], [*levels, 0], strict=True)
+    ]
     return charts.figure(
         trace,
-        margin={"r": 64},
+        annotations=amounts,
         xaxis={"tickprefix": "$", "showgrid": True, "rangemode": "tozero"},
         yaxis={"autorange": "reversed", "showgrid": False},
     )

@@ -125,11 +125,11 @@ class _Evidence:
             and abs(listed - row.recorded_nanos) <= row.tolerance
         ):
             share = round(100 * (1 - row.billed_nanos / listed), 1)
-            yield _discount(row, share, f"The export shows a discount of {share:g}% on the list price.")
+            yield self._discount(row, share, f"The export shows a discount of {share:g}% on the list price.")
         elif percent is None or percent not in self._steady_percents or row.unpriced_calls:
             return
         elif 0 < percent <= MOST_DISCOUNT:
-            yield _discount(
+            yield self._discount(
                 row, percent, f"A discount, it seems: several days or models were billed {percent:g}% less."
             )
         elif percent < 0:
@@ -140,6 +140,18 @@ class _Evidence:
             )
             text = f"{cause}, it seems: several days or models were billed {-percent:g}% more."
             yield Reason("price", text, "Prices", reverse("costs:prices"), "costs.view_price")
+
+    def _discount(self, row: Row, percent: float, text: str) -> Reason:
+        """It is offered for this model alone if another was billed in full on the same day."""
+        others = (each for each in self._by_day[row.day].values() if each.calls and each is not row)
+        is_own = any(each.matches and each.recorded_nanos * percent / 100 > each.tolerance for each in others)
+        query = {
+            "percent": f"{percent:g}",
+            "starts_on": str(row.day),
+            **({"model": row.recorded_as} if is_own else {}),
+        }
+        url = reverse("costs:new_discount", query=query)
+        return Reason("discount", text, "Set the discount", url, "costs.change_discount")
 
     def _offsets(self, row: Row) -> Iterator[Reason]:
         def cancels(other: Row | None) -> bool:
@@ -211,11 +223,6 @@ def _unexplained(row: Row) -> Reason:
         return Reason("other_account", f"Another organisation or a cloud may have paid for it.{filtered}")
     text = f"A discount, a price that is too high, or calls that another account paid for.{filtered}"
     return Reason("overstated", text, "Prices", reverse("costs:prices"), "costs.view_price")
-
-
-def _discount(row: Row, percent: float, text: str) -> Reason:
-    url = reverse("costs:new_discount", query={"percent": f"{percent:g}", "starts_on": row.day})
-    return Reason("discount", text, "Set the discount", url, "costs.change_discount")
 
 
 def _percent_off(row: Row) -> float | None:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from decimal import Decimal
+from urllib.parse import parse_qsl
 from uuid import UUID
 
 from django import template
@@ -54,6 +55,13 @@ def days(selection: Selection) -> str:
     if selection.first.year != selection.last.year:
         first += f", {selection.first.year}"
     return f"{'' if first == last else f'{first} to '}{last}, {selection.last.year}"
+
+
+@register.filter
+def narrowing(selection: Selection) -> str:
+    """Such as ", for app shop and tag tenant:acme". Empty without filters."""
+    filters = [(name, value) for name, value in parse_qsl(selection.query) if name not in ("from", "to")]
+    return f", for {' and '.join(map(' '.join, filters))}" if filters else ""
 
 
 @register.filter

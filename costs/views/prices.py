@@ -58,7 +58,7 @@ def edit_discount(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         discount.delete()
         return _offer_repricing(request, f"Deleted {discount}", Scope.spanning(discount))
     before = [copy(discount)] if discount else []
-    initial = {name: request.GET[name] for name in ("percent", "starts_on") if name in request.GET}
+    initial = {name: request.GET[name] for name in ("percent", "model", "starts_on") if name in request.GET}
     form = DiscountForm(request.POST or None, instance=discount, initial=initial)
     if form.is_valid():
         saved = form.save()

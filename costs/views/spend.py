@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from costs import budgets
+from costs import budgets, change
 from costs.forms.filters import DEFAULT_DAYS, FilterForm
 from costs.models import Alert, TagTotal
 from costs.reports import charts, exports, ranking, refusals, spend, users
@@ -92,7 +92,10 @@ def _figures(form: FilterForm, limit_nanos: int | None = None) -> dict[str, Any]
     context = {"form": form, "selection": selection, "total": total}
     if not total.calls:
         return context | {"latest": _latest(selection)}
+    changed = change.compare(selection)
     return context | {
+        "change": changed,
+        "change_sentence": change.sentence(changed),
         "projection": spend.projection(selection),
         "split": split,
         "splits": charts.SPLITS,

@@ -203,6 +203,7 @@ def test_the_page_leads_from_an_effect_to_the_user_behind_it(admin_client):
     calls(1, 30, app="<b>shop", user_id="eve")
     page = admin_client.get("/costs/change/")
     assert "Up $1.44, all of it more calls in &lt;b&gt;shop (10 to 40 calls)." in page.text
+    assert "Up $1.44" in admin_client.get("/costs/?from=2026-12-15&to=2026-12-21").text
     links = [html.unescape(each) for each in re.findall(r'href="(/costs/[^"]*\?[^"]*)"', page.text)]
     assert {admin_client.get(link).status_code for link in links} == {200}
     users = admin_client.get(next(link for link in links if "/users/" in link)).context["rows"]

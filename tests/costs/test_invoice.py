@@ -286,6 +286,13 @@ def test_setting_the_discount_and_repricing_closes_the_gap():
     assert gaps.between(date.min, date.max) == []
 
 
+@pytest.mark.usefixtures("recorded")
+def test_a_discount_that_another_model_lacks_is_offered_for_one_model():
+    spend("1", days_ago=12, model=SONNET)
+    reasons((10, 85), (10, 3, SONNET), (11, 85), (12, 85))
+    assert gaps.between(date.min, date.max)[0].reasons[0].url.endswith(f"&model={MODEL}")
+
+
 def test_an_upload_is_shown_exported_and_removed():
     finance = signed_in_as("finance")
 
