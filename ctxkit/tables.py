@@ -32,6 +32,7 @@ _NUMBERS = {
     )
     for mark, group in {".": "[, ']", ",": "[. ']"}.items()
 }
+_SENTENCE = re.compile(r"[^\d ]+ \D+")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
@@ -120,7 +121,6 @@ class Table:
     def _rows(self, text: str, header_line: int, header: list[str]) -> Iterator[Row]:
         lines = islice(io.StringIO(text, newline=""), header_line, None)
         reader = _reader(lines, self._delimiter)
-        needed = max(at for at, field in enumerate(self.fields) if field) + 1
         try:
             for cells in reader:
                 line, filled = (
@@ -133,9 +133,7 @@ class Table:
                     or _heading(filled[0]) in ("total", "totals", "sum", "grand_total")
                 ):
                     continue
-                if filled[0].startswith("#") or (
-                    len(filled) == 1 and not re.search(r"\d", filled[0]) and len(cells) < needed
-                ):
+                if filled[0].startswith("#") or (len(cells) == 1 and _SENTENCE.fullmatch(cells[0])):
                     continue  # A note.
                 if "".join(cells[len(header) :]).strip():
                     raise Refused(f"Line {line} has {len(cells)} cells, and the header {len(header)}.")
