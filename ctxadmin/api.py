@@ -26,6 +26,7 @@ from conversations.api import (
 from costs import api as costs
 from costs import api_explaining
 from ctxadmin.access.keys import KeyAuth
+from ctxadmin.monitoring import api as monitoring
 from ctxadmin.privacy import api as privacy
 from ctxkit import inputs
 from ctxkit.errors import Refused
@@ -62,6 +63,7 @@ for module in (
 ):
     api.add_router("/api/v1", module.router)
 api.add_router("/api/v1", api_explaining.router)
+api.add_router("/api/v1", monitoring.router)
 api.add_router("/v1", traces.router)
 
 

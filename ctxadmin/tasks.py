@@ -7,7 +7,7 @@ from celery.signals import worker_init, worker_ready
 from django.conf import settings
 
 from ctxadmin.db import timeouts
-from ctxadmin.gateway import status
+from ctxadmin.monitoring import anomalies
 from ctxadmin.operations import heartbeats
 from ctxadmin.privacy import erasure, retention, spooled  # noqa: F401 (a worker learns of jobs by importing them)
 
@@ -19,9 +19,8 @@ def apply_retention() -> None:
 
 
 @shared_task
-def expire_gateway_rows() -> None:
-    spooled.delete_expired_batches()
-    status.delete_stopped()
+def check_anomalies() -> None:
+    anomalies.check()
 
 
 @shared_task

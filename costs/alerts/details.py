@@ -18,6 +18,8 @@ def selection_of(alert: Alert) -> Selection:
     first, last = Period(alert.period).around(alert.starts_on)
     if alert.kind in (Alert.Kind.APP, Alert.Kind.TAG):
         return Selection.of_spender(first, last, alert.spender)
+    if alert.kind == Alert.Kind.SPIKE:
+        return Selection(first, last, app=alert.app)
     return Selection(first, last, alert.user_id or None)
 
 
@@ -28,7 +30,7 @@ def gather(alert: Alert) -> dict[str, Rows]:
             return {"conversations": _conversations(selection.charges().filter(toward_users()))}
         case Alert.Kind.INSTALLATION:
             return _shared(selection, toward_installation())
-        case Alert.Kind.APP:
+        case Alert.Kind.APP | Alert.Kind.SPIKE:
             return _shared(selection, Q(is_sample=alert.is_sample))
         case Alert.Kind.TAG:
             return _shared(selection, toward_tags() & Q(is_sample=alert.is_sample))

@@ -10,7 +10,7 @@ from costs.alerts.content import one_line
 from costs.alerts.outcomes import lock_alerts
 from costs.models import Alert, Tag
 
-_LISTING_USERS = [Alert.Kind.INSTALLATION, Alert.Kind.APP, Alert.Kind.TAG, Alert.Kind.DAILY]
+_LISTING_USERS = [Alert.Kind.INSTALLATION, Alert.Kind.APP, Alert.Kind.TAG, Alert.Kind.SPIKE, Alert.Kind.DAILY]
 
 
 def forget(user_id: str, anonymous: str) -> None:

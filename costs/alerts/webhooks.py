@@ -66,6 +66,7 @@ def event(alert: Alert) -> dict[str, Any]:
             "date": alert.starts_on.isoformat(),
             "user_id": alert.user_id or None,
             "app": alert.app or None,
+            "tag": {alert.tag_key: alert.tag_value} if alert.tag_key else None,
             **_figures(alert),
         },
     }

@@ -32,6 +32,9 @@ class Endpoint(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("costs:channel", args=[self.pk])
 
+    def last_delivery(self) -> Delivery | None:
+        return self.deliveries.exclude(tried_at=None).order_by("tried_at", "pk").last()
+
     @property
     def host(self) -> str:
         """The part of the URL that is safe to show."""

@@ -43,12 +43,10 @@ def index(request: HttpRequest) -> HttpResponse:
         "undelivered_count": views["undelivered"].count(),
         "failed_count": Alert.objects.failed().count(),
         "form": form,
-        "channels": [
-            (endpoint, endpoint.deliveries.exclude(tried_at=None).order_by("tried_at", "pk").last())
-            for endpoint in Endpoint.objects.order_by("name")
-        ],
+        "channels": [(endpoint, endpoint.last_delivery()) for endpoint in Endpoint.objects.order_by("name")],
         "recipients": mail.default_recipients(),
         "folder": settings.EMAIL_FILE_PATH if mail.is_saved_to_files() else None,
+        "anomaly_least_usd": settings.ANOMALY_LEAST_USD if settings.ANOMALY_ALERTS else None,
         "daily_digest": settings.DAILY_DIGEST,
         "silence_minutes": settings.SILENCE_MINUTES,
     }

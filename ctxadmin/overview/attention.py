@@ -8,6 +8,7 @@ from conversations.arrivals import attention as arrivals
 from conversations.explain import attention as cache
 from conversations.modes import outcomes
 from conversations.review import attention as review
+from costs.alerts import attention as alerts
 from costs.reports import attention as prices
 from costs.reports import refusals, shared_budgets
 from ctxadmin.gateway import status as gateway
@@ -18,6 +19,7 @@ Source = Callable[[HttpRequest], Iterable[AttentionItem]]
 MOST_OF_A_SOURCE = 4
 # Each with the permission that it takes. Items of the same severity are shown in this order.
 SOURCES: list[tuple[str, Source]] = [
+    ("costs.view_alert", alerts.anomalies),
     ("costs.view_budget", shared_budgets.near_their_limits),
     ("ctxadmin.view_heartbeat", gateway.attention),
     ("costs.view_refusal", refusals.refused_today),
@@ -26,6 +28,7 @@ SOURCES: list[tuple[str, Source]] = [
     ("conversations.view_conversation", review.open_flags),
     ("conversations.view_agent", outcomes.frequent_fallbacks),
     ("costs.view_charge", prices.unpriced_calls),
+    ("costs.change_endpoint", alerts.failing_channels),
 ]
 
 

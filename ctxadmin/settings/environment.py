@@ -41,8 +41,8 @@ def seconds(name: str, default: float, *, most: int = 3600) -> float:
     return float(value)
 
 
-def flag(name: str) -> bool:
-    value = text(name, "false")
+def flag(name: str, default: bool = False) -> bool:
+    value = text(name, str(default))
     if value.lower() not in _FLAGS:
         raise ImproperlyConfigured(f"{name} is {value!r}. It takes true or false.")
     return _FLAGS[value.lower()]

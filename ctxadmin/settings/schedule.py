@@ -43,6 +43,7 @@ _EVERY_SECONDS = {
     "conversations.summaries.tasks.follow_policies": 60,
     "conversations.calibration.calibrate_tokens": 3600,
     "conversations.arrivals.tasks.prune_arrivals": 3600,
+    "ctxadmin.tasks.check_anomalies": 30 * SWEEP_SECONDS,
     "ctxadmin.tasks.apply_retention": 3600,
     "ctxadmin.tasks.expire_gateway_rows": 3600,
     "ctxadmin.tasks.tick": min(SWEEP_SECONDS, 10),

@@ -305,6 +305,16 @@ def test_removing_a_channel_gives_up_what_waits_for_it(channel, admin_client, cl
     assert (len(hook.posts), Alert.objects.get().error) == (1, delivery.REMOVED)
 
 
+def test_a_channel_that_keeps_failing_is_on_the_overview_until_it_works(channel, admin_client, clock):
+    channel("webhook").answers.extend([500] * 3)
+    spend("2")
+    shown = []
+    for _ in range(4):
+        sweep(), clock.shift(300)
+        shown.append("Alerts do not reach webhook 1" in admin_client.get("/").text)
+    assert shown == [False, False, True, False]
+
+
 def test_a_post_whose_worker_died_is_taken_over(channel, clock):
     hook = channel("webhook")
     spend("2")

@@ -1,0 +1,37 @@
+"""The overview's items about alerts."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.http import HttpRequest
+from django.utils import timezone
+
+from costs.alerts import content
+from costs.models import Alert, Delivery, Endpoint
+from ctxkit.attention import AttentionItem
+
+SHOWN_FOR = timedelta(days=3)  # So that Friday evening's is still there on Monday.
+FAILING_AFTER = 3  # Attempts.
+
+
+def anomalies(request: HttpRequest) -> Iterator[AttentionItem]:
+    """Those that nobody has acknowledged."""
+    recent = Alert.objects.open().filter(anomaly__isnull=False, created_at__gt=timezone.now() - SHOWN_FOR)
+    for alert in recent.order_by("-pk"):
+        assert alert.anomaly
+        yield AttentionItem(
+            content.subject(alert),
+            alert.anomaly["cause"],
+            "See the alert",
+            alert.get_absolute_url(),
+            "warn" if alert.kind == Alert.Kind.INVOICE else "bad",
+        )
+
+
+def failing_channels(request: HttpRequest) -> Iterator[AttentionItem]:
+    """A channel that is broken cannot say so itself."""
+    for endpoint in Endpoint.objects.order_by("name"):
+        last = endpoint.last_delivery()
+        if last and last.error and (last.state == Delivery.State.FAILED or last.attempts >= FAILING_AFTER):
+            title = f"Alerts do not reach {endpoint}"
+            yield AttentionItem(title, last.error, "Check the channel", endpoint.get_absolute_url())

@@ -1,0 +1,1 @@
+"""Watching the bots: alerts for what is far from usual, and metrics for Prometheus."""
