@@ -7,6 +7,7 @@ from celery.signals import worker_init, worker_ready
 from django.conf import settings
 
 from ctxadmin.db import timeouts
+from ctxadmin.gateway import status
 from ctxadmin.monitoring import anomalies
 from ctxadmin.operations import heartbeats
 from ctxadmin.privacy import erasure, retention, spooled  # noqa: F401 (a worker learns of jobs by importing them)
@@ -16,6 +17,12 @@ from ctxadmin.privacy import erasure, retention, spooled  # noqa: F401 (a worker
 def apply_retention() -> None:
     if settings.RETENTION_DAYS:
         retention.apply_later.enqueue("all")
+
+
+@shared_task
+def expire_gateway_rows() -> None:
+    spooled.delete_expired_batches()
+    status.delete_stopped()
 
 
 @shared_task
