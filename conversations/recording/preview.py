@@ -73,9 +73,7 @@ def _is_surely_main(call: Call, earlier: list[Call], stored: dict[MessageRef, in
         return False
     if not stored or not stored.keys().isdisjoint(call.placement.held.values()):
         return True
-    # It repeats nothing that was said, as only a bot that never sends its history would in the main thread.
-    return bool(is_known) and (bool(call.traits.carried) or not any(_carries(each) for each in earlier))
-
-
-def _carries(call: Call) -> bool:
-    return bool(call.traits and call.traits.carried)
+    # It repeats nothing that was said. A bot may have trimmed it all, or be using its prompt for a side call.
+    usual = [each.traits for each in earlier if each.traits and each.traits.settings == call.traits.settings]
+    is_as_usual = any(traits.side_score >= call.traits.side_score for traits in usual)
+    return bool(is_known) and (is_as_usual or not earlier)

@@ -1,6 +1,7 @@
 """A `FakeClaude` that bills as the API does, with a prompt cache, and refuses a request that is not valid."""
 
-from django.utils import timezone
+import time
+from datetime import UTC, datetime
 
 from conversations.lab.cache import PromptCache
 from tests.support import markers, validity
@@ -21,13 +22,19 @@ class BillingClaude(FakeClaude):
 
     def __init__(self):
         super().__init__()
-        self.answers, self._caches = _Always(self._answer), {}
+        self.answers, self._caches = _Always(self._timed_answer), {}
         self.reset()
 
     def reset(self):
         self.requests.clear()
+        self.seconds = 0
         self.objection = lambda request: None
         self.content = lambda request: [{"type": "text", "text": f"This is reply {len(self.requests)}."}]
+
+    def _timed_answer(self, request):
+        started, answer = time.perf_counter(), self._answer(request)
+        self.seconds += time.perf_counter() - started
+        return answer
 
     def _answer(self, request):
         if reason := self.objection(request) or "; ".join(validity.faults(request)):
@@ -35,6 +42,6 @@ class BillingClaude(FakeClaude):
                 {"type": "error", "error": {"type": "invalid_request_error", "message": reason}}, 400
             )
         cache = self._caches.setdefault(request["model"], PromptCache(request["model"]))
-        usage = cache.send(*markers.measure(request), timezone.now()).usage(OUTPUT_TOKENS)
+        usage = cache.send(*markers.measure(request), datetime.now(UTC)).usage(OUTPUT_TOKENS)
         reply = message(model=request["model"], content=self.content(request), usage=usage)
         return Answer(streamed(reply) if request.get("stream") else reply)

@@ -196,7 +196,6 @@ def test_what_a_bot_keeps_ahead_of_its_window_stays_ahead():
         ("Does this ask for something unsafe? Answer yes or no.", False, {}),
         ("You check the tone of the last reply.", True, {}),
         (PROMPT, True, {"agent": "checker"}),
-        (PROMPT, False, {}),
         (PROMPT, True, {"app": "another"}),
     ],
 )
@@ -206,6 +205,16 @@ def test_a_call_that_may_be_a_side_call_is_not_given_the_transcript(system, with
     messages = [*(bot.history[-2:] if with_history else []), {"role": "user", "content": "Is this fine?"}]
     bot.call(bot.head | {"system": system, "messages": messages}, "yes", **options)
     assert bot.outcome == Outcome.SIDE
+
+
+def test_a_lone_message_is_mended_if_it_is_asked_as_the_main_threads_are():
+    bot = Bot()
+    bot.talk(said := order_talk(4))
+    bot.window = 1
+    assert texts(bot.say("Is it blue?")) == [*said, "Is it blue?"]
+
+    bot.head["max_tokens"] = 500
+    assert texts(bot.say("Name a colour.")) == ["Name a colour."]
 
 
 def test_the_main_thread_is_mended_between_its_side_calls():
