@@ -257,6 +257,11 @@ class GatewayNote(Record):
     rejection: str = ""
 
 
+def _if_made_here(note: Any) -> GatewayNote | None:
+    """A note can start paid work and sway a trial, so one that came as JSON is ignored."""
+    return note if isinstance(note, GatewayNote) else None
+
+
 class CallIn(Tagged):
     """One model call. Its request and response may be any provider's, and are kept in Anthropic's form."""
 
@@ -291,7 +296,7 @@ class CallIn(Tagged):
     """Its request was left out, because its app keeps usage only."""
     is_cut: SkipJsonSchema[bool] = False
     """A tracer cut its messages short, so the model saw more than the request shows."""
-    gateway: SkipJsonSchema[GatewayNote | None] = None
+    gateway: SkipJsonSchema[Annotated[GatewayNote | None, BeforeValidator(_if_made_here)]] = None
 
     @classmethod
     def _convert(cls, fields: dict[str, Any]) -> dict[str, Any]:

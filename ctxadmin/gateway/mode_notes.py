@@ -1,5 +1,8 @@
 """Adds to a spooled call's record what its mode did with it."""
 
+from contextlib import suppress
+
+from conversations.formats.records import GatewayNote, RequestIn
 from conversations.models.rollout import Outcome
 from ctxadmin.gateway.calls import Json, parse, without_credentials
 from ctxadmin.gateway.entries import Entry
@@ -19,8 +22,10 @@ def with_note(entry: Entry, fields: Json) -> Json:
         note |= {"outcome": _FALLBACKS[entry.fallback], "rejection": entry.rejection[:MOST_OF_REJECTION]}
     if not note:
         return fields
+    noted = GatewayNote.model_validate(note)
     if fields["request"] and (sent := without_credentials(parse(entry.sent))):
-        if note["outcome"] != Outcome.BUILT:
-            return fields | {"gateway": note, "request": sent}
-        note["sent"] = sent
-    return fields | {"gateway": note}
+        if noted.outcome != Outcome.BUILT:
+            return fields | {"gateway": noted, "request": sent}
+        with suppress(ValueError):  # The call must be charged all the same.
+            noted.sent = RequestIn.model_validate(sent)
+    return fields | {"gateway": noted}

@@ -113,6 +113,8 @@ async def _rewrite(call: Call, treatment: Treatment) -> _Rewrite:
         return _Rewrite(Outcome.NO_SESSION, _with_markers(call))
     if not mending.can_rebuild(call.request):
         return _Rewrite(Outcome.UNSUITED, _with_markers(call))
+    if rollouts.is_stale:  # The database is down, and no bot should wait for it.
+        return _Rewrite(Outcome.FAILED)
     policy_id = treatment.policy.pk if treatment.policy else None
     seconds = settings.GATEWAY_POLICY_SECONDS
     try:
@@ -142,7 +144,7 @@ async def _may_hold_stale_thinking(call: Call, rewrite: _Rewrite) -> bool:
     is_possible = labels.session_id and labels.app in rollouts.get().have_had_policy
     if not (is_possible and splicing.holds_bound_thinking(call.request)):
         return False
-    if rewrite.outcome in (Outcome.LATE, Outcome.FAILED):
+    if rewrite.outcome in (Outcome.LATE, Outcome.FAILED) or rollouts.is_stale:
         return True
     built = Exchange.objects.filter(
         conversation__user_id=labels.user_id,

@@ -133,6 +133,6 @@ def _announce(outcomes: list[Outcome]) -> None:
     for key in ApiKey.objects.filter(pk__in={entry.key_id for entry, _ in outcomes}):
         key.record_use()
         key.record_call(charges.get(key.pk))
-    for _, call in outcomes:
-        if call:
+    for entry, call in outcomes:
+        if call and not entry.is_sample:
             counting.count_call(call, Arrival.Route.GATEWAY)

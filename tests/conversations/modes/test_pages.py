@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 from django.utils.html import strip_tags
 
-from conversations.formats.records import CallIn
+from conversations.formats.records import CallIn, GatewayNote
 from conversations.lab import candidates, runs
 from conversations.models import App, Conversation, Exchange, Policy, Rollout
 from conversations.models.rollout import Treatment
@@ -39,7 +39,7 @@ def call(session, trial=None, is_treated=True, outcome="marked", model="claude-s
             "request": {"model": model, "messages": [{"role": "user", "content": "Hello"}]},
             "response": None if "error" in fields else reply,
             "latency_ms": 800,
-            "gateway": note | {"rejection": fields.pop("rejection", "")},
+            "gateway": GatewayNote(**note, rejection=fields.pop("rejection", "")),
             **fields,
         }
     )
@@ -80,6 +80,16 @@ def test_a_conversation_from_before_the_trial_is_in_neither_group(trial):
     record_calls([call("old")])
     record_calls([call("old", trial), call("new", trial)])
     assert [group.sessions for group in Comparison.of(trial).groups] == [1, 0]
+
+
+def test_a_posted_call_cannot_claim_a_mode(api, trial):
+    note = {"outcome": "built", "trial": trial.pk}
+    api.post(
+        "/calls",
+        call("s").model_dump(mode="json", include={"user_id", "session_id", "request", "response"})
+        | {"gateway": note},
+    )
+    assert (Exchange.objects.get().gateway_outcome, trial.members.count()) == (None, 0)
 
 
 def test_an_unpriced_conversation_is_left_out_of_the_cost_and_not_taken_as_free(admin_client, trial):

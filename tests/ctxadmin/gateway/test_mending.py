@@ -1,16 +1,19 @@
 """The policy mode, in the test's own process: each call is built, answered and recorded in turn."""
 
+import asyncio
 import json
+import threading
+from types import SimpleNamespace
 
 import pytest
 
 from conversations.context import text_of
 from conversations.context.betas import THINKING_BINDING, with_betas
-from conversations.formats.records import CallIn
-from conversations.models import Conversation, Policy
+from conversations.formats.records import CallIn, GatewayNote
+from conversations.models import Conversation, Policy, Rollout
 from conversations.models.rollout import Outcome
 from conversations.recording.calls import record_calls
-from ctxadmin.gateway import mending
+from ctxadmin.gateway import mending, modes
 from ctxadmin.gateway.calls import Call, encode
 from ctxadmin.gateway.keys import Key
 from ctxadmin.gateway.labels import Labels
@@ -59,7 +62,7 @@ class Bot:
             "request": request,
             "response": None if error else message(model=request["model"], **content),
             "error": error,
-            "gateway": {"outcome": self.outcome, "sent": sent, "follows_policy": True, "policy": self.policy},
+            "gateway": GatewayNote(outcome=self.outcome, sent=sent, follows_policy=True, policy=self.policy),
         }
         record_calls([CallIn.model_validate(call)])
         return sent or request
@@ -139,9 +142,10 @@ def test_a_posted_conversation_goes_on_through_the_gateway():
     assert texts(bot.say("And now?")) == [*said, "And now?"]
 
 
-def test_an_operators_summary_is_in_the_very_next_call(api):
-    bot = Bot(policy={"strategy": "summary", "token_budget": 500})
-    bot.talk(order_talk(20))
+@pytest.mark.parametrize(("policy", "turns"), [({"strategy": "summary", "token_budget": 500}, 20), (None, 4)])
+def test_an_operators_summary_is_in_the_very_next_call(api, policy, turns):
+    bot = Bot(policy=policy)
+    bot.talk(order_talk(turns))
     api.post(f"/conversations/{bot.conversation.pk}/summaries", {"summary": "The customer is called Wren."})
     assert "The customer is called Wren." in json.dumps(bot.say("Who am I?"))
 
@@ -300,6 +304,20 @@ def test_summaries_follow_the_apps_policy_and_stop_with_its_mode():
     assert bot.conversation.context_fetched_at
 
     request = bot.head | {"messages": [*bot.history[-4:], {"role": "user", "content": "Well?"}]}
-    observed = {"user_id": "u", "session_id": "s", "app": "shop", "gateway": {"follows_policy": False}}
+    observed = {"user_id": "u", "session_id": "s", "app": "shop", "gateway": GatewayNote()}
     record_calls([CallIn.model_validate(observed | {"request": request, "response": message()})])
     assert bot.conversation.context_fetched_at is None
+
+
+@pytest.mark.parametrize(("is_database_down", "outcome"), [(False, Outcome.LATE), (True, Outcome.FAILED)])
+def test_a_bot_does_not_wait_for_a_policy_that_hangs(monkeypatch, settings, is_database_down, outcome):
+    settings.GATEWAY_POLICY_SECONDS, released = 0.05, threading.Event()
+    known = SimpleNamespace(current={"shop": Rollout(app="shop", mode="policy")}, have_had_policy=set())
+    monkeypatch.setattr(modes, "rollouts", SimpleNamespace(get=lambda: known, is_stale=is_database_down))
+    monkeypatch.setattr(mending, "mend", lambda *given: released.wait(60))
+    request = {"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content": "Hi"}]}
+
+    call = Call(Route.MESSAGE, Key(1, "shop"), Labels("u", "s", "shop"), {}, encode(request), request)
+    prepared = asyncio.run(modes.prepare(call))
+    released.set()
+    assert (prepared.body, prepared.note["outcome"]) == (None, outcome)
