@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from costs.alerts import content
+from costs.change import Effect
 from costs.models import Alert, Delivery, Endpoint
 from ctxkit.attention import AttentionItem
 
@@ -15,10 +16,14 @@ FAILING_AFTER = 3  # Attempts.
 
 
 def anomalies(request: HttpRequest) -> Iterator[AttentionItem]:
-    """Those that nobody has acknowledged."""
+    """Those that nobody has acknowledged. A spike from lost caching is left to the alert about that."""
     recent = Alert.objects.open().filter(anomaly__isnull=False, created_at__gt=timezone.now() - SHOWN_FOR)
-    for alert in recent.order_by("-pk"):
+    alerts = list(recent.order_by("-pk"))
+    losing_cache = {alert.app for alert in alerts if alert.kind == Alert.Kind.CACHE}
+    for alert in alerts:
         assert alert.anomaly
+        if alert.app in losing_cache and alert.anomaly["figures"].get("effect") == Effect.CACHING:
+            continue
         yield AttentionItem(
             content.subject(alert),
             alert.anomaly["cause"],

@@ -5,11 +5,12 @@ everyone who may see costs.
 """
 
 from collections import Counter
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from django.utils import timezone
 
+from conversations.analysis import profiling
 from conversations.analysis.findings import Finding, cache_findings
 from costs import change
 from costs.change import wording
@@ -21,6 +22,7 @@ from ctxkit import money
 from ctxkit.templatetags.kit import percent
 
 LEAST_EXPLAINED = 1 / 3  # Of the extra cost, for a kind of cache miss to be named as its cause.
+ANALYSIS_SECONDS = 10  # For the newest calls, which may be the ones that show it.
 
 
 class Explanation(NamedTuple):
@@ -49,20 +51,23 @@ def spike(app: str, anomaly: Anomaly, traffic: Traffic) -> Explanation:
         f"{_name(app, 'The')} spent {money.display(cost)} {_when(anomaly)}. {usually}",
         f"Against {like:%b} {like.day}: {change.sentence(found)}",
         found.url,
-        {"spent_usd": money.exact(cost), "usual_usd": money.exact(usual)},
+        {
+            "spent_usd": money.exact(cost),
+            "usual_usd": money.exact(usual),
+            "effect": max(found.effects, key=lambda effect: found.effects[effect]).value,
+        },
     )
 
 
 def cache_fall(app: str, anomaly: Anomaly, traffic: Traffic) -> Explanation:
     day, hits, usual = anomaly.day, 1 - anomaly.value, 1 - anomaly.usual
-    like = traffic.like(day, lambda reading: reading.cost)
-    found = change.compare(Selection(day, day, app=app), Selection(like, like, app=app))
+    cause, path = _cause_of_misses(app, anomaly) or _unknown_cause(app, day, traffic)
     return Explanation(
         f"Cache hits fell to {percent(hits)} in {_name(app)}",
         f"{_name(app, 'The')} read {percent(hits)} of its prompt tokens from the cache {_when(anomaly)}, "
         f"against a usual {percent(usual)}. That cost about {money.display(anomaly.extra_cost)} more.",
-        _cause_of_misses(app, anomaly) or _unknown_cause(found),
-        found.url,
+        cause,
+        path,
         _rates("hit_rate", hits, usual) | {"extra_usd": money.exact(anomaly.extra_cost)},
     )
 
@@ -80,10 +85,11 @@ def error_rise(app: str, anomaly: Anomaly, traffic: Traffic) -> Explanation:
     )
 
 
-def _cause_of_misses(app: str, anomaly: Anomaly) -> str | None:
-    """The cause whose waste grew most. The dearest may be one that the app has always had."""
+def _cause_of_misses(app: str, anomaly: Anomaly) -> tuple[str, str] | None:
+    """The cause whose waste grew most, and its page. The dearest may be one that the app has always had."""
     days = _days(app, anomaly)
     recent = days.between(anomaly.day - DAY, anomaly.day)
+    profiling.catch_up(recent, seconds=ANALYSIS_SECONDS)
     week = days.between(recent.first - WEEK, recent.first - DAY)
     usual = Counter({_key(each): each.wasted_nanos // 7 for each in cache_findings(week, with_expected=True)})
 
@@ -99,16 +105,20 @@ def _cause_of_misses(app: str, anomaly: Anomaly) -> str | None:
     if not usual[_key(main)]:
         same = (each for each in cache_findings(recent, with_expected=True) if _key(each) == _key(main))
         since = f", since {wording.moment(next(same, main).first_seen)}"
-    return f"{main.wording.title}{place}{since}. {main.wording.cure}"
+    return f"{main.wording.title}{place}{since}. {main.wording.cure}", main.url
 
 
-def _unknown_cause(found: change.SpendChange) -> str:
-    agent = found.behind(change.Effect.CACHING)[0].agent if found.effects[change.Effect.CACHING] > 0 else None
-    place = f" Most of the loss is in the agent {agent}." if agent not in (None, MAIN_AGENT) else ""
-    return (
+def _unknown_cause(app: str, day: date, traffic: Traffic) -> tuple[str, str]:
+    like = traffic.like(day, lambda reading: reading.cost)
+    found = change.compare(Selection(day, day, app=app), Selection(like, like, app=app))
+    cause = (
         "The stored requests show no cause. Calls that come without their request cannot be compared, and "
-        f"new kinds of call may have less to share.{place}"
+        "new kinds of call may have less to share."
     )
+    caching = change.Effect.CACHING
+    if found.effects[caching] > 0 and (agent := found.behind(caching)[0].agent) != MAIN_AGENT:
+        cause += f" The largest loss is in the agent {agent}."
+    return cause, found.url
 
 
 def _cause_of_errors(days: Selection) -> str:

@@ -17,6 +17,7 @@ from ctxadmin.monitoring import anomalies
 from ctxkit.money import to_nanos
 from tests.benchmarks import anomalies as simulated
 from tests.costs.books import MODEL, charge
+from tests.support import cache_bots
 from tests.support.people import signed_in_as
 from tests.support.receiver import Receiver
 from tests.support.server import Installation
@@ -171,6 +172,28 @@ def test_a_fall_in_cache_hits_is_told_within_the_hour_and_says_what_cannot_be_kn
     clock.shift(timedelta(days=1))
     calls(100, UNCACHED, timedelta(minutes=10))
     assert check("cache") == []
+
+
+def test_a_broken_cache_is_told_with_the_new_cause_and_its_cure_and_is_one_item_on_the_overview(
+    clock, settings
+):
+    settings.ANOMALY_LEAST_USD = 0  # So that few calls are enough.
+    chats = cache_bots.made_up_chats(6, turns=(4, 5))
+    for days_ago in range(8, -1, -1):
+        bot = cache_bots.Bot(
+            "shop", "plain" if days_ago else "shuffled tools", start=NOW - timedelta(days=days_ago, hours=3)
+        )
+        made = bot.calls(chats if days_ago else chats + chats[:1])
+        cache_bots.record([call | {"session_id": f"{call['session_id']}-{days_ago}"} for call in made])
+    spike, fall = check()
+    assert spike.anomaly["figures"]["effect"] == "caching"
+    assert re.match(
+        r"The tools come in another order on each call, since Tuesday 09:0\d\. Sort", fall.anomaly["cause"]
+    )
+    assert fall.anomaly["path"].startswith("/costs/cache/")
+    assert_link_opens(fall)
+    overview = signed_in_as("finance").get("/").text
+    assert ("Cache hits fell" in overview, "Spend spike" in overview) == (True, False)
 
 
 def test_a_job_that_runs_uncached_and_fails_at_this_hour_every_day_is_usual(clock):
