@@ -16,7 +16,7 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from conversations.context import Entry
-from conversations.context.archive import Archive
+from conversations.context.archive import LEAST_SCORE, Archive
 from conversations.context.relevance import Scores
 from conversations.context.source import PastItem, PastMessage, Recollection
 from conversations.models import Conversation, FactCorrection, MemoryItem, Message
@@ -28,6 +28,8 @@ from ctxkit import caches
 
 MOST_MESSAGES = 100_000  # Older conversations give their items, but no messages.
 MOST_ITEMS = 60
+# Other items go only if they bear on the question, or are from the latest conversation.
+LASTING_KINDS = (MemoryItem.Kind.USER_PROFILE, MemoryItem.Kind.PREFERENCES)
 CACHED_BYTES = 100_000_000
 STATEMENT_BYTES = 1500  # Besides its text.
 INDEX_BYTES = 800
@@ -145,7 +147,12 @@ class _Turn:
             score = scores.item(numbers[each]) if each in numbers else 0
             return bool(each.edited_at), each.kind == MemoryItem.Kind.USER_PROFILE, score
 
-        best = heapq.nlargest(MOST_ITEMS, reversed(self.current), key=rank)
+        latest = self.current[-1].conversation_id if self.current else None
+        best = [
+            each
+            for each in heapq.nlargest(MOST_ITEMS, reversed(self.current), key=rank)
+            if each.kind in LASTING_KINDS or each.conversation_id == latest or max(rank(each)) >= LEAST_SCORE
+        ]
         return [PastItem(each.kind, each.text, each.said_at.astimezone(self.zone)) for each in best]
 
     def _messages(self) -> Iterator[PastMessage]:

@@ -3,7 +3,7 @@
 python -m tests.benchmarks.user_memory DATA_FOLDER
 
 Each long chat is cut into conversations of 25 messages, a day apart, and each question is asked in a new one.
-All goes through the API's routes, in this process, on a scratch SQLite database.
+The times are those of the API's route, in this process, on a scratch SQLite database.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 import django
 from django.core.management import call_command
 
-from conversations.context import text_of
+from conversations.context import Settings, build, text_of
 
 PIECE = 25
 BUDGET = 2000
@@ -49,7 +49,6 @@ class Bot:
         body = {"token_budget": BUDGET, "user_memory": True, "message": question, **settings}
         context = self.api.post(f"/conversations/{conversation}/context", body).json()
         assert context["tokens"] <= BUDGET
-        return "\n".join(text_of(each["content"]) for each in context["request"]["messages"])
 
 
 def pieces(chat):
@@ -57,20 +56,33 @@ def pieces(chat):
 
 
 def evidence(bot, chats):
+    from conversations.models import Conversation
+    from conversations.sources import source_of
+
+    settings = Settings("hybrid", BUDGET, user_memory=True)
     for chat in chats:
         for day, piece in enumerate(pieces(chat)):
             bot.store(chat["session_id"], piece, day)
     for title in ("Messages alone", "With rule-made items"):
         shares = []
         for chat in chats:
-            new = bot.store(chat["session_id"])
-            for asked in chat["questions"]:
-                sent = bot.fetch(new, asked["question"])
-                shares.append(
-                    statistics.mean(chat["messages"][at]["content"] in sent for at in asked["evidence"])
-                )
+            with source_of(Conversation.objects.get(pk=bot.store(chat["session_id"]))) as source:
+                for asked in chat["questions"]:
+                    context = build(source, settings, message=asked["question"])
+                    assert not context.over_budget
+                    sent = words_of(context.request)
+                    shares.append(
+                        statistics.mean(chat["messages"][at]["content"] in sent for at in asked["evidence"])
+                    )
             bot.remember(chat["session_id"])
-        print(f"{title:24} {statistics.mean(shares):.1%} of the evidence for {len(shares)} questions")
+        print(
+            f"{title:24} {statistics.mean(shares):.1%} of the evidence for {len(shares)} questions",
+            flush=True,
+        )
+
+
+def words_of(request):
+    return "\n".join(text_of(each["content"]) for each in request["messages"])
 
 
 def speed(bot, chats, sizes):

@@ -35,7 +35,14 @@ RULES = (
     *_argument("sshpass", r"\bsshpass (?:-v )?-p ?"),
     *_option("mysql mariadb mongo", "-p ", is_sure=False),
     *_argument("login", rf"\b(?:docker|podman|az|oc|cf|registry) login{_LINE} -p[ =]?", is_sure=False),
-    *_option("redis-cli valkey-cli", "-a ", is_sure=False),
+    *_option("redis-cli valkey-cli", "(?:-a|AUTH|auth) ", is_sure=False),
+    *_option("useradd usermod", "-p ?", is_sure=False),
+    *_argument("net", r"\bnet user \S{1,100} (?!/)", is_sure=False),
+    # Whatever the program, beside a user's name it is no port unless it is a number.
+    *_argument(
+        "-u", r" (?:-u|--user(?:name)?)[ =]?\S{1,100} (?-i:-[pPW]) ?(?=\S{0,100}[a-z])", is_sure=False
+    ),
+    rule("user", rf"\buser(?:name)?:? \S{{1,100}} pass (?=\S{{0,100}}\d){_BARE}", _is_no_prose),
     *_option("sqlcmd ipmitool mosquitto_ zip unzip", "-P ?", is_sure=False),
     *_option("ldap", "-w ?", is_sure=False),
     *_option("curl lftp smbclient", r"(?:-u|-U|--user|--proxy-user)[ =]?[\"']?[^\s:%,]{1,100}[:%,]"),

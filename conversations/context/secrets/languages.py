@@ -30,7 +30,8 @@ wachtwoord lösenord adgangskode kodeord passord salasana hasło haslo heslo jel
 # These have other meanings too, or name what is never a plain word.
 _CODES = _words("""
 clave mdp κωδικός 암호 비번 暗証番号 geheimzahl prüfnummer sicherheitscode cryptogramme code_secret pincode
-código_de_seguridad código_de_segurança codice_di_sicurezza пин-код пинкод رمز_الأمان
+código_de_seguridad código_de_segurança codice_di_sicurezza
+codice_segreto código_secreto пин-код пинкод رمز_الأمان
 api-schlüssel clé_api clé_d'api chave_api chave_de_api api-ключ токен apiキー api_키
 """)
 _ENGLISH = _words("password passcode pin cvv cvc")  # Other languages borrow them.
@@ -49,7 +50,7 @@ _TOKEN = re.compile(
 )
 _IS = _words("""
 : = ： - – — -> es era sería ist war lautet heißt est c'est était è é e' är er on jest je ise este
-adalah ialah là ni это есть είναι هي هو היא הוא
+ay adalah ialah là ni это есть είναι هي هو היא הוא
 """)
 _IS_IN_ENGLISH = _words("is was it's")
 _BECOMES = _words("a por auf zu en par para in naar till to na на إلى الى")
@@ -128,8 +129,12 @@ def _is_value(
     is_linked = last in _IS or bool(_JOINED_IS.search(last))
     is_mixed = _is_code(value) and not value.isdigit()
     if name["english"]:  # Its own rules miss only what stands far from the name.
-        is_far = last in _IS_IN_ENGLISH and is_mixed and name[0].lower().startswith("pass")
-        return is_far or (is_linked and len(said) <= MOST_WORDS_UNLINKED and _is_code(value))
+        if name[0].lower().startswith("pass") and last in _IS_IN_ENGLISH:
+            return is_mixed
+        if last == "on" or not is_linked or len(said) > MOST_WORDS_UNLINKED:  # Finnish "on" is English too.
+            return False
+        if _is_code(value) or not last.isalpha():
+            return _is_code(value)
     if is_next or not {",", "，", "、", "،"}.isdisjoint(said):
         return is_mixed and (is_linked or last in _BECOMES or len(said) == 1)
     if token["quoted"]:
@@ -140,7 +145,11 @@ def _is_value(
     ends_clause = following is None or following["end"] or following["mark"] or following["joined"]
     is_plain = len(value) >= 4 and is_word(value) and not _STATE.match(value)
     return bool(
-        name["password"] and is_linked and ends_clause and is_plain and len(said) <= MOST_WORDS_UNLINKED
+        (name["password"] or name[0].lower() == "password")
+        and is_linked
+        and ends_clause
+        and is_plain
+        and len(said) <= MOST_WORDS_UNLINKED
     )
 
 

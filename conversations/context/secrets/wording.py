@@ -113,6 +113,8 @@ HINTS_IN_PLACE = {
     "pass": re.compile(r"pass(?: ?(?:word|code|phrase)|wd|[\"']?\s?[:=])"),
     "zip": re.compile(r"zip .{0,200}-p"),
     "login": re.compile(r"login.{0,200} -p"),
+    "net": re.compile(r"net user "),
+    "user": re.compile(r"user.{1,110} pass "),
     "pw": re.compile(r"pwd?(?![a-z])"),
     "pin": re.compile(r"pin(?<![a-z]pin)"),
     "otp": re.compile(r"otp(?<!\wotp)"),

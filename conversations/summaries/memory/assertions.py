@@ -19,9 +19,12 @@ _HANDS_OVER = pattern(
     rf"(?<!\bI )(?<!\bwe )\b{_SPEAKS}(?: (?:this|that|back|to me|me"
     rf"|the following))?(?::|,? [\"“])(?!\s*{CUT})",
     rf"\b(?:this|following|his|her|their|\w's|a|an|the) (?:\w+ )?{_DOCUMENT}\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
+    rf"\b(?:from|by) (?:my|our|his|her|a|the) \w+:(?!\s*{CUT})",
+    rf"\b(?:his|her|their|\w+'s) (?:\w+ )?{_DOCUMENT} (?:was|is|goes),(?!\s*{CUT})",
     rf"\b(?:translate|proofread|rewrite|rephrase|example|template)\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
     r"\b(?:forwarded|original) message\b|(?:^|\n)from: ",
-    r"\b(?:pretend|imagine|suppose(?<!I suppose)|let's (?:say|assume)|role-?play|hypothetically)\b",
+    r"\b(?:pretend|imagine|suppose(?<!I suppose)|let's (?:say|assume)"
+    r"|role-?play|hypothetically|(?<!I )assume)\b",
     rf"(?:(?<!我)说|写道|翻译[^：:\n]{{0,10}})[:：](?!\s*{CUT})|假装|假设|扮演",
 )
 _COURTESY = pattern(

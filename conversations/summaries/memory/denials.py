@@ -21,7 +21,7 @@ WISH, KEEP, FACT = "a wish", "a wish to end something", "a fact"
 _DENIALS = [
     (scope, pattern(source))
     for scope, source in [
-        (WISH, rf"\b(?:I|we) (?:actually )?{_NOT} (?:want|need|wish|plan|intend|be needing)\b{_WHAT}"),
+        (WISH, rf"\b(?:I|we) (?:actually )?{_NOT} (?:want|need|wish|plan|intend|prefer|be needing)\b{_WHAT}"),
         (WISH, rf"\b{_AM_NOT} (?:going|planning|trying|looking|interested)\b{_WHAT}"),
         (WISH, rf"\b(?:no need (?:to|for)|decided (?:not to|against)|I'd rather not|let's not)\b{_WHAT}"),
         (WISH, rf"\b(?:{_NOT}|{_AM_NOT}) (?=(?:{_UNDONE})){_WHAT}"),
@@ -29,6 +29,7 @@ _DENIALS = [
             WISH,
             rf"\b(?:forget|ignore|disregard|never ?mind|withdraw|mind about) (?:about )?(?=the |my ){_WHAT}",
         ),
+        (WISH, rf"\bchanged (?:my|our) minds? (?:about|on) {_WHAT}"),
         (WISH, rf"(?:不想|不打算|不用|不需要|不要|(?<![特分区告级性类个识差])别(?![人的墅处])){_WHAT}"),
         (
             KEEP,
@@ -49,9 +50,12 @@ _DENIALS = [
 ]
 # These name nothing, so they take back what was said last.
 NEVER_MIND = pattern(
-    r"\b(?:never ?mind|nvm|(?:forget|ignore|disregard|scratch) (?:about )?(?:it|that|what I said)"
+    r"\b(?:never ?mind|nvm|(?:forget|ignore|disregard|scratch) (?:about )?(?:it|that"
+    r"|what I (?:just )?said|(?:my|the) (?:last|previous) \w+)"
     r"|changed (?:my|our) minds?|on second thoughts?|leave it as it is)(?: then"
     r"| please)?(?=\s*(?:[-–—,.;:!]|$))",
+    r"\b(?:cancel|withdraw) (?:that|my) request\b"
+    r"|^(?:(?:actually|wait|oh|no)\W+){1,3}(?:don't|stop|no|keep it)\W*$",
     r"算了|不用了|改主意了",
 )
 NOT_TRUE = pattern(
@@ -59,7 +63,7 @@ NOT_TRUE = pattern(
 )
 _FILLER = frozenset(
     terms(
-        "don isn want need like wish plan try look going longer anymore more after actually really please "
+        "don isn want need like wish plan try look prefer longer anymore more after actually really please "
         "thanks now today yet right one new going 想 要 再"
     )
 )

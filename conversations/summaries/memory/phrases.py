@@ -154,7 +154,7 @@ STATEMENTS = {
     ),
     Kind.CONTEXT: pattern(
         r"\b(?:I|we)(?:'m|'re| am| are) (?:trying|looking|planning|working on|building)\b",
-        r"\b(?:I|we)(?: need| want|'d like| would like) to (?!know|thank|say|hear|proceed|go ahead)",
+        r"\b(?:I|we)(?: need| want|'d like| would like) to (?!know|thank|say|tell|ask|hear|proceed|go ahead)",
         rf"\b(?:order|reservation|booking|ticket|invoice|account|case)(?: (?:number|id|code))? {_CODE}",
         r"我们?(?:打算|计划|正在|想要?(?:退|换|买|订|取消|修改|申请))",
     ),
