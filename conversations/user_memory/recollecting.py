@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, cached_property, partial
 from itertools import accumulate, takewhile
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Count, Max, Q, QuerySet, Sum
@@ -35,11 +36,18 @@ STATEMENT_BYTES = 1500  # Besides its text.
 INDEX_BYTES = 800
 
 
+class _Stamp(NamedTuple):
+    """Totals that change when some conversations' messages do, and when their memory does."""
+
+    messages: tuple[object, ...]
+    memory: tuple[object, ...]
+
+
 class _Past:
     """Some conversations, read. Nothing in it changes, so threads share it."""
 
     def __init__(
-        self, scope: Scope, others: QuerySet[Conversation], stamp: "_Stamp", old: "_Past | None"
+        self, scope: Scope, others: QuerySet[Conversation], stamp: _Stamp, old: "_Past | None"
     ) -> None:
         self.stamp = stamp
         rows = others.order_by("-last_updated", "-pk").values_list("pk", "revision", "message_count")
@@ -50,7 +58,8 @@ class _Past:
         self.indexes: dict[UUID, Index] = indexing.indexes_of(scope.user_id, read, old.indexes if old else {})
         self.order = list(self.indexes)
         self.archive = Archive([index.segment for index in self.indexes.values()])
-        self.timeline = Timeline(others)
+        is_same = old and old.stamp.memory == stamp.memory and old.pks <= self.pks
+        self.timeline: Timeline = old.timeline if old and is_same else Timeline(others)
         self.timeline.index_terms()
         self.current = self.timeline.current()
         self.removals = withholding.removals(self.timeline.statements, self.current)
@@ -71,7 +80,6 @@ class _Past:
         return 2 * self.archive.nbytes + text_bytes + INDEX_BYTES * len(self.pks)
 
 
-_Stamp = tuple[object, ...]
 _pasts: caches.Cache[Scope, _Past] = caches.Cache(CACHED_BYTES)
 
 
@@ -103,7 +111,7 @@ def _past(scope: Scope, own_pk: UUID) -> _Past | None:
 
 
 def _stamp(others: QuerySet[Conversation]) -> _Stamp | None:
-    """It changes when their messages or their memory do. None if there is no such conversation."""
+    """None if there is no such conversation."""
     said = others.aggregate(
         Count("pk"), Sum("revision"), Sum("token_count"), Sum("message_count"), Max("last_updated")
     )
@@ -117,7 +125,7 @@ def _stamp(others: QuerySet[Conversation]) -> _Stamp | None:
         removed=Count("pk", filter=Q(is_deleted=True)),
     )
     facts = FactCorrection.objects.filter(conversation__in=others).aggregate(Count("pk"), Max("edited_at"))
-    return (*said.values(), *items.values(), *facts.values())
+    return _Stamp(tuple(said.values()), (said["revision__sum"], *items.values(), *facts.values()))
 
 
 class _Turn:
