@@ -40,13 +40,13 @@ def explanation(refusal: Refusal) -> str:
         case Reason.UNCHECKED:
             return "The database was unavailable, and the gateway is set to refuse then."
         case Reason.TOO_FAST:
-            return f"The limit on each user's calls was {refusal.calls_per_minute:,} a minute, by {whose}."
+            return f"The limit on each user's calls was {refusal.calls_per_minute:,} a minute, under {whose}."
         case Reason.UNPRICED if not refusal.model:
             return f"The request named no model, so {whose} could not count it."
         case Reason.UNPRICED:
             return f"{refusal.model} had no price, so {whose} could not count it."
     spent, limit = (money.display(nanos or 0) for nanos in (refusal.spent_nanos, refusal.limit_nanos))
-    use = f"{spent} of {limit} {'that day' if refusal.period == Period.DAY else 'that month'}, by {whose}."
+    use = f"{spent} of {limit} {'that day' if refusal.period == Period.DAY else 'that month'}, under {whose}."
     consequences: dict[str, str] = {
         Reason.FELL_BACK: f" Sent to {refusal.fallback_model}.",
         Reason.RESERVED: " Other calls held the rest.",

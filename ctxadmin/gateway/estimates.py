@@ -16,6 +16,7 @@ MAX_OUTPUT_TOKENS = 300_000
 DOCUMENT_TOKENS = 100_000
 SERVER_TOOL_TOKENS = 50_000
 SEARCHES = 10
+MAX_SEARCHES = 1_000
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "advisor", "tool_search", "mcp_toolset")
 
 
@@ -36,11 +37,12 @@ def _of_request(request: Json, body: bytes) -> tuple[str, Json]:
     tokens = len(body) // BYTES_A_TOKEN
     if b'"source"' in body:
         tokens += sum(_attachments(request.get("messages")))
-    tools = [str(tool.get("type")) for tool in _objects(request.get("tools"))]
+    tools = _objects(request.get("tools"))
+    searches = sum(_most_uses(tool) for tool in tools if str(tool.get("type")).startswith("web_search"))
     if tools:
         tokens += TOOLS_PROMPT_TOKENS
-    if request.get("mcp_servers") or any(kind.startswith(_SERVER_TOOLS) for kind in tools):
-        tokens += SERVER_TOOL_TOKENS
+    if request.get("mcp_servers") or any(str(tool.get("type")).startswith(_SERVER_TOOLS) for tool in tools):
+        tokens += SERVER_TOOL_TOKENS * max(searches, 1)
     most_output = request.get("max_tokens")
     lifetime = "1h" if b'"1h"' in body else "5m"
     usage: Json = {
@@ -50,10 +52,14 @@ def _of_request(request: Json, body: bytes) -> tuple[str, Json]:
         "output_tokens": min(max(most_output, 1), MAX_OUTPUT_TOKENS) if type(most_output) is int else 1,
         **{name: value for name in ("speed", "inference_geo") if isinstance(value := request.get(name), str)},
     }
-    if any(kind.startswith("web_search") for kind in tools):
-        usage["server_tool_use"] = {"web_search_requests": SEARCHES}
+    if searches:
+        usage["server_tool_use"] = {"web_search_requests": min(searches, MAX_SEARCHES)}
     model = request.get("model")
     return clean_text(model[:MAX_ID_LENGTH]) if isinstance(model, str) else "", usage
+
+
+def _most_uses(tool: Json) -> int:
+    return most if type(most := tool.get("max_uses")) is int and most > 0 else SEARCHES
 
 
 def _attachments(content: Any) -> Iterator[int]:

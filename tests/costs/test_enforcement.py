@@ -212,7 +212,7 @@ def refused(clock):
 def test_the_page_says_who_was_refused_when_and_why(refused):
     page = signed_in_as("finance").get("/costs/refusals/", {"user": "=ada"})
     assert [(each.calls, each.created_at.minute) for each, *_ in page.context["rows"]] == [(1, 1), (3, 0)]
-    assert "$1.50 of $1.00 that day, by the budget of tenant:acme." in page.text
+    assert "$1.50 of $1.00 that day, under the budget of tenant:acme." in page.text
     assert "/costs/budgets/tags/tenant/acme/" in page.text
 
 

@@ -31,7 +31,10 @@ def test_an_image_counts_by_its_tokens_and_not_by_its_bytes():
 
 def test_what_the_upstream_fetches_itself_has_an_allowance():
     assert tokens([{"type": "document", "source": {"type": "url", "url": "x"}}]).prompt > 100_000
-    assert tokens("Hi", tools=[{"type": "web_search_20250305"}]).prompt > 50_000
+    searching = [
+        tokens("Hi", tools=[{"type": "web_search_20250305", "max_uses": most}]) for most in (2, None)
+    ]
+    assert [each.prompt // 50_000 for each in searching] == [2, 10]
 
 
 @pytest.mark.parametrize("odd", [None, -1, 10**30, 1.5, True, "source", [1, [None]], {"source": 1}])
