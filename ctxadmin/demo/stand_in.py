@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(200, "application/json", json.dumps(self.server.answer(request)))
 
-    def log_message(self, *arguments: Any) -> None:  # type: ignore[override]
+    def log_message(self, *arguments: Any) -> None:
         """Calls are not logged."""
 
     def _send(self, status: int, content_type: str, body: str) -> None:

@@ -48,7 +48,8 @@ def can_rebuild(request: Json) -> bool:
     match request:
         case {"model": str(), "messages": [{"role": "user" | "assistant"}, *_] as messages}:
             is_plain = all(isinstance(each, dict) and each.keys() == {"role", "content"} for each in messages)
-            return is_plain and messages[-1]["role"] == "user" and not request.get("thread")
+            spoken = [each["role"] for each in messages if each["role"] != "system"] if is_plain else []
+            return spoken[-1:] == ["user"] and not request.get("thread")
     return False
 
 
@@ -64,10 +65,14 @@ def mend(call: Call, policy_id: int | None) -> Mended:
         prompt, tools = text_of(call.request.get("system") or ""), call.request.get("tools") or []
         source = replace(stored, system_prompt=prompt, tools=tools)
         entries = _entries(filed, stored.history)
-        context = _build(source, settings, entries, filed.stored)
+        # System messages may follow the user's. They are for this call, so they go as they came.
+        closing = list(takewhile(lambda each: each["role"] == "system", reversed(call.request["messages"])))
+        context = _build(source, settings, entries[: len(entries) - len(closing)], filed.stored)
         if context.over_budget and context.is_truncated:
             raise NotMended(Outcome.OVER_BUDGET)
-        request = splicing.splice(call.request, context.request, _lead(filed, entries, context))
+        request = splicing.splice(
+            call.request, context.request, _lead(filed, entries, context), closing[::-1]
+        )
     betas = [beta for beta in context.betas if beta != THINKING_BINDING]
     if splicing.holds_bound_thinking(request) and not _says_the_same(request, call.request):
         # An edit to the summary, or a call that fell back, changes the prefix in the middle of a turn.

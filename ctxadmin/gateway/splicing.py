@@ -11,9 +11,9 @@ from ctxadmin.gateway.calls import Json
 MOST_MARKERS = 4
 
 
-def splice(own: Json, built: Json, lead: Sequence[Json] = ()) -> Json:
-    """`built` was made with the bot's prompt and tools. `lead` are messages that go ahead of its own."""
-    messages = [*lead, *built["messages"]]
+def splice(own: Json, built: Json, lead: Sequence[Json] = (), closing: Sequence[Json] = ()) -> Json:
+    """`built` was made with the bot's prompt and tools. `lead` and `closing` go around its messages."""
+    messages = [*lead, *built["messages"], *closing]
     prompt_marker, record = _beyond_prompt(text_of(own.get("system") or ""), built.get("system") or [])
     system: list[Block] = blocks_of(own.get("system") or [])
     head_markers = [*marking.markers_in(own.get("tools")), *marking.markers_in(system)]
@@ -26,7 +26,7 @@ def splice(own: Json, built: Json, lead: Sequence[Json] = ()) -> Json:
     request = own | {name: needed[name] for name in needed.keys() - own.keys()} | {"messages": messages}
     if system != blocks_of(own.get("system") or []):
         request["system"] = system
-    return _fit_markers(request, own, head_markers) if head_markers or own.get(MARKER) else request
+    return _fit_markers(request, own, head_markers)
 
 
 def holds_bound_thinking(request: Json) -> bool:

@@ -272,6 +272,13 @@ def test_thinking_that_is_bound_to_its_prefix_may_be_dropped_once_the_policy_cha
     assert bot.betas == [THINKING_BINDING]
 
 
+def test_a_system_message_after_the_question_stays_last():
+    bot, reminder = Bot(), {"role": "system", "content": "Answer in French."}
+    bot.talk(said := order_talk(5))
+    messages = [*bot.history[-2:], {"role": "user", "content": "Well?"}, reminder]
+    assert texts(bot.call(bot.head | {"messages": messages}, "Oui.")) == [*said, "Well?", "Answer in French."]
+
+
 def test_a_compaction_that_has_left_the_bots_window_comes_first_with_its_beta():
     compaction = {"type": "compaction", "content": "They spoke of lamps.", "signature": "signed"}
     bot = Bot()
