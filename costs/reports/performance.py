@@ -4,10 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from datetime import date
+from functools import cached_property
+from typing import Any, Literal, get_args
 from urllib.parse import urlencode
 
-from django.db.models import QuerySet, Sum
+import numpy as np
+from django.db.models import Aggregate, Min, QuerySet, Sum, TextField
 from django.urls import reverse
 
 from costs.models import DailyTotal, Measure, PerformanceTotal, Purpose
@@ -17,7 +20,10 @@ from costs.reports.selection import NO_APP, Selection
 from ctxkit import locks
 
 Column = Literal["day", "app", "model"]
+Cells = dict[tuple[date, str, str], "Performance"]  # By `COLUMNS`.
 
+COLUMNS = get_args(Column)
+FAILURES = (Measure.FAILED, Measure.FAILED_CHARGED)
 STATUS_NAMES = {
     NO_STATUS: "No status",
     400: "Invalid request",
@@ -36,14 +42,36 @@ STATUS_NAMES = {
 }
 
 
+class _Packed(Aggregate):
+    """A group's buckets as one text of numbers: bucket, calls, milliseconds, bucket, and so on.
+
+    More calls fill more buckets. With a row for each, a page would slow down as they do.
+    """
+
+    template = "%(function)s(bucket || ',' || calls || ',' || %(expressions)s, ',')"
+    function = "STRING_AGG"
+    output_field = TextField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, function="GROUP_CONCAT", **context)
+
+
 @dataclass
 class Histogram:
-    calls: Counter[int] = field(default_factory=Counter)
-    milliseconds: Counter[int] = field(default_factory=Counter)
+    packed: list[str] = field(default_factory=list)
+    """Add to it before anything else is read."""
+
+    @cached_property
+    def _buckets(self) -> tuple[Any, Any]:
+        """The calls and the milliseconds of each."""
+        buckets, calls, milliseconds = (
+            np.fromstring(",".join(self.packed), np.int64, sep=",").reshape(-1, 3).T
+        )
+        return np.bincount(buckets, calls), np.bincount(buckets, milliseconds)
 
     @property
     def count(self) -> int:
-        return self.calls.total()
+        return int(self._buckets[0].sum()) if self.packed else 0
 
     @property
     def median(self) -> int | None:
@@ -55,11 +83,11 @@ class Histogram:
 
     def percentile(self, percent: int) -> int | None:
         """The mean of the bucket that holds the call of that rank, which is within 10% of its time."""
-        remaining = math.ceil(self.count * percent / 100)
-        for bucket, calls in sorted((+self.calls).items()):
-            if (remaining := remaining - calls) <= 0:
-                return round(self.milliseconds[bucket] / calls)
-        return None
+        if not (count := self.count):
+            return None
+        calls, milliseconds = self._buckets
+        bucket = calls.cumsum().searchsorted(math.ceil(count * percent / 100))
+        return round(float(milliseconds[bucket] / calls[bucket]))
 
 
 @dataclass
@@ -84,14 +112,14 @@ class Performance:
         """Such as ("Overloaded (529)", 12), the commonest first."""
         return [(status_name(status), count) for status, count in (+self.statuses).most_common()]
 
-    def add(self, measure: int, bucket: int, calls: int, milliseconds: int) -> None:
-        if measure in (Measure.FAILED, Measure.FAILED_CHARGED):
-            self.statuses[bucket] += calls
+    def add(self, measure: int, packed: str) -> None:
+        if measure not in FAILURES:
+            (self.latency if measure == Measure.LATENCY else self.first_token).packed.append(packed)
+            return
+        numbers = list(map(int, packed.split(",")))
+        for status, calls in zip(numbers[::3], numbers[1::3], strict=True):
+            self.statuses[status] += calls
             self.calls += calls if measure == Measure.FAILED else 0
-        else:
-            histogram = self.latency if measure == Measure.LATENCY else self.first_token
-            histogram.calls[bucket] += calls
-            histogram.milliseconds[bucket] += milliseconds
 
 
 def added(parts: Iterable[Performance]) -> Performance:
@@ -99,9 +127,8 @@ def added(parts: Iterable[Performance]) -> Performance:
     for part in parts:
         total.calls += part.calls
         total.statuses.update(part.statuses)
-        for whole, own in ((total.latency, part.latency), (total.first_token, part.first_token)):
-            whole.calls.update(own.calls)
-            whole.milliseconds.update(own.milliseconds)
+        total.latency.packed += part.latency.packed
+        total.first_token.packed += part.first_token.packed
     return total
 
 
@@ -117,38 +144,44 @@ def grouped(
     samples: bool = True,
 ) -> dict[tuple[Any, ...], Performance]:
     """The figures for each combination of the columns' values that has calls."""
+    return regrouped(cells(selection, measures, samples), *columns)
+
+
+def cells(
+    selection: Selection, measures: tuple[Measure, ...] = tuple(Measure), samples: bool = True
+) -> Cells:
     with locks.snapshot():
-        totals = _within(PerformanceTotal.objects.all(), selection, samples)
         charged = _within(DailyTotal.objects.filter(purpose=Purpose.CHAT), selection, samples)
-        models = {*spellings.in_use()} if selection.model or "model" in columns else set()
-        if models:
-            models.update(totals.filter(measure=Measure.FAILED).values_list("model", flat=True).distinct())
-        if selection.model is not None:
-            chosen = spellings.covered_by(selection.model, models)
-            totals, charged = totals.filter(model__in=chosen), charged.filter(model__in=chosen)
-        counts = list(charged.values_list("purpose", *columns).annotate(Sum("calls")))
-        buckets = totals.filter(measure__in=measures).values_list(*columns, "measure", "bucket")
-        rows = list(buckets.annotate(Sum("calls"), Sum("milliseconds")))
-    shown, found = spellings.shown_names(models), defaultdict[tuple[Any, ...], Performance](Performance)
+        counts = list(charged.values_list(*COLUMNS).annotate(Sum("calls")))
+        totals = _within(PerformanceTotal.objects.filter(measure__in=measures), selection, samples)
+        # In the order of the index, so that nothing is sorted.
+        groups = totals.values_list("day", "labels_digest", "measure")
+        rows = list(groups.annotate(Min("pk"), packed=_Packed("milliseconds")))
+        examples = PerformanceTotal.objects.in_bulk({digest: pk for _, digest, _, pk, _ in rows}.values())
+        labels = {each.labels_digest: (each.app, each.model) for each in examples.values()}
+        models = {*spellings.in_use(), *(model for _, model in labels.values())}
+    chosen = models if selection.model is None else spellings.covered_by(selection.model, models)
+    shown, found = spellings.shown_names(models), defaultdict[tuple[date, str, str], Performance](Performance)
+    for day, app, model, calls in counts:
+        if model in chosen:
+            found[day, app, shown[model]].calls += calls
+    for day, digest, measure, _, packed in rows:
+        app, model = labels[digest]
+        if model in chosen:
+            found[day, app, shown[model]].add(measure, packed)
+    return {key: figures for key, figures in found.items() if figures.calls}
 
-    def of(key: tuple[Any, ...]) -> Performance:
-        if "model" in columns:
-            at = columns.index("model")
-            key = (*key[:at], shown.get(key[at], key[at]), *key[at + 1 :])
-        return found[key]
 
-    for row in counts:
-        of(row[1:-1]).calls += row[-1]
-    for row in rows:
-        of(row[:-4]).add(*row[-4:])
-    return {key: found[key] for key in sorted(found) if found[key].calls}
+def regrouped(found: Cells, *columns: Column) -> dict[tuple[Any, ...], Performance]:
+    places, parts = list(map(COLUMNS.index, columns)), defaultdict(list)
+    for key, figures in found.items():
+        parts[tuple(key[at] for at in places)].append(figures)
+    return {key: added(parts[key]) for key in sorted(parts)}
 
 
 def errors_by_day(selection: Selection, *, samples: bool = True) -> dict[tuple[Any, ...], Performance]:
     """Calls and failures for each app and day, under the key (app, day). It reads no times."""
-    return grouped(
-        selection, "app", "day", measures=(Measure.FAILED, Measure.FAILED_CHARGED), samples=samples
-    )
+    return grouped(selection, "app", "day", measures=FAILURES, samples=samples)
 
 
 def url(selection: Selection) -> str:

@@ -12,10 +12,11 @@ from costs.reports import performance, performance_charts
 from costs.reports.performance import Column, Performance
 from costs.reports.selection import Selection
 from costs.views.shared import filtered
-from ctxkit import charts, locks
+from ctxkit import charts
 from ctxkit.errors import Refused
 
 LISTED = 50
+TABLES: list[Column] = ["app", "model"]
 
 
 @filtered
@@ -25,20 +26,20 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
         raise Refused("Latency and errors are kept by app and model, and by nothing else.")
     chosen = form.cleaned_data["by"] or ("app" if selection.app is None else "model")
     split: Column = "model" if chosen == "model" else "app"
-    other: Column = "app" if split == "model" else "model"
-    series = defaultdict[str, dict[date, Performance]](dict)
-    with locks.snapshot():
-        for (key, day), figures in performance.grouped(selection, split, "day").items():
-            series[key][day] = figures
-        by_other = {key: figures for (key,), figures in performance.grouped(selection, other).items()}
-    tables = {split: {key: performance.added(days.values()) for key, days in series.items()}, other: by_other}
+    cells, series = performance.cells(selection), defaultdict[str, dict[date, Performance]](dict)
+    for (key, day), figures in performance.regrouped(cells, split, "day").items():
+        series[key][day] = figures
+    tables = {
+        column: {key: figures for (key,), figures in performance.regrouped(cells, column).items()}
+        for column in TABLES
+    }
     ranked = {column: sorted(rows, key=lambda key: -rows[key].calls) for column, rows in tables.items()}
     drawn = {key: series[key] for key in ranked[split][: charts.SERIES_COLOURS]}
     context = {
         "form": form,
         "selection": selection,
         "split": split,
-        "total": performance.added(by_other.values()),
+        "total": performance.added(cells.values()),
         "drawn": len(drawn),
         "series": len(series),
         "figures": [
