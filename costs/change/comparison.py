@@ -45,6 +45,12 @@ class SpendChange:
         return added(sums for each in self.workloads for sums in each.after.values())
 
     @property
+    def both(self) -> Selection:
+        """The two periods, and any days between them."""
+        before, after = self.before, self.after
+        return after.between(min(before.first, after.first), max(before.last, after.last))
+
+    @property
     def difference(self) -> int:
         return self.new.cost_nanos - self.old.cost_nanos
 

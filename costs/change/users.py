@@ -20,9 +20,8 @@ def ranked(change: SpendChange, count: int) -> list[UserChange]:
     """Those who moved furthest in the direction of the whole change. It reads each user's days."""
     before, after = change.before, change.after
     in_before, in_after = (Q(day__range=(each.first, each.last)) for each in (before, after))
-    both = after.between(min(before.first, after.first), max(before.last, after.last))
     rows = (
-        both.per_user()
+        change.both.per_user()
         .filter(in_before | in_after)
         .values_list("user_id")
         .annotate(

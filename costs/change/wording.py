@@ -140,7 +140,7 @@ def _part(change: SpendChange, effect: Effect) -> Part:
 
 def _detail(change: SpendChange, effect: Effect, workload: Workload) -> str:
     if cause := causes.find(change, effect, workload):
-        return f" since {moment(cause.since)}, when {cause.event}"
+        return f" since {moment(cause.since)}, when {cause.event}" if cause.since else f", as {cause.event}"
     if effect is Effect.MODELS:
         shifts = _model_shifts(workload)
         return f", as calls moved from {shifts[0][0]} to {shifts[-1][0]}"

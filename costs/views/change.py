@@ -1,6 +1,5 @@
 """Why spend changed, and what is behind each part of it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -11,11 +10,17 @@ from costs import change
 from costs.change import Cause, Effect, SpendChange, causes, users, waterfall, wording
 from costs.change.comparison import Workload
 from costs.forms.filters import ChangeForm
-from costs.reports.selection import MAX_DAYS
+from costs.reports.selection import MAX_DAYS, Selection
 from costs.views.shared import filtered_by
 
 LISTED = 5
 USERS_LISTED = 50
+_TOKENS, _VERSIONS = {"Where the tokens go": "explain:tokens"}, {"Prompt versions": "explain:versions"}
+AGENT_PAGES = {
+    Effect.CACHING: {"Cache misses": "explain:cache_misses"},
+    Effect.PROMPT_SIZE: _TOKENS | _VERSIONS,
+    Effect.OUTPUT_SIZE: _TOKENS | _VERSIONS,
+}
 
 
 class Driver(NamedTuple):
@@ -29,25 +34,29 @@ class Driver(NamedTuple):
     links: list[tuple[str, str]]
 
 
+class Part(NamedTuple):
+    step: waterfall.Step
+    drivers: list[Driver]
+    others: int
+    others_nanos: int
+
+
 @filtered_by(ChangeForm)
 def index(request: HttpRequest, form: ChangeForm) -> HttpResponse:
     found = change.compare(form.selection, form.baseline)
     steps = waterfall.steps(found)
-    parts = []
-    for step in sorted(steps, key=lambda step: -abs(step.nanos)):
-        if step.effect and (behind := found.behind(step.effect)) and (step.nanos or len(behind) > 1):
-            # Those that pull the other way may be what explains a small sum.
-            largest = sorted(behind, key=lambda each: -abs(each.effects[step.effect]))  # type: ignore[index]
-            drivers = [_driver(request, found, step.effect, each) for each in largest[:LISTED]]
-            rest = largest[LISTED:]
-            parts.append((step, drivers, len(rest), sum(each.effects[step.effect] for each in rest)))
+    parts = [
+        _part(found, step, step.effect)
+        for step in sorted(steps, key=lambda step: -abs(step.nanos))
+        if step.effect
+    ]
     context = {
         "form": form,
         "change": found,
         "sentence": change.sentence(found),
         "steps": steps,
         "figure": waterfall.figure(found, steps),
-        "parts": parts,
+        "parts": [part for part in parts if part.step.nanos or len(part.drivers) > 1],
     }
     return render(request, "costs/change.html", context)
 
@@ -59,24 +68,29 @@ def by_user(request: HttpRequest, form: ChangeForm) -> HttpResponse:
     return render(request, "costs/change_users.html", context)
 
 
-def _driver(request: HttpRequest, whole: SpendChange, effect: Effect, workload: Workload) -> Driver:
-    own, cause = whole.of(workload.app, workload.agent), causes.find(whole, effect, workload)
-    if cause and not request.user.has_perm(cause.permission):
-        cause = replace(cause, url="")
-    links = [(label, url) for label, url, needs in _next_steps(own, effect) if request.user.has_perm(needs)]
-    return Driver(
-        workload, workload.effects[effect], wording.evidence(effect, workload), own.url, cause, links
+def _part(whole: SpendChange, step: waterfall.Step, effect: Effect) -> Part:
+    """The agents are listed by size, since those that pull the other way may explain a small sum."""
+    largest = sorted(whole.behind(effect), key=lambda each: -abs(each.effects[effect]))
+    drivers, rest = [_driver(whole, effect, each) for each in largest[:LISTED]], largest[LISTED:]
+    return Part(step, drivers, len(rest), sum(each.effects[effect] for each in rest))
+
+
+def _driver(whole: SpendChange, effect: Effect, workload: Workload) -> Driver:
+    own, evidence = whole.of(workload.app, workload.agent), wording.evidence(effect, workload)
+    cause = causes.find(whole, effect, workload)
+    return Driver(workload, workload.effects[effect], evidence, own.url, cause, _next_steps(own, effect))
+
+
+def _next_steps(own: SpendChange, effect: Effect) -> list[tuple[str, str]]:
+    after = own.after
+    days = own.both if (own.both.last - own.both.first).days < MAX_DAYS else after
+    agent = Selection(days.first, days.last, app=after.app, agent=after.agent)
+    steps = [(label, f"{reverse(name)}?{agent.query}") for label, name in AGENT_PAGES.get(effect, {}).items()]
+    steps.append(
+        ("By day", f"{days.url}&by={'model' if effect in (Effect.CALLS, Effect.MODELS) else 'kind'}")
     )
-
-
-def _next_steps(own: SpendChange, effect: Effect) -> list[tuple[str, str, str]]:
-    """Each with the permission that it takes."""
-    both = own.after.between(min(own.before.first, own.after.first), max(own.before.last, own.after.last))
-    shown = both if (both.last - both.first).days < MAX_DAYS else own.after
-    by_day = f"{shown.url}&by={'model' if effect in (Effect.CALLS, Effect.MODELS) else 'kind'}"
-    steps = [("By day", by_day, "costs.view_charge")]
     if effect is Effect.OTHER:
-        steps.append(("Prices", reverse("costs:prices"), "costs.view_price"))
-    elif own.after.user_id is None:
-        steps.append(("Users", f"{reverse('costs:change_users')}?{own.query}", "costs.view_charge"))
+        steps.append(("Prices", reverse("costs:prices")))
+    elif after.user_id is None:
+        steps.append(("Users", f"{reverse('costs:change_users')}?{own.query}"))
     return steps

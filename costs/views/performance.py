@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from costs.forms.filters import FilterForm
-from costs.reports import performance, performance_charts
+from costs.reports import performance, performance_charts, releases
 from costs.reports.performance import Column, Performance
 from costs.reports.selection import Selection
 from costs.views.shared import filtered
@@ -35,6 +35,11 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
     }
     ranked = {column: sorted(rows, key=lambda key: -rows[key].calls) for column, rows in tables.items()}
     drawn = {key: series[key] for key in ranked[split][: charts.SERIES_COLOURS]}
+    marks = releases.marks(selection)
+    figures = {
+        each.title: performance_charts.lines(selection, split, drawn, each)
+        for each in performance_charts.METRICS
+    }
     context = {
         "form": form,
         "selection": selection,
@@ -42,10 +47,7 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
         "total": performance.added(cells.values()),
         "drawn": len(drawn),
         "series": len(series),
-        "figures": [
-            (metric.title, performance_charts.lines(selection, split, drawn, metric))
-            for metric in performance_charts.METRICS
-        ],
+        "figures": [(title, figure and charts.marked(figure, marks)) for title, figure in figures.items()],
         "tables": {
             column: [
                 (key, tables[column][key], performance.url(replace(selection, **{column: key})))

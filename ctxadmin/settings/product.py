@@ -67,3 +67,5 @@ KEPT_TAGS = env.items("CTXADMIN_KEPT_TAGS")
 CONVERSATION_TITLES = "conversations.titles.by_id"
 # And this one the prompt versions that their charts mark.
 RELEASE_MARKS = "conversations.analysis.releases.marks"
+# And this one the cause of a change in spend.
+SPEND_CAUSE = "conversations.analysis.spend_causes.find"
