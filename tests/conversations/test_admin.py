@@ -32,6 +32,8 @@ from costs.models import (
     InvoiceLine,
     PendingCheck,
     PerformanceTotal,
+    Refusal,
+    Reservation,
     UtcTotal,
 )
 from ctxkit.models import CacheClearing, Trigger
@@ -72,6 +74,8 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
         PromptPart,
         PromptUse,
         Redaction,
+        Refusal,
+        Reservation,
         Rollout,
         RecallIndex,
         SearchEntry,
