@@ -135,7 +135,7 @@ class _Turn:
         self, scope: Scope, past: _Past, own: Sequence[Statement], question: str, until: datetime | None
     ) -> None:
         self.scope, self.past, self.until, self.zone = scope, past, until, timezone.get_current_timezone()
-        self.scores: Scores = past.archive.scores(question, until and indexing.microseconds(until))
+        self.scores: Scores = past.archive.scores(question, indexing.microseconds(until) if until else None)
         said = [each for each in own if until is None or each.said_at <= until]
         replaced = {old for newer in said for old in past.timeline.replaced_by(newer)}
         self.own = [each for each in said if each.holds_at(until)]
