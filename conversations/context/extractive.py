@@ -13,7 +13,7 @@ import numpy as np
 from conversations.context.blocks import block_text, blocks_of, is_call
 from conversations.context.dates import dated
 from conversations.context.history import History
-from conversations.context.masking import masked_text
+from conversations.context.masking import MASK, masked_text
 from conversations.context.secrets import mask
 from conversations.context.tokens import count_text
 from conversations.context.words import sentences, terms
@@ -72,7 +72,8 @@ class SentenceIndex:
         speaker = history.entries[position].speaker
         lines = []
         for number, sentence in enumerate(_sentences_of(history, position)):
-            if len(sentence) <= LONGEST_SENTENCE and len(words := frozenset(terms(sentence))) > 1:
+            words = frozenset(terms(sentence) if len(sentence) <= LONGEST_SENTENCE else ())
+            if len(words) > 1 or (words and MASK in sentence):  # That the user gave a secret is news too.
                 novelty = sum(1 / (1 + self._seen[word]) for word in sorted(words)) / math.sqrt(len(words))
                 score = _cue_score(sentence) + min(novelty, 3) + (speaker == "user")
                 lines.append(

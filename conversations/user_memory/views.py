@@ -94,6 +94,7 @@ def _page(request: HttpRequest, user_id: str, status: int = 200, **extra: Any) -
         "current": sorted(current, key=lambda row: (row.item.conversation.app, row.item.by_kind())),
         "editing_is_shown": any(row.item == extra.get("editing") for row in current),
         "replaced": replaced,
+        "most_replaced": REPLACED_SHOWN,
         **_reading(user_id),
         **extra,
     }

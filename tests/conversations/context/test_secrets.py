@@ -1,6 +1,6 @@
 import pytest
 
-from conversations.context import has_secret, mask, masked_text
+from conversations.context import has_secret, mask, masked_text, summarise
 from tests.conversations.context.histories import history
 
 # Built from parts, so that secret scanners leave this file alone.
@@ -230,3 +230,7 @@ def test_ordinary_text_is_left_alone(text):
 )
 def test_the_answer_to_a_request_for_a_password_is_masked(asked, answer, is_secret):
     assert masked_text(history("Hi", asked, answer), 2) == ("[secret]" if is_secret else answer)
+
+
+def test_a_summary_says_that_a_message_was_nothing_but_a_secret():
+    assert summarise(history(f"{CARD} 123", "Noted."), 0, 2) == "- User: [secret]"

@@ -328,3 +328,14 @@ def test_a_bot_does_not_wait_for_a_policy_that_hangs(monkeypatch, settings, is_d
     prepared = asyncio.run(modes.prepare(call))
     released.set()
     assert (prepared.body, prepared.note["outcome"]) == (None, outcome)
+
+
+def test_with_user_memory_even_a_sessions_first_call_knows_the_users_earlier_ones():
+    policy = {"strategy": "hybrid", "user_memory": True}
+    Bot(policy=policy, session="monday").say("Leave parcels at the blue house.")
+    friday = Bot(policy=policy, session="friday")
+
+    sent = friday.talk(["Where is my parcel?", "Next door.", "Which house?", "The blue one."])
+
+    assert ["user: Leave parcels at the blue house." in json.dumps(each) for each in sent] == [True, True]
+    assert Conversation.objects.get(session_id="friday").message_count == 4
