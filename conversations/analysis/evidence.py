@@ -59,7 +59,7 @@ class Evidence:
 def of_finding(finding: Finding) -> Evidence | None:
     """From its newest miss whose two calls are still stored."""
     newest = list(finding.misses(finding.kind).reverse().select_related("profile")[:MOST_TRIED])
-    ids = [pk for miss in newest for pk in (miss.earlier, miss.profile.exchange_id)]
+    ids = [pk for miss in newest for pk in (miss.earlier, miss.profile.exchange_id) if pk]
     stored = set(Exchange.objects.filter(pk__in=ids).values_list("pk", flat=True))
     kept = [miss for miss in newest if miss.profile.exchange_id in stored]
     example = next((miss for miss in kept if miss.earlier in stored), kept[0] if kept else None)

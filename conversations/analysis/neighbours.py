@@ -137,7 +137,7 @@ def followers(calls: Collection[StoredCall]) -> set[int]:
         )
         found |= {row[0] for row in rows}
     stored = CallProfile.objects.filter(conversation_id__in={call.exchange.conversation_id for call in late})
-    threads = defaultdict(list)
+    threads = defaultdict[tuple[Any, ...], list[tuple[datetime, int]]](list)
     for *thread, at, pk in stored.filter(is_billed=True).values_list(
         "conversation_id", "series", "created_at", "exchange"
     ):

@@ -25,6 +25,7 @@ _NOW = re.compile(
     re.IGNORECASE,
 )
 _TIME_PARTS = re.compile(rf"\d+(?:st|nd|rd|th)?|\b(?:{_WEEKDAYS}|{_MONTHS}|[AaPp][Mm]|[A-Z]{{1,3}}[SD]?T)\b")
+_BLANKS = re.compile(rf"{BLANK}(?:[-+:.,/T ]{{0,2}}{BLANK})+")
 _NEVER_THE_SAME = re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|\d\d:\d\d:\d\d(?:\.\d+)?")
 _LABELLED = re.compile(
     r"([ *#-]*(?:\w+ ){0,2}(?:customer|name|account|plan|tier|locale|id|e-?mail|tenant)\W{0,2}:).{1,60}",
@@ -50,7 +51,7 @@ def tool_name(tool: Block) -> str:
 def blanked(line: str) -> str:
     """The line without what is known to vary: the present time, an id, or a value such as `Customer: …`."""
     if is_clock(line):
-        return _TIME_PARTS.sub(BLANK, line)
+        return _BLANKS.sub(BLANK, _TIME_PARTS.sub(BLANK, line))
     if ":" in line and (labelled := _LABELLED.fullmatch(line)):
         return f"{labelled[1]} {BLANK}"
     return _NEVER_THE_SAME.sub(BLANK, line)

@@ -95,7 +95,9 @@ class Text(NamedTuple):
 def in_period(selection: Selection) -> list[Release]:
     """The versions that had calls on those days, newest first."""
     rows = findings.totals(VersionTotal, selection).values_list("version")
-    sums = {pk: list(map(int, sums)) for pk, *sums in rows.annotate(*map(Sum, VersionTotal.SUMS))}
+    sums = {
+        pk: list(map(int, sums)) for pk, *sums in rows.annotate(*(Sum(each) for each in VersionTotal.SUMS))
+    }
     begun = findings.totals(ConversationTotal, selection).filter(
         day_before__lt=max(selection.first, date.min + timedelta(days=1))
     )

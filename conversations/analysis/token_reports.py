@@ -68,7 +68,7 @@ def tools(selection: Selection) -> list[ToolShare]:
     rows = findings.totals(ToolTotal, selection).values_list(*owner, "name")
     found = [
         ToolShare(app, agent, name, *map(int, sums), agents_calls=calls.get((app, agent), 0))  # type: ignore[misc]
-        for app, agent, name, *sums in rows.annotate(*map(Sum, ToolTotal.SUMS))
+        for app, agent, name, *sums in rows.annotate(*(Sum(each) for each in ToolTotal.SUMS))
     ]
     return sorted(found, key=lambda tool: (not tool.is_never_used, -tool.nanos, -tool.tokens, tool.name))
 

@@ -28,10 +28,10 @@ class PeriodQuery(Schema):
     first: datetime.date = Field(datetime.date.min, alias="from", description="Inclusive.")
     last: datetime.date = Field(datetime.date.max, alias="to", description="Inclusive.")
 
-    def caught_up(self) -> Selection:
+    def caught_up(self) -> tuple[Selection, bool]:
+        """With whether all its calls that were recorded until now have been analysed."""
         selection = Selection(self.first, self.last, app=self.app, agent=self.agent)
-        profiling.catch_up(selection, seconds=WAIT_SECONDS)
-        return selection
+        return selection, profiling.catch_up(selection, seconds=WAIT_SECONDS)
 
 
 class ListQuery(PeriodQuery, paging.PageQuery):
@@ -39,7 +39,9 @@ class ListQuery(PeriodQuery, paging.PageQuery):
 
 
 class CoverageOut(Schema):
-    complete: bool = Field(description="False while calls are yet to be analysed. Then ask again.")
+    complete: bool = Field(
+        description="Whether every call recorded before this request counts. If not, ask again."
+    )
     pending_calls: int = Field(description="It counts up to 10,000.")
     analysed_calls: int
     calls_without_request: int
@@ -120,28 +122,28 @@ class TokensOut(CoverageOut):
 @router.get("/cache-misses", response=CacheMissesOut)
 def list_cache_misses(request: HttpRequest, query: Query[ListQuery]) -> dict[str, Any]:
     """Each agent's causes of cache misses, dearest first. Calls that have just been recorded count."""
-    selection = query.caught_up()
+    selection, is_complete = query.caught_up()
     with locks.snapshot():
         page, following = _page(findings.cache_findings(selection), query)
         shown = [(finding, evidence.of_finding(finding)) for finding in page]
         request.audit_subjects = {pk for _, each in shown if each for pk in each.quoted}  # type: ignore[attr-defined]
         items = [_cache_miss(finding, example) for finding, example in shown]
-        return {"items": items, "next": following, **_coverage(selection, of_cache=True)}
+        return {"items": items, "next": following, **_coverage(selection, is_complete, of_cache=True)}
 
 
 @router.get("/prompts", response=PromptsOut)
 def list_prompts(request: HttpRequest, query: Query[ListQuery]) -> dict[str, Any]:
     """The prompt versions that had calls in the period, newest first, with their figures for it."""
-    selection = query.caught_up()
+    selection, is_complete = query.caught_up()
     with locks.snapshot():
         page, following = _page(releases.in_period(selection), query)
-        return {"items": list(map(_prompt, page)), "next": following, **_coverage(selection)}
+        return {"items": list(map(_prompt, page)), "next": following, **_coverage(selection, is_complete)}
 
 
 @router.get("/spend/tokens", response=TokensOut)
 def get_tokens(request: HttpRequest, query: Query[PeriodQuery]) -> dict[str, Any]:
     """The analysed calls' tokens and cost, by the part of the call and by tool. The shares are estimates."""
-    selection = query.caught_up()
+    selection, is_complete = query.caught_up()
     with locks.snapshot():
         parts = [
             each._asdict() | {"cost_usd": money.exact(each.nanos)} for each in token_reports.parts(selection)
@@ -150,7 +152,7 @@ def get_tokens(request: HttpRequest, query: Query[PeriodQuery]) -> dict[str, Any
             vars(each) | {"cost_usd": money.exact(each.nanos), "never_used": each.is_never_used}
             for each in token_reports.tools(selection)
         ]
-        return {"parts": parts, "tools": tools, **_coverage(selection)}
+        return {"parts": parts, "tools": tools, **_coverage(selection, is_complete)}
 
 
 def _page(rows: Sequence[T], query: ListQuery) -> tuple[Sequence[T], str | None]:
@@ -159,10 +161,10 @@ def _page(rows: Sequence[T], query: ListQuery) -> tuple[Sequence[T], str | None]
     return rows[start:stop], str(stop) if stop < len(rows) else None
 
 
-def _coverage(selection: Selection, *, of_cache: bool = False) -> dict[str, Any]:
+def _coverage(selection: Selection, is_complete: bool, *, of_cache: bool = False) -> dict[str, Any]:
     coverage = Coverage.of(selection)
     return {
-        "complete": not coverage.pending_calls,
+        "complete": is_complete,
         "pending_calls": coverage.pending_calls,
         "analysed_calls": coverage.analysed_calls,
         "calls_without_request": coverage.calls_without_request,

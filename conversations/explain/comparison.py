@@ -46,16 +46,17 @@ def rows(old: Release | None, new: Release) -> list[Row]:
 
     def rate(label: str, counts: Callable[[_Side], tuple[int, int]]) -> Row:
         was, now = counts(before) if before else (0, 0), counts(after)
-        texts = (
+        shown_was, shown_now = (
             f"{part / whole:.1%} ({part:,} of {whole:,})" if whole else UNKNOWN for part, whole in (was, now)
         )
         if not (was[1] and now[1]):
-            return Row(label, *texts)
+            return Row(label, shown_was, shown_now)
         change, pooled = now[0] / now[1] - was[0] / was[1], (was[0] + now[0]) / (was[1] + now[1])
         is_clear = abs(change) > CLEAR * math.sqrt(pooled * (1 - pooled) * (1 / was[1] + 1 / now[1]))
         return Row(
             label,
-            *texts,
+            shown_was,
+            shown_now,
             _signed(f"{100 * change:+.1f} points"),
             _verdict(-change * (is_telling and is_clear)),
         )
@@ -106,7 +107,7 @@ def _verdict(gain: float) -> str:
 
 
 def _signed(text: str) -> str:
-    return text.replace("-", "−")
+    return text.replace("-", "−") if any(digit in text for digit in "123456789") else "None"
 
 
 def _tenths(value: float | None) -> str:

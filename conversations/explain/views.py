@@ -102,7 +102,7 @@ def version(request: HttpRequest, pk: int) -> HttpResponse:
     if str(pk) not in own or (against and against not in own):
         raise Http404("This agent has no such version. It may have been merged with another.")
     new, old = own[str(pk)], own[against] if against else None
-    context = {
+    context: Context = {
         "new": new,
         "old": old,
         "others": [each for each in own.values() if each is not new],

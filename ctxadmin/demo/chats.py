@@ -111,6 +111,23 @@ def catalogue_chats(app: str, count: int, days: int, random: Random) -> Iterator
         yield Chat(session_id, user_id, "", bot, turns, days_ago=random.randint(1, days))
 
 
+def advice_chats(app: str, model: str, days: int, each_day: int, random: Random) -> Iterator[Chat]:
+    """Chats with a bot whose prompt describes every product, and which is sent tools that it never needs."""
+    shop = script("shop")
+    stock = [
+        f"{item.capitalize()}, model {size}: ${20 + 3 * len(item) + size}, {90 * size + 7 * len(item)} g, "
+        f"rated to {10 - size} °C, from the {random.choice(['north', 'south'])} warehouse."
+        for item in ITEMS
+        for size in range(1, 25)
+    ]
+    bot = Bot(app, model, "\n".join([shop["system_prompt"].strip(), "", "Products:", *stock]), shop["tools"])
+    for days_ago in [*[0] * 2 * each_day, *sorted([*range(days)] * each_day)]:
+        said = [turn for topic in random.sample(shop["topics"], 2) for turn in topic["turns"][:2]]
+        turns = [_fill(turn, _details(random)) for turn in said]
+        session_id, user_id = f"chat-{random.getrandbits(32):08x}", f"sample-visitor-{random.randint(1, 20)}"
+        yield Chat(session_id, user_id, "", bot, turns, days_ago)
+
+
 def _bot(name: str, app: str, model: str, max_turns: int | None = None) -> Bot:
     return Bot(app, model, script(name)["system_prompt"].strip(), script(name).get("tools", []), max_turns)
 

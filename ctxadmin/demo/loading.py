@@ -18,7 +18,7 @@ from costs import budgets, failures, ledger, totals
 from costs.alerts import thresholds
 from costs.models import Alert, Budget, Charge, DailyTotal, Spender
 from ctxadmin.access import audit
-from ctxadmin.demo import chats, trial
+from ctxadmin.demo import cache_break, chats, trial
 from ctxadmin.demo.calls import calls_of
 from ctxadmin.models import AuditEntry
 
@@ -65,6 +65,7 @@ def load() -> int:
         if chat.complaint:
             feedback.add(conversation, FeedbackIn(score=0, name="thumbs", comment=chat.complaint))
     trial.load(GATEWAY_APP, random)
+    cache_break.load(random)
     _add_budgets()
     meeting = samples().get(session_id=chats.PLANNING)
     for probe in chats.script("planning")["probes"]:

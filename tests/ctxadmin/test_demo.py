@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from conversations.models import Agent, Conversation, LabRun
+from conversations.models import Agent, Conversation, LabRun, PromptVersion
 from costs.models import Alert, Budget, Charge, DailyTotal
 from ctxadmin.demo import chats, loading
 from tests.support.chats import forgetful_chat
@@ -47,7 +47,10 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
     assert not loading.samples().filter(messages__content="no").exists()
     assert Alert.objects.filter(user_id=chats.HEAVY_USER).exists()
     assert (claude.requests, smtp.messages) == ([], [])
-    assert "See why it forgot" in admin_client.get("/").text
+    overview = admin_client.get("/").text
+    assert "See why it forgot" in overview
+    assert "gear-advisor is losing money to cache misses" in overview
+    assert ", when its prompt began to change between calls" in overview
 
     assert "Sample data is loaded" not in admin_client.post("/demo/delete/", follow=True).text
     assert list(Conversation.objects.all()) == [own]
@@ -56,7 +59,7 @@ def test_the_demo_tells_its_stories_for_free_and_leaves_without_a_trace(
         own.exchanges.values_list("agent", flat=True)
     )
     assert not DailyTotal.objects.filter(is_sample=True).exists()
-    assert not any(model.objects.exists() for model in (Alert, Budget, LabRun))
+    assert not any(model.objects.exists() for model in (Alert, Budget, LabRun, PromptVersion))
     assert loading.was_loaded()
 
 

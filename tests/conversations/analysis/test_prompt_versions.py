@@ -165,7 +165,7 @@ def test_a_versions_text_leaves_out_what_varies(api):
 
     text = releases.text_of_version(PromptVersion.objects.get()).text
 
-    assert text == f"It is now …:….\n{OLD}\n{releases.VARIES} Be kind.\nCustomer: …"
+    assert text == f"It is now ….\n{OLD}\n{releases.VARIES} Be kind.\nCustomer: …"
 
 
 @pytest.mark.parametrize(
