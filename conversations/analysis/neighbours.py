@@ -1,6 +1,6 @@
 """Choosing the earlier call that a call is compared with, among the stored profiles and the new ones."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -55,6 +55,8 @@ class Neighbours:
         self._new: dict[int, list[Neighbour]] = defaultdict(list)
         self._threads: dict[tuple[UUID, int], list[Neighbour]] = defaultdict(list)
         self._setups: dict[tuple[int, datetime], set[int]] = {}
+        uses = {(each.digest, conversation) for (_, conversation, _), each in versions.items()}
+        self._conversations = Counter(digest for digest, _ in uses)  # Of each version.
         known = PromptVersion.objects.filter(series__in={call.series for call in calls})
         self._digests = dict(known.values_list("pk", "digest"))
         stored = CallProfile.objects.filter(
@@ -98,7 +100,10 @@ class Neighbours:
         return next(same, None) or next(alike, None)
 
     def is_release(self, call: Neighbour, earlier: Neighbour) -> bool:
-        """Whether the earlier call's setup had long been in use, and this one's had not."""
+        """Whether the earlier call had another version, or a setup that had long been the only one."""
+        is_shared = self._conversations[earlier.version] > 1
+        if is_shared and call.version != earlier.version and call.family == earlier.family:
+            return True
         key = call.series, (call.created_at - IN_USE_FOR).replace(second=0, microsecond=0)
         if key not in self._setups:
             self._setups[key] = {each.setup for each in self._before(call.series, (key[1], 0))}

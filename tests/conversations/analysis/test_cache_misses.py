@@ -77,6 +77,11 @@ def test_a_sound_bot_has_no_finding(api, habit):
     assert misses(api) == []
 
 
+def test_a_release_in_a_bots_first_minutes_is_no_finding(api):
+    record(Bot("bot", "one release", since=3).calls(CHATS[:6]))
+    assert misses(api) == []
+
+
 def test_a_bot_that_is_only_busier_has_no_finding(api):
     record(Bot("bot", seconds_between_chats=0.5).calls(CHATS))
     assert misses(api) == []
