@@ -28,7 +28,7 @@ from costs.models.charge import MAIN_AGENT
 from costs.reports.selection import NO_APP, Selection
 from ctxkit.charts import Mark
 
-MOST_SAMPLED = 1000  # A version's newest calls, for its latency and its flags.
+MOST_SAMPLED = 500  # A version's newest calls, for its latency and its flags.
 MOST_COMPARED = 20
 MOST_MARKS = 50
 FLAGGING_SECONDS = 0.3
