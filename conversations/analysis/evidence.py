@@ -117,7 +117,13 @@ def _system(before: Request, after: Request) -> Difference | None:
 
 def _tools(before: Request, after: Request) -> Difference | None:
     old, new = (
-        {prompt_lines.tool_name(tool): as_json(tool | {MARKER: None}) for tool in each.get("tools") or []}
+        {
+            prompt_lines.tool_name(tool): as_json(
+                {name: value for name, value in tool.items() if name != MARKER}
+            )
+            for tool in each.get("tools") or []
+            if not tool.get("defer_loading")
+        }
         for each in (before, after)
     )
     if old.keys() != new.keys():

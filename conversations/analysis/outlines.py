@@ -59,6 +59,7 @@ class Unit(NamedTuple):
     name: str = ""  # A tool's.
     blocks: int = 1
     calls: Sequence[str] = ()  # The names of the tools that a message calls.
+    calls_server: bool = False  # The API ran a tool itself, and went over the prompt again after it.
     has_image: bool = False
     starts_turn: bool = False
 
@@ -101,11 +102,16 @@ class FieldReader:
         self._tools: dict[bytes, Unit] = {}
 
     def tools(self, tools: Sequence[Block] | None) -> Field:
-        units = [self._tool(tool)._replace(marker=lifetime_of(tool.get(MARKER))) for tool in tools or []]
-        if units:  # The hidden prompt that explains tools to the model.
+        """A tool that is loaded only on demand is part of the version, and not of the cached prefix."""
+        loaded = [tool for tool in tools or [] if not tool.get("defer_loading")]
+        deferred = [
+            line for tool in tools or [] if tool.get("defer_loading") for line in self._tool(tool).lines
+        ]
+        units = [self._tool(tool)._replace(marker=lifetime_of(tool.get(MARKER))) for tool in loaded]
+        if tools:  # The hidden prompt that explains tools to the model.
             size = TOOL_PROMPT_TOKENS
             units.insert(0, Unit(Level.TOOLS, 0, size, [(Part.TOOLS, size)]))
-        return _field(units, [], [_unmarked(tool) for tool in tools or []])
+        return _field(units, deferred, list(map(_unmarked, loaded)))
 
     def system(self, system: Content | None) -> Field:
         blocks = blocks_of(system) if system else []
@@ -163,6 +169,7 @@ def message_unit(role: str, content: Content, tokens: int | None = None) -> Unit
         next(filter(None, markers), None),
         blocks=len(blocks),
         calls=[str(block.get("name")) for block in blocks if is_call(block)],
+        calls_server=any(is_call(block) and kind_of(block) != "tool_use" for block in blocks),
         has_image=any(kind_of(block) == "image" for block in [*blocks, *nested]),
         starts_turn=starts_turn(role, content),
     )

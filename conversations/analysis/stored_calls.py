@@ -71,6 +71,8 @@ class StoredCall:
         """Whether the billed prompt is the request as we have it, once."""
         if not self.usage or self.exchange.has_server_history or self.exchange.is_cut:
             return False
+        if self.reply and self.reply.calls_server:
+            return False
         used_tools = self.usage.server_tool_use and any(self.usage.server_tool_use.model_dump().values())
         return not used_tools and [each.type for each in self.usage.iterations or []] in ([], ["message"])
 

@@ -105,6 +105,13 @@ def test_what_only_pages_show_is_still_there(site):
     assert [path for path, text in shown.items() if text not in site.operator.get(path).text] == []
 
 
+def test_its_recorded_calls_are_analysed(site):
+    [(recorded,)] = site.rows("SELECT count(*) FROM conversations_exchange WHERE held_count > 0")
+    answer = get(site, "/prompts")
+    assert answer["complete"]
+    assert sum(each["calls"] + each["failed_calls"] for each in answer["items"]) >= recorded > 0
+
+
 @pytest.mark.parametrize(("key", "statuses"), [("record", [200, 403]), ("revoked", [401, 401])])
 def test_its_keys_may_do_what_they_could(site, key, statuses):
     with closing(site.client(Authorization=f"Bearer {site.release.notes['keys'][key]}")) as api:

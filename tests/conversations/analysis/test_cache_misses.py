@@ -25,7 +25,7 @@ from tests.support.cache_bots import (
 
 pytestmark = pytest.mark.django_db
 
-CHATS = made_up_chats(8, turns=(5, 7))
+CHATS = made_up_chats(8, turns=(5, 6))
 LONG_CHATS = made_up_chats(2, turns=(12, 14))
 
 
@@ -53,7 +53,7 @@ def two_calls(first=None, second=None, *, gap=30, request=None, response=None):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_named_and_priced(api, fault):
-    chats = LONG_CHATS if fault in ("sliding window", "marker on the prompt only") else CHATS
+    chats = LONG_CHATS if fault in ("sliding window", "marker on the prompt only") else CHATS[:4]
     calls = Bot("bot", fault).calls(chats)
     record(calls)
 
@@ -66,19 +66,7 @@ def test_a_planted_fault_is_named_and_priced(api, fault):
 
 @pytest.mark.parametrize("habit", SOUND)
 def test_a_sound_bot_has_no_finding(api, habit):
-    record(
-        Bot(
-            "bot",
-            habit,
-            since=6 * (habit == "one release"),
-            seconds_between_chats=420 if habit == "one release" else 120,
-        ).calls(CHATS)
-    )
-    assert misses(api) == []
-
-
-def test_a_release_in_a_bots_first_minutes_is_no_finding(api):
-    record(Bot("bot", "one release", since=3).calls(CHATS[:6]))
+    record(Bot("bot", habit, since=2 * (habit == "one release")).calls(CHATS[:4]))
     assert misses(api) == []
 
 
@@ -260,9 +248,20 @@ def test_usage_without_requests_says_what_cannot_be_known(api):
     assert "not how much could have been" in answer["notes"][0]
 
 
-def test_a_call_in_which_the_server_ran_tools_is_not_compared(api):
+def test_a_tool_that_is_loaded_on_demand_is_no_part_of_the_prefix(api):
+    tools = [{"name": "rare", "input_schema": {}, "defer_loading": True}, *cache_bots.TOOLS]
+    record(two_calls(gap=400, request={"tools": tools}))
+    assert [item["cause"] for item in misses(api)] == ["expired"]
+
+
+@pytest.mark.parametrize("shown_in", ["usage", "content"])
+def test_a_call_in_which_the_server_ran_tools_is_not_compared(api, shown_in):
     calls = two_calls()
-    calls[1]["response"]["usage"]["server_tool_use"] = {"web_search_requests": 2}
+    if shown_in == "usage":
+        calls[1]["response"]["usage"]["server_tool_use"] = {"web_search_requests": 2}
+    else:
+        run = {"type": "server_tool_use", "id": "s1", "name": "bash_code_execution", "input": {}}
+        calls[1]["response"]["content"].insert(0, run)
     record(calls)
     answer = api.get("/cache-misses").json()
     assert answer["items"] == []

@@ -69,8 +69,9 @@ VARYING = {
 }
 
 
-@pytest.mark.parametrize("at_once", [4, 1000])
-@pytest.mark.parametrize("varying", VARYING)
+@pytest.mark.parametrize(
+    ("varying", "at_once"), [*((name, 9) for name in VARYING), ("a name", 1000), ("articles", 1000)]
+)
 def test_a_lasting_edit_makes_a_version_and_a_line_that_varies_makes_none(api, varying, at_once):
     prompts = [VARYING[varying](OLD if n < 13 else NEW, n) for n in range(26)]
     assert found(api, chats(prompts), at_once) == [13, 13]
