@@ -76,6 +76,9 @@ def _insert_from_json(
     """One parameter holds all the rows, which spares the driver from quoting each cell."""
     names = [field.column for field in fields]
     rows = _prepared(connection, fields, cells, lambda field: isinstance(field, OrderedJSONField))
+    for at in (at for at, field in enumerate(fields) if isinstance(field, models.BinaryField)):
+        for row in rows:
+            row[at] = None if row[at] is None else f"\\x{row[at].hex()}"
     with connection.cursor() as cursor:
         cursor.execute(
             f"INSERT INTO {table} ({columns}) SELECT {columns} "

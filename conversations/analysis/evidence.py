@@ -14,7 +14,8 @@ from conversations.analysis.findings import Finding
 from conversations.analysis.outlines import SETTINGS
 from conversations.context import mask, text_of
 from conversations.context.blocks import as_json
-from conversations.context.message_form import MARKER, bare
+from conversations.context.message_form import bare
+from conversations.context.validity import unmarked
 from conversations.models import CacheMiss, Exchange
 from conversations.models.prompts import PartTexts
 
@@ -115,17 +116,14 @@ def _system(before: Request, after: Request) -> Difference | None:
     return Difference(f"Line {line:,} of the system prompt differs.", *_excerpts(old, new))
 
 
+def _definitions(request: Request) -> dict[str, str]:
+    """Of the tools in the cached prefix, by name."""
+    loaded = (tool for tool in request.get("tools") or [] if not tool.get("defer_loading"))
+    return {prompt_lines.tool_name(tool): as_json(unmarked(tool)) for tool in loaded}
+
+
 def _tools(before: Request, after: Request) -> Difference | None:
-    old, new = (
-        {
-            prompt_lines.tool_name(tool): as_json(
-                {name: value for name, value in tool.items() if name != MARKER}
-            )
-            for tool in each.get("tools") or []
-            if not tool.get("defer_loading")
-        }
-        for each in (before, after)
-    )
+    old, new = _definitions(before), _definitions(after)
     if old.keys() != new.keys():
         gone, added = ([name for name in one if name not in other] for one, other in ((old, new), (new, old)))
         return Difference("Each call has tools that the other lacks.", _listed(gone), _listed(added))

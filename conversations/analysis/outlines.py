@@ -19,6 +19,7 @@ from conversations.context import Block, Content, count_content, count_text, cou
 from conversations.context.blocks import THINKING, block_text, blocks_of, is_call, is_result, kind_of
 from conversations.context.message_form import MARKER, bare
 from conversations.context.tokens import MESSAGE_TOKENS, TOOL_PROMPT_TOKENS, count_block
+from conversations.context.validity import unmarked
 
 FIVE_MINUTES, HOUR = timedelta(minutes=5), timedelta(hours=1)
 # A change to one of these voids the cached messages.
@@ -111,7 +112,7 @@ class FieldReader:
         if tools:  # The hidden prompt that explains tools to the model.
             size = TOOL_PROMPT_TOKENS
             units.insert(0, Unit(Level.TOOLS, 0, size, [(Part.TOOLS, size)]))
-        return _field(units, deferred, list(map(_unmarked, loaded)))
+        return _field(units, deferred, list(map(unmarked, loaded)))
 
     def system(self, system: Content | None) -> Field:
         blocks = blocks_of(system) if system else []
@@ -137,10 +138,10 @@ class FieldReader:
         )
 
     def _tool(self, tool: Block) -> Unit:
-        sent = to_json(_unmarked(tool))
+        sent = to_json(unmarked(tool))
         if sent not in self._tools:
             name, lines = prompt_lines.tool_name(tool), prompt_lines.split(prompt_lines.tool_text(tool))
-            tokens = count_tools([_unmarked(tool)]) - TOOL_PROMPT_TOKENS
+            tokens = count_tools([unmarked(tool)]) - TOOL_PROMPT_TOKENS
             digests = [prompt_lines.digest(line, name) for line in lines]
             self._tools[sent] = Unit(
                 Level.TOOLS,
@@ -199,10 +200,6 @@ def apportion(whole: int, weights: Sequence[float]) -> list[int]:
 def _field(units: Sequence[Unit], more_lines: Iterable[int], exact: object) -> Field:
     lines = frozenset(more_lines).union(*(unit.lines for unit in units))
     return Field(units, lines, digest_of(sorted(lines)), digest_of(exact))
-
-
-def _unmarked(tool: Block) -> Block:
-    return {name: value for name, value in tool.items() if name != MARKER}
 
 
 def _passages(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
