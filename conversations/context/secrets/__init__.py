@@ -40,8 +40,8 @@ def _spans(text: str) -> Iterator[Span]:
     for rule in _RULES if hints else ():
         if not hints.isdisjoint(rule.hints):
             yield from rule.spans(text)
-    if not hints.isdisjoint(languages.HINTS):
-        yield from languages.spans(text)
+    if names := hints & languages.HINTS:
+        yield from languages.spans(text, names)
     yield from cards.spans(text)
 
 

@@ -7,6 +7,7 @@ from conversations import patterns
 from conversations.context.secrets.rule import Span
 
 NEAR = 40  # Characters
+TWO_GROUPS = 10
 
 _GAP = r"(?: ?[-–.] ?|[ \t]{1,3}|\r?\n|_)"
 # A lookahead, since a number may begin at any group of a longer row of digits.
@@ -15,6 +16,7 @@ _NUMBER = re.compile(
     rf"|\d{{3}}(?:{_GAP}\d{{4}}){{2}}{_GAP}\d{{3,4}})(?!\w|\.\d|-\d{{4}}|-[A-Za-z]))",
     re.ASCII,
 )
+_TWO_GROUPS = re.compile(r"\d{4}\s\d{4}\s")
 _ISSUER = re.compile(r"4|5[0-8]|2[2-7]|3[04-8]|6")
 _EXPIRY = (
     r"(?:(?:exp[a-z]{0,7}\.?|valid (?:thru|until))(?: date)?[ :]{0,2})?"
@@ -54,7 +56,8 @@ def spans(text: str) -> Iterator[Span]:
     done = 0
     for match in patterns.finditer(_NUMBER, text):
         start, end = match.start(), match.end(1)
-        if start >= done and _is_card(text, start, end):
+        is_in_a_table = start >= done + TWO_GROUPS and _TWO_GROUPS.match(text, start - TWO_GROUPS)
+        if start >= done and not is_in_a_table and _is_card(text, start, end):
             details = _DETAILS.match(text, end)
             done = details.end() if details else end
             yield start, done

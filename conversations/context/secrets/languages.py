@@ -4,7 +4,8 @@ No grammar is known. The words after the name are read in order, until one start
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain, islice, pairwise
 
 from conversations import patterns
 from conversations.context.secrets.rule import INNER, JOINED, LAST, MASK, Span, is_word
@@ -86,8 +87,10 @@ _NAMED_AFTER = re.compile(
 )
 
 
-def spans(text: str) -> Iterator[Span]:
-    for name in patterns.finditer(NAME, text):
+def spans(text: str, hints: Collection[str]) -> Iterator[Span]:
+    """Searching for the few `hints` that the text holds is far quicker than searching for every name."""
+    starts = patterns.finditer(re.compile("|".join(sorted(hints)), re.IGNORECASE), text)
+    for name in filter(None, (NAME.match(text, each.start()) for each in starts)):
         yield from _after(name)
         before = name["password"] and _NAMED_AFTER.search(text, max(name.start() - NEAR, 0), name.start())
         if before and _is_code(before["value"]) and MASK not in before["value"]:
@@ -97,8 +100,9 @@ def spans(text: str) -> Iterator[Span]:
 def _after(name: re.Match[str]) -> Iterator[Span]:
     said: list[str] = []
     has_found = False
-    tokens = list(_TOKEN.finditer(name.string, name.end(), name.end() + NEAR))[: MOST_WORDS + 1]
-    for token, following in zip(tokens[:MOST_WORDS], [*tokens[1:], None], strict=False):
+    tokens = chain(_TOKEN.finditer(name.string, name.end(), name.end() + NEAR), [None])
+    for token, following in islice(pairwise(tokens), MOST_WORDS):
+        assert token
         word = token[0].lower()
         if word == "\n" and said[-1:] in ([":"], ["："]):
             continue
@@ -107,7 +111,7 @@ def _after(name: re.Match[str]) -> Iterator[Span]:
         if _is_value(name, said, token, following, has_found):
             has_found = True
             yield token.span("quoted" if token["quoted"] else 0)
-        elif _changes_subject(word, said, has_found):
+        elif word == name[0].lower() or _changes_subject(word, said, has_found):
             return
         said.append(word)
 

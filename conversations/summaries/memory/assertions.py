@@ -45,7 +45,9 @@ _ASKING = pattern(
     r"(?:^|, )(?:did|do|does|is|are|was|can|could|would|should|why|what|how|who)\b[^,]*$",
     r"(?:难道|是不是)[^，]*$",
 )
-_LATER_CONDITION = pattern(r"^[^,;]{0,40}\b(?:only if|if I|if we|in (?:my|a|the) (?:dream|game|story|novel))")
+_LATER_CONDITION = pattern(
+    r"^[^,;]{0,40}\b(?:only if|if I|if we|in (?:my|a|the) (?:dream|game|story|novel))\b"
+)
 
 
 def own_words(message: str) -> str:

@@ -33,6 +33,7 @@ _NO_VALUE = (
     r"|the same|unchanged|changing|private|on|in the|hidden|listed|showing|blank|fine|right|old)\b)"
 )
 _CODE = r"[#$€£¥]?(?=[\w.,:/-]{0,40}\d)\w(?:[\w:/-]|[.,](?=\d)){2,40}"
+_LETTER_CODE = r"(?P<letters>(?-i:[A-Z]{5,8}))\b"
 _EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,4}"
 _PHONE = r"\+?\(?\d[\d ()-]{5,18}\d"
 _DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
@@ -112,6 +113,13 @@ SLOTS = (
             r"\b(?:my|our|the) (?:new |correct |real )?"
             r"(?P<label>[a-z]{2,20}(?: (?!my|our|the)[a-z]{2,20}){0,2}?)"
             rf"{_IS} (?:on )?(?:{_DATE}|{_CODE})"
+        ),
+    ),
+    Slot(
+        Kind.CONTEXT,
+        "{label}",
+        pattern(
+            rf"\b(?:my|our|the) (?P<label>[a-z]{{2,20}} (?:id|code|number|reference)){_IS} {_LETTER_CODE}"
         ),
     ),
     Slot(Kind.CONTEXT, "{label}", pattern(rf"(?:我们?的)?(?P<label>{_ZH_LABEL}){_ZH_IS}{_ZH_CLAUSE}")),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from conversations.context import sentences, terms
+from conversations.context.capitals import is_code
 from conversations.models import MemoryItem
 from conversations.summaries.memory import assertions, denials, phrases
 from conversations.summaries.memory.store import MAX_ITEM_CHARACTERS, MemoryStore
@@ -144,6 +145,9 @@ def _slots(sentence: str) -> Iterator[Candidate]:
     for slot in phrases.SLOTS:
         for match in slot.pattern.finditer(sentence):
             text = match[0].strip()
+            letters = match.groupdict().get("letters")
+            if letters and not is_code(letters, match["label"]):
+                continue
             if _holds(match) and assertions.CUT not in text and taken.isdisjoint(range(*match.span())):
                 yield Candidate(
                     slot.kind, text[0].upper() + text[1:], slot.topic.format(**match.groupdict()).lower()
