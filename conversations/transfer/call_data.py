@@ -16,6 +16,8 @@ from conversations.recording.agents import Agents, Signature
 from conversations.recording.match.calls import Traits
 from conversations.recording.writer import locked_conversation
 from conversations.transfer.columns import columns_of
+from costs import ledger
+from costs.failures import status_of
 from costs.models import Charge
 from ctxkit import bulk, locks
 from ctxkit.errors import Refused
@@ -165,6 +167,7 @@ def restore(conversation: Conversation, data: CallData, messages: Sequence[Messa
         locks.pause()
         with locked_conversation(conversation.pk):
             _link_charges(conversation, rows, calls)
+            _time_charges(calls)
             bulk.insert(calls)
             failures.count([(call, conversation.app) for call in calls], is_sample=conversation.is_sample)
             journal.note_calls(calls)
@@ -254,6 +257,17 @@ def _agent(known: Agents, conversation: Conversation, row: AgentIn | None, head:
         agent.name, agent.role, agent.edited_by = row.name, row.role, row.edited_by
         agent.save(update_fields=["name", "role", "edited_by"])
     return agent
+
+
+def _time_charges(calls: Sequence[Exchange]) -> None:
+    """An export of 0.1.0 has a call's times and error on its exchange alone."""
+    by_charge = {call.charge_id: call for call in calls if call.charge_id and (call.latency_ms or call.error)}
+    charges = list(Charge.objects.filter(pk__in=by_charge, latency_ms=None, error_status=None))
+    for charge in charges:
+        call = by_charge[charge.pk]
+        charge.latency_ms, charge.first_token_ms = call.latency_ms, call.first_token_ms
+        charge.error_status = status_of(call.error) if call.error else None
+    ledger.amend(charges)
 
 
 def _link_charges(conversation: Conversation, rows: Sequence[ExchangeIn], calls: Sequence[Exchange]) -> None:

@@ -36,7 +36,7 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
     ranked = {column: sorted(rows, key=lambda key: -rows[key].calls) for column, rows in tables.items()}
     drawn = {key: series[key] for key in ranked[split][: charts.SERIES_COLOURS]}
     marks = releases.marks(selection)
-    figures = {
+    plots = {
         each.title: performance_charts.lines(selection, split, drawn, each)
         for each in performance_charts.METRICS
     }
@@ -47,7 +47,7 @@ def index(request: HttpRequest, form: FilterForm) -> HttpResponse:
         "total": performance.added(cells.values()),
         "drawn": len(drawn),
         "series": len(series),
-        "figures": [(title, figure and charts.marked(figure, marks)) for title, figure in figures.items()],
+        "figures": [(title, figure and charts.marked(figure, marks)) for title, figure in plots.items()],
         "tables": {
             column: [
                 (key, tables[column][key], performance.url(replace(selection, **{column: key})))

@@ -1,6 +1,6 @@
-"""How long the pages that explain the bill take at full size, against a tenth of the calls.
+"""How long the pages that explain the bill take at full size, against a tenth of the calls and users.
 
-python -m tests.benchmarks.bill [--postgresql] [--calls 300000] [--users 1000] [--days 30] [--fewer-users]
+python -m tests.benchmarks.bill [--postgresql] [--calls 60000] [--users 300] [--days 30]
 """
 
 import argparse
@@ -92,7 +92,7 @@ def prepare(options, client, divisor):
 
     from costs.models import PerformanceTotal
 
-    calls, users = options.calls // divisor, options.users // (divisor if options.fewer_users else 1)
+    calls, users = options.calls // divisor, options.users // divisor
     seed(calls, users, options.days)
     print(f"{calls:,} calls of {users:,} users, {PerformanceTotal.objects.count():,} buckets.", flush=True)
     week_ago = timezone.localdate() - timedelta(days=6)
@@ -101,10 +101,9 @@ def prepare(options, client, divisor):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--calls", type=int, default=300_000)
-    parser.add_argument("--users", type=int, default=1000)
+    parser.add_argument("--calls", type=int, default=60_000)
+    parser.add_argument("--users", type=int, default=300)
     parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--fewer-users", action="store_true", help="the tenth has a tenth of the users too")
     parser.add_argument("--postgresql", action="store_true", help="on DATABASE_URL's server, or else its own")
     options = parser.parse_args()
     compare(partial(prepare, options), options.postgresql)

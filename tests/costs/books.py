@@ -3,7 +3,7 @@
 import uuid
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, timedelta
+from datetime import UTC, date, timedelta
 from decimal import Decimal
 from threading import Barrier
 
@@ -11,7 +11,17 @@ from django.db import connection
 from django.utils import timezone
 
 from costs import ledger, limits, totals
-from costs.models import Budget, Charge, DailySpend, DailyTotal, Tag, TaggedSpend, TagTotal, WeeklySpend
+from costs.models import (
+    Budget,
+    Charge,
+    DailySpend,
+    DailyTotal,
+    Tag,
+    TaggedSpend,
+    TagTotal,
+    UtcTotal,
+    WeeklySpend,
+)
 from costs.models.charge import AMOUNTS
 from costs.models.spend import SUMS
 from ctxkit.money import to_nanos
@@ -73,6 +83,14 @@ def assert_balanced():
         }
         assert stored == {whose: dict(sums) for whose, sums in right.items()}
         assert table.objects.count() == len(right)
+    by_utc_day = Counter()
+    for row in charges:
+        by_utc_day[row["created_at"].astimezone(UTC).date(), row["model"]] += not row["is_sample"] and (
+            row["cost_nanos"] or 0
+        )
+    assert {
+        (each.day, each.model): each.cost_nanos for each in UtcTotal.objects.exclude(cost_nanos=0)
+    } == +by_utc_day
     tags = {(row["tag_set"], *tag) for row in charges for tag in row["tags"].items()}
     assert set(Tag.objects.values_list("tag_set", "key", "value")) == tags
 

@@ -217,3 +217,18 @@ def test_the_page_reads_no_charge(admin_client, django_assert_max_num_queries):
     with django_assert_max_num_queries(25) as queries:
         admin_client.get(f"/costs/change/?{DAY}")
     assert not [each for each in queries if "costs_charge" in each["sql"]]
+
+
+@pytest.mark.parametrize("route", ["spend/change", "performance", "reconciliation"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "from=9999-12-31",
+        "to=0001-01-01",
+        "from=0001-01-01&to=9999-12-31&baseline_from=9999-12-31",
+        "app=%00&cursor=x",
+    ],
+)
+def test_the_ends_of_the_calendar_are_no_fault(api, route, query):
+    calls(1)
+    assert api.get(f"/api/v1/{route}?{query}").status_code in (200, 400)

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 from django.apps import apps
+from django.core.management import call_command
 
 from conversations.deletion import delete_conversations
 from conversations.models import Conversation, Exchange
@@ -92,6 +93,22 @@ def test_failures_follow_their_conversation_to_another_app_and_go_with_their_cal
     editing.delete_calls(Exchange.objects.all())
     totals.merge_shards()
     assert not PerformanceTotal.objects.exists()
+
+
+@pytest.mark.parametrize("has_times_on_charges", [True, False])
+def test_an_export_brings_its_times_and_failures_back(call, tmp_path, has_times_on_charges):
+    call(latency_ms=900)
+    call(error=OVERLOADED)
+    if not has_times_on_charges:
+        Charge.objects.update(latency_ms=None)
+    call_command("export_conversations", path := tmp_path / "all.jsonl")
+    editing.delete_calls(Exchange.objects.all())
+    delete_conversations(Conversation.objects.all())
+    ledger.remove(Charge.objects.all())
+    PerformanceTotal.objects.all().delete()
+    for _ in range(2):
+        call_command("import_conversations", path)
+    assert (whole().calls, whole().errors, whole().latency.count, whole().latency.median) == (2, 1, 1, 900)
 
 
 def test_own_calls_are_left_out():
