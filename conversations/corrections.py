@@ -18,7 +18,7 @@ def stored_corrections(conversation: Conversation, history: History | None = Non
     items = conversation.memory.current().exclude(edited_by="")
     dated = [(item.edited_at or item.created_at, _of_item(item)) for item in items]
     dated += [(row.edited_at, _of_fact(row, history)) for row in conversation.fact_corrections.all()]
-    return [correction for _, correction in sorted(dated, key=lambda pair: pair[0])]
+    return [correction._replace(made_at=at) for at, correction in sorted(dated, key=lambda pair: pair[0])]
 
 
 def corrected_summary(summary: Summary, corrections: Corrections) -> StoredSummary:
@@ -37,7 +37,9 @@ def with_corrected_text(items: Iterable[MemoryItem], corrections: Corrections) -
 
 def _of_item(item: MemoryItem) -> StoredCorrection:
     line = memory_line(StoredMemory(item.kind, item.text, item.message.position))
-    return StoredCorrection(line, item.message.position, item.extracted_text, tuple(item.replacements))
+    return StoredCorrection(
+        line, item.message.position, item.extracted_text, tuple(item.replacements), kind=item.kind
+    )
 
 
 def _of_fact(row: FactCorrection, history: History | None) -> StoredCorrection:

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Case, Q, When
 from django.utils import timezone
 
 from conversations.altered_requests import first_altered_reply
+from conversations.cache_inputs import cache_rates, usual_pauses
 from conversations.context import Entry, History, Source, StoredMemory, StoredSummary, family
 from conversations.context.dates import dated
+from conversations.context.pauses import UsualPauses
 from conversations.context.tokens import binds_thinking
 from conversations.corrections import stored_corrections
 from conversations.embeddings.vectors import similarity_in
-from conversations.models import Conversation, Message, TokenFactor
+from conversations.models import Conversation, Message, Summary, TokenFactor
 from conversations.user_memory.recollecting import recollector
 from ctxkit import caches
 from ctxkit.sizes import deep_size
@@ -64,6 +67,7 @@ def source_of(conversation: Conversation) -> Iterator[Source]:
     """The conversation as the engine sees it. Use it inside the block only; a built context may leave."""
     with history_of(conversation) as history:
         has_bound_thinking = history.thinking[-1] and binds_thinking(conversation.model)
+        now, facts = timezone.now(), list(conversation.facts.order_by("pk").values_list("text", "created_at"))
         yield Source(
             history=history,
             model=conversation.model,
@@ -71,13 +75,26 @@ def source_of(conversation: Conversation) -> Iterator[Source]:
             tools=conversation.tools,
             summaries=_summaries(conversation),
             memory=_memory(conversation),
-            facts=list(conversation.facts.order_by("pk").values_list("text", flat=True)),
+            facts=[text for text, _ in facts],
+            fact_times=[written_at for _, written_at in facts],
             corrections=stored_corrections(conversation, history),
             token_factor=learnt_factor(conversation.model),
             recollect=recollector(conversation),
             similarity=similarity_in(conversation),
             first_altered_reply=first_altered_reply(conversation) if has_bound_thinking else None,
+            cache_rates=cache_rates(conversation.model, now),
+            usual_pauses=_usual_pauses(conversation, history, now),
+            now=now,
         )
+
+
+def _usual_pauses(conversation: Conversation, history: History, now: datetime) -> UsualPauses | None:
+    """As they were when the conversation began, so they are read once and kept with its history."""
+    if not history.entries:
+        return usual_pauses(conversation, now)
+    began = history.entries[0].created_at or now
+    key = "usual pauses", conversation.user_id, conversation.app
+    return history.cached(key, lambda: usual_pauses(conversation, began))
 
 
 def learnt_factor(model: str) -> float | None:
@@ -98,11 +115,22 @@ def history_of(conversation: Conversation) -> Iterator[History]:
 
 def _summaries(conversation: Conversation) -> list[StoredSummary]:
     rows = conversation.summaries.order_by("version").values_list(
-        "summary", _position("covers_up_to_message"), "is_redacted", "operator_sentences"
+        "summary",
+        _position("covers_up_to_message"),
+        "is_redacted",
+        "operator_sentences",
+        "created_at",
+        "source",
     )
     return [
-        StoredSummary(text, 0 if last is None or is_redacted else last + 1, tuple(own))
-        for text, last, is_redacted, own in rows
+        StoredSummary(
+            text,
+            0 if last is None or is_redacted else last + 1,
+            tuple(own),
+            at,
+            source == Summary.Source.OPERATOR,
+        )
+        for text, last, is_redacted, own, at, source in rows
     ]
 
 

@@ -12,6 +12,7 @@ from conversations import fetching
 from conversations.context import Fate
 from conversations.context.betas import betas_of, with_betas
 from conversations.context.blocks import block_text, blocks_of, kind_of
+from conversations.context.pauses import Lifetime
 from conversations.formats.records import Content
 from conversations.models import Conversation
 from conversations.policies.schemas import SettingsIn
@@ -63,6 +64,8 @@ class ContextOut(Schema):
     )
     fates: list[Fate] = Field(description="One for each stored message, in order.")
     betas: list[str] = Field(description="Those in the request's `extra_headers`.")
+    cache_ttl: Lifetime | None = Field(description="Of the cache entry for the messages, if there is one.")
+    reasons: list[str] = Field(description="Why it is as it is, wherever the engine had a choice.")
     strategy: str
     token_budget: int | None
 
@@ -83,6 +86,8 @@ def fetch_context(request: HttpRequest, id: UUID, body: Body[ContextIn] = AS_THE
         unsent_operator_text=context.unsent_operator_text,
         fates=context.fates,
         betas=betas_of(arguments),
+        cache_ttl=context.lifetime,
+        reasons=context.reasons,
         strategy=context.settings.strategy,
         token_budget=context.settings.token_budget,
     )

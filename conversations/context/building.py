@@ -7,7 +7,9 @@ from typing import Literal
 
 from conversations.context.betas import betas_of
 from conversations.context.blocks import Content
+from conversations.context.caching import Caching
 from conversations.context.history import Entry
+from conversations.context.pauses import Lifetime
 from conversations.context.plan import Plan
 from conversations.context.record import CORRECTIONS, Record
 from conversations.context.rendering import Request, render
@@ -15,6 +17,7 @@ from conversations.context.scene import UNLIMITED, Cut, Scene
 from conversations.context.source import Settings, Source
 from conversations.context.strategies import STRATEGIES
 from conversations.context.tokens import binds_thinking
+from conversations.context.tools import foreign_tools
 from conversations.context.user_memory import with_user_memory
 
 Fate = Literal["sent", "shortened", "summarised", "recalled", "dropped"]
@@ -26,6 +29,8 @@ class Context:
     plan: Plan
     upto: int
     keeps_thinking: bool = False  # That of earlier turns.
+    lifetime: Lifetime | None = None  # Of the cache entry for the messages, if there is one.
+    lifetime_reason: str = ""
 
     @property
     def settings(self) -> Settings:
@@ -53,7 +58,15 @@ class Context:
 
     @cached_property
     def request(self) -> Request:
-        return render(self.scene, self.plan, keep_thinking=self.keeps_thinking)
+        return render(self.scene, self.plan, keep_thinking=self.keeps_thinking, lifetime=self.lifetime)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it is as it is, wherever the engine had a choice."""
+        reasons = [*self.plan.reasons, self.lifetime_reason]
+        if left_out := foreign_tools(self.scene.source.tools):
+            reasons.append(f"Claude cannot run {', '.join(left_out)}, so the request goes without.")
+        return list(filter(None, reasons))
 
     @property
     def betas(self) -> list[str]:
@@ -93,20 +106,31 @@ class Context:
 def build(
     source: Source, settings: Settings, *, upto: int | None = None, message: Content | None = None
 ) -> Context:
-    """The context for `message`, or else the last user message, from the first `upto` stored messages."""
-    entries = source.history.entries
+    """The context for `message`, or else the last user message, from the first `upto` stored messages.
+
+    With `upto`, the call is made at the time of the last message used. Nothing written after it is sent.
+    """
+    entries, now = source.history.entries, source.now if upto is None else None
     upto = stored = len(entries) if upto is None else min(upto, len(entries))
+    if upto < len(entries) and (then := entries[max(upto - 1, 0)].created_at):
+        source = source.as_of(then)
     while message is None and stored and entries[stored - 1].role != "user":
         stored -= 1
     settings = with_defaults(settings)
-    scene = Scene(source, settings, stored, None if message is None else Entry.of("user", message))
-    if scene.thinking(scene.turn_start(1), scene.length):
-        # This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with.
-        at_turn_start = _context(Scene(source, settings, min(scene.question + 1, stored)), upto)
-        held = replace(at_turn_start, scene=scene)
-        if not held.over_budget:
-            return held
-    return _context(scene, upto)
+    scene = Scene(source, settings, stored, None if message is None else Entry.of("user", message, now))
+    context = _in_its_turn(scene, upto) or _context(scene, upto)
+    if not settings.cache:
+        return context
+    caching = Caching(scene)
+    return replace(context, lifetime=caching.lifetime, lifetime_reason=caching.reason)
+
+
+def _in_its_turn(scene: Scene, upto: int) -> Context | None:
+    """This turn's thinking must go back unchanged, and it is bound to the prefix that the turn began with."""
+    if not scene.thinking(scene.turn_start(1), scene.length):
+        return None
+    context = replace(_context(scene.at(min(scene.question + 1, scene.stored)), upto), scene=scene)
+    return None if context.over_budget else context
 
 
 def _context(scene: Scene, upto: int) -> Context:

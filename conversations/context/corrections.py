@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -25,6 +26,8 @@ class StoredCorrection(NamedTuple):
     position: int  # Of the message that it corrects.
     original: str = ""
     replacements: tuple[Replacement, ...] = ()
+    made_at: datetime | None = None
+    kind: str = ""  # Of the memory item, if it is one.
 
 
 @dataclass(frozen=True)

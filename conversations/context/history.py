@@ -60,6 +60,14 @@ class Entry:
         return Counter(str(block.get(field)) for block in blocks_of(self.content) if kind_of(block) == kind)
 
 
+def starts_reply(entries: list[Entry], position: int) -> bool:
+    """Whether a model call wrote it. Assistant messages in a row are one reply, and a greeting is none."""
+    if entries[position].role != "assistant":
+        return False
+    before = (entries[at].role for at in reversed(range(position)))
+    return next((role for role in before if role != "system"), None) == "user"
+
+
 class Index(Protocol):
     def add(self, history: "History", position: int) -> None: ...
 

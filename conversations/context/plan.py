@@ -16,6 +16,7 @@ class Plan:
     record: Record = field(default_factory=Record)  # Ahead of the messages, so it should seldom change.
     # Just before the current turn, where a change costs no cache.
     turn_record: Record = field(default_factory=Record)
+    reasons: tuple[str, ...] = ()  # Why a strategy that has a choice chose this, for operators.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Strategy:
     uses_summary: bool = False
     uses_memory: bool = False
     recalls: bool = False
+    waits_for_a_cut: bool = False  # It has no use for a summary or memory while the whole history fits.
     cache: bool = False
     cache_ttl: CacheTtl = "5m"
 

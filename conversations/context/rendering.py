@@ -4,6 +4,7 @@ from typing import Any
 
 from conversations.context.betas import with_needed_betas
 from conversations.context.blocks import THINKING, Block, blocks_of, kind_of, text_block, without_thinking
+from conversations.context.pauses import Lifetime
 from conversations.context.plan import Plan
 from conversations.context.record import ACKNOWLEDGEMENT
 from conversations.context.scene import Scene
@@ -17,7 +18,7 @@ MARKER = {"type": "ephemeral"}
 _UNMARKABLE = (*THINKING, "compaction")
 
 
-def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
+def render(scene: Scene, plan: Plan, *, keep_thinking: bool, lifetime: Lifetime | None = "5m") -> Request:
     settings, source = scene.settings, scene.source
     record, turn_record = plan.record.text, plan.turn_record.text
     # Nothing may come before a compaction block, and its tool calls may be all that there is after it.
@@ -32,17 +33,19 @@ def render(scene: Scene, plan: Plan, *, keep_thinking: bool) -> Request:
     }
     if prompts:
         request["system"] = (
-            [_marked(text_block(text)) for text in prompts] if settings.cache else "\n\n".join(prompts)
+            [_marked(text_block(text), lifetime) for text in prompts]
+            if settings.cache
+            else "\n\n".join(prompts)
         )
     if tools:
         request["tools"] = tools
-    if settings.cache:
+    if settings.cache and lifetime:
         # The turn record changes with each turn, so what is cached ends before it.
         stable = next(
             (at for at, each in enumerate(messages) if turn_record and each.content is turn_record),
             len(messages),
         )
-        _mark_last(messages, stable)
+        _mark_last(messages, stable, lifetime)
     request["messages"] = [each._asdict() for each in messages]
     return with_needed_betas(request)
 
@@ -71,14 +74,14 @@ def _messages(
     ]
 
 
-def _mark_last(messages: list[RequestMessage], stop: int) -> None:
+def _mark_last(messages: list[RequestMessage], stop: int, lifetime: Lifetime) -> None:
     for at in reversed(range(stop)):
         role, content = messages[at]
         *earlier, last = blocks_of(content)
         if role != "system" and kind_of(last) not in _UNMARKABLE:
-            messages[at] = RequestMessage(role, [*earlier, _marked(last)])
+            messages[at] = RequestMessage(role, [*earlier, _marked(last, lifetime)])
             return
 
 
-def _marked(block: Block) -> Block:
-    return {**block, "cache_control": dict(MARKER)}
+def _marked(block: Block, lifetime: Lifetime | None) -> Block:
+    return {**block, "cache_control": MARKER | ({"ttl": "1h"} if lifetime == "1h" else {})}

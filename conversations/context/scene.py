@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from copy import copy
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -40,6 +41,12 @@ class Scene:
         self.question = max(self.question, self.first)
 
     @property
+    def time(self) -> datetime | None:
+        """When the call is made. A next message with no time of its own follows the last one at once."""
+        last = self.entry(self.stored - 1).created_at if self.stored else None
+        return (self.message and self.message.created_at) or last
+
+    @property
     def room(self) -> int:
         """What the budget leaves for messages and for the record of older ones."""
         budget = self.settings.token_budget
@@ -63,8 +70,15 @@ class Scene:
     @cached_property
     def summary(self) -> StoredSummary | None:
         """The newest summary that covers no message after this turn, corrected."""
-        newest = next((each for each in reversed(self.source.summaries) if each.covers <= self.stored), None)
-        return newest.corrected(self.corrections) if newest and self.corrections.replacements else newest
+        return self.corrected(self.summaries[-1]) if self.summaries else None
+
+    @cached_property
+    def summaries(self) -> list[StoredSummary]:
+        """Those that cover no message after this turn, oldest first."""
+        return [each for each in self.source.summaries if each.covers <= self.stored]
+
+    def corrected(self, summary: StoredSummary) -> StoredSummary:
+        return summary.corrected(self.corrections) if self.corrections.replacements else summary
 
     @property
     def memory(self) -> list[StoredMemory]:
@@ -81,6 +95,10 @@ class Scene:
         scene = copy(self)
         scene._reserved += tokens
         return scene
+
+    def at(self, stored: int, message: Entry | None = None) -> "Scene":
+        """The scene of another call, with the same room reserved."""
+        return Scene(self.source, self.settings, stored, message).reserving(self._reserved)
 
     def entry(self, position: int) -> Entry:
         return self.message if self.message and position == self.stored else self.history.entries[position]

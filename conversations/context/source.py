@@ -1,14 +1,16 @@
 """What a context is built from."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from conversations.context.blocks import Block
 from conversations.context.corrections import Corrections, StoredCorrection
 from conversations.context.history import History
+from conversations.context.pauses import CacheRates, UsualPauses
 from conversations.context.tokens import count_text, count_tools, default_factor
 from conversations.context.tools import anthropic_tools
 
@@ -19,11 +21,13 @@ class StoredSummary(NamedTuple):
     text: str
     covers: int  # How many leading messages it stands for.
     operator_sentences: tuple[str, ...] = ()  # The last to be cut. The newest edit's come first.
+    created_at: datetime | None = None
+    is_edit: bool = False  # An operator saved this version.
 
     def corrected(self, corrections: Corrections) -> "StoredSummary":
         own = self.operator_sentences
         sentences = tuple(corrections.apply(sentence, [sentence]) for sentence in own)
-        return StoredSummary(corrections.apply(self.text, own), self.covers, sentences)
+        return self._replace(text=corrections.apply(self.text, own), operator_sentences=sentences)
 
 
 class StoredMemory(NamedTuple):
@@ -74,6 +78,10 @@ class Source:
     first_altered_reply: int | None = None
     # From a question, and the time after which nothing counts, to what the user's other conversations hold.
     recollect: Callable[[str, datetime | None], Recollection | None] | None = None
+    fact_times: Sequence[datetime] = ()  # When each of `facts` was written, if that is known.
+    cache_rates: CacheRates = CacheRates()  # noqa: RUF009 (it is immutable)
+    usual_pauses: UsualPauses | None = None
+    now: datetime | None = None  # The time of a next message that follows the whole history.
 
     @cached_property
     def factor(self) -> float:
@@ -83,6 +91,33 @@ class Source:
     def head_tokens(self) -> int:
         """The tools and the system prompt, before the model's factor."""
         return count_tools(anthropic_tools(self.tools)) + count_text(self.system_prompt)
+
+    def as_of(self, time: datetime) -> "Source":
+        """Without what operators wrote after that time. A memory item is as it was before they edited it."""
+
+        def is_known(written_at: datetime | None) -> bool:
+            return written_at is None or written_at <= time
+
+        facts = [fact for fact, at in zip_longest(self.facts, self.fact_times) if is_known(at)]
+        summaries = [
+            each
+            for each in self.summaries
+            if is_known(each.created_at) or not (each.is_edit or each.operator_sentences)
+        ]
+        later = [each for each in self.corrections if not is_known(each.made_at)]
+        if not later and (len(facts), len(summaries)) == (len(self.facts), len(self.summaries)):
+            return self
+        unedited = [StoredMemory(each.kind, each.original, each.position) for each in later if each.kind]
+        return replace(
+            self,
+            facts=facts,
+            fact_times=list(filter(is_known, self.fact_times)),
+            summaries=summaries,
+            corrections=[each for each in self.corrections if is_known(each.made_at)],
+            memory=sorted([*self.memory, *unedited], key=lambda item: item.position)
+            if unedited
+            else self.memory,
+        )
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from conversations.context.building import with_defaults
 from conversations.context.history import History
 from conversations.context.plan import RECENT_TURNS, summary_size
-from conversations.context.scene import Scene
+from conversations.context.scene import Cut, Scene
 from conversations.context.source import Settings, Source
+from conversations.context.strategies import STRATEGIES
 
 NEARLY_FULL = 0.75
 MIN_TOKENS_TO_SUMMARISE = 200  # Tokens
@@ -20,6 +21,15 @@ def summary_coverage(history: History, upto: int | None = None) -> int:
 
 def summary_tokens(settings: Settings) -> int:
     return summary_size(with_defaults(settings).token_budget or USUAL_BUDGET)
+
+
+def memory_is_wanted(source: Source, settings: Settings, upto: int | None = None) -> bool:
+    """Whether contexts have a use for memory yet, so that it is worth paying a model to extract it."""
+    strategy = STRATEGIES[settings.strategy]
+    if settings.user_memory or not strategy.waits_for_a_cut:
+        return strategy.uses_memory or settings.user_memory
+    scene = Scene(source, with_defaults(settings), len(source.history) if upto is None else upto)
+    return scene.size(Cut(scene.first)) > scene.room
 
 
 def summary_due(

@@ -26,6 +26,9 @@ from conversations.context import (
     summary_due,
     summary_tokens,
 )
+from conversations.context.strategies.auto import MOST_WAITING_SUMMARIES
+from conversations.context.summary_timing import memory_is_wanted
+from conversations.context.tokens import MESSAGE_TOKENS
 from conversations.lab.calls import Call
 from conversations.models import MemoryItem, Policy
 from conversations.summaries import prompts
@@ -49,6 +52,7 @@ class ModelCall(NamedTuple):
 class Extraction:
     model_calls: list[ModelCall]
     memory: list[StoredMemory]
+    calls_from_the_start: list[ModelCall]  # If it were the first, and had all the messages to read.
 
 
 class BackgroundWork:
@@ -61,6 +65,7 @@ class BackgroundWork:
         self._memory: list[StoredMemory] = []
         self.source = replace(source, summaries=self._summaries, memory=self._memory)
         self._policy, self._settings, self._extractions = policy, settings, extractions
+        self._has_extracted = False
         self._summarises = STRATEGIES[settings.strategy].uses_summary or policy.always_summarise
 
     def after(self, call: Call) -> Iterator[ModelCall]:
@@ -68,15 +73,17 @@ class BackgroundWork:
         thresholds = self._policy.summarise_after_tokens, self._policy.summarise_after_messages
         if self._summarises and summary_due(self.source, self._settings, *thresholds, upto=call.reply.stop):
             yield from self._update_summary(summary_coverage(self.source.history, call.reply.stop))
-        if extracted := self._extractions.get(call):
+        extracted = self._extractions.get(call)
+        if extracted and memory_is_wanted(self.source, self._settings, call.reply.stop):
             self._memory[:] = extracted.memory
-            yield from extracted.model_calls
+            yield from extracted.model_calls if self._has_extracted else extracted.calls_from_the_start
+            self._has_extracted = True
 
     def _update_summary(self, end: int) -> list[ModelCall]:
         history, tokens = self.source.history, summary_tokens(self._settings)
-        previous, start, _ = self._summaries[0] if self._summaries else StoredSummary("", 0)
+        previous, start, *_ = self._summaries[-1] if self._summaries else StoredSummary("", 0)
         text = summarise(history, start, end, previous, tokens)
-        self._summaries[:] = [StoredSummary(text, end)]
+        self._summaries[:] = [*self._summaries[-MOST_WAITING_SUMMARIES:], StoredSummary(text, end)]
         fixed = count_text(instructions(self._policy, tokens)) + count_text(previous)
         return _model_calls(history, range(start, end), fixed, count_text(text))
 
@@ -97,14 +104,20 @@ def extractions(history: History, calls: Sequence[Call]) -> dict[Call, Extractio
             answer = ITEM_MARKUP_TOKENS + store.answer_tokens
             model_calls = _model_calls(history, range(read, seen), _memory_prompt_tokens() + known, answer)
             memory = [store.stored[item.pk] for item in store.current[-MAX_ITEMS:]]
-            found[call] = Extraction(model_calls, memory)
+            found[call] = Extraction(model_calls, memory, _first_reading(history, seen, answer + known))
             read, turns, store.answer_tokens = seen, 0, 0
     return found
 
 
+def _first_reading(history: History, end: int, answer: int) -> list[ModelCall]:
+    calls = _model_calls(history, range(end), _memory_prompt_tokens(), 0)
+    return [call._replace(output_tokens=answer // len(calls)) for call in calls]
+
+
 def _model_calls(history: History, messages: range, fixed: int, answer: int) -> list[ModelCall]:
     """A call for each chunk of the messages, each with the same `fixed` tokens ahead of its chunk."""
-    transcript = sum(history.entries[at].tokens + TAG_TOKENS for at in messages)
+    transcript = history.totals[messages.stop] - history.totals[messages.start]
+    transcript += len(messages) * (TAG_TOKENS - MESSAGE_TOKENS)
     chunks = math.ceil(transcript / prompts.CHUNK_TOKENS)
     return [ModelCall(fixed + transcript // chunks, answer) for _ in range(chunks)]
 

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from conversations.context import family
+from conversations.context.pauses import LIFETIMES, Lifetime
 
-LIFETIME = timedelta(minutes=5)
 LOOKBACK_BLOCKS = 20
 
 _MIN_CACHEABLE_TOKENS = {
@@ -43,6 +44,7 @@ class Marker:
 
     tokens: int
     prefixes: Sequence[Hashable]
+    lifetime: Lifetime = "5m"
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,21 @@ class PromptTokens:
     uncached: int
     read: int = 0
     written: int = 0
+    written_for_an_hour: int = 0  # Of those written.
 
     @property
     def tokens(self) -> int:
         return self.uncached + self.read + self.written
 
-    def usage(self, output_tokens: int) -> dict[str, int]:
+    def usage(self, output_tokens: int) -> dict[str, Any]:
         return {
             "input_tokens": self.uncached,
             "cache_read_input_tokens": self.read,
             "cache_creation_input_tokens": self.written,
+            "cache_creation": {
+                "ephemeral_5m_input_tokens": self.written - self.written_for_an_hour,
+                "ephemeral_1h_input_tokens": self.written_for_an_hour,
+            },
             "output_tokens": output_tokens,
         }
 
@@ -71,7 +78,8 @@ class PromptCache:
 
     def __init__(self, model: str) -> None:
         self._min_tokens = min_cacheable_tokens(model)
-        self._entries: dict[Hashable, tuple[int, datetime]] = {}  # A prefix's tokens, and its last use.
+        # A prefix's tokens, its last use and its lifetime.
+        self._entries: dict[Hashable, tuple[int, datetime, timedelta]] = {}
 
     def send(self, tokens: int, markers: Sequence[Marker], at: datetime) -> PromptTokens:
         markers = [marker for marker in markers if marker.tokens >= self._min_tokens]
@@ -80,15 +88,17 @@ class PromptCache:
         cached = markers[-1].tokens
         read = min(cached, max(self._read(marker, at) for marker in markers))
         for marker in markers:
-            self._entries[marker.prefixes[0]] = marker.tokens, at
-        return PromptTokens(tokens - cached, read, cached - read)
+            if marker.tokens > read or marker.prefixes[0] not in self._entries:  # A hit keeps its lifetime.
+                self._entries[marker.prefixes[0]] = marker.tokens, at, LIFETIMES[marker.lifetime]
+        for_an_hour = max((marker.tokens for marker in markers if marker.lifetime == "1h"), default=0)
+        return PromptTokens(tokens - cached, read, cached - read, max(for_an_hour - read, 0))
 
     def _read(self, marker: Marker, at: datetime) -> int:
         """The tokens of the longest live prefix that this marker finds. Reading it renews it."""
         for prefix in marker.prefixes:
             if prefix in self._entries:
-                tokens, last_used = self._entries[prefix]
-                if at - last_used <= LIFETIME:
-                    self._entries[prefix] = tokens, at
+                tokens, last_used, lifetime = self._entries[prefix]
+                if at - last_used <= lifetime:
+                    self._entries[prefix] = tokens, at, lifetime
                     return tokens
         return 0

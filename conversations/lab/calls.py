@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from conversations.context import Entry, Settings, Source
+from conversations.context import Settings, Source
+from conversations.context.history import starts_reply
 from conversations.context.scene import Scene
 
 
@@ -31,11 +32,3 @@ def calls_in(source: Source) -> Iterator[Call]:
         at = max(at, entries[start - 1].created_at or now)  # Position orders messages, whatever their times.
         output = math.ceil(sum(entry.tokens for entry in entries[start:stop]) * source.factor)
         yield Call(range(start, stop), max(scene.turns, 1), scene.latest_cut, at, output)
-
-
-def starts_reply(entries: list[Entry], position: int) -> bool:
-    """A greeting that answers no user is no call."""
-    if entries[position].role != "assistant":
-        return False
-    before = (entries[at].role for at in reversed(range(position)))
-    return next((role for role in before if role != "system"), None) == "user"

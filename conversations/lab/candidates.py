@@ -12,6 +12,7 @@ from conversations.models import LabCandidate, Policy
 
 FULL = "full"
 
+_LIFETIMES = {"5m": "five-minute cache", "1h": "one-hour cache", "auto": "cache by pauses"}
 _FIELDS = [field.name for field in Policy._meta.fields if field.name not in ("id", "name", "is_default")]
 
 
@@ -20,6 +21,7 @@ def settings_of(policy: Policy) -> dict[str, Any]:
     fields = {name: getattr(policy, name) for name in _FIELDS}
     strategy = STRATEGIES[policy.strategy]
     fields["token_budget"] = policy.token_budget or strategy.token_budget
+    fields["cache_ttl"] = policy.cache_ttl or strategy.cache_ttl
     if not policy.max_messages:
         fields["max_turns"] = policy.max_turns or strategy.max_turns
     return fields
@@ -27,7 +29,10 @@ def settings_of(policy: Policy) -> dict[str, Any]:
 
 def describe(policy: Policy) -> str:
     name = "full history" if policy.strategy == FULL else f"{policy.strategy} at {size_of(policy)}"
-    return name if policy.cache else f"{name}, uncached"
+    if not policy.cache:
+        return f"{name}, uncached"
+    is_usual = policy.cache_ttl in ("", STRATEGIES[policy.strategy].cache_ttl)
+    return name if is_usual else f"{name}, {_LIFETIMES[policy.cache_ttl]}"
 
 
 def size_of(policy: Policy) -> str:
@@ -43,22 +48,27 @@ def size_of(policy: Policy) -> str:
 
 def variant(base: Policy, strategy: str, **changes: Any) -> Policy:
     """A strategy at its own defaults, with cache markers, that summarises as `base` does."""
-    sizes = {"token_budget": None, "max_turns": None, "max_messages": None}
+    sizes = {"token_budget": None, "max_turns": None, "max_messages": None, "cache_ttl": ""}
     policy = Policy(**settings_of(base) | sizes | {"strategy": strategy, "cache": True} | changes)
     policy.name = describe(policy)
     return policy
 
 
 def sweep(
-    strategies: Iterable[str], budgets: Sequence[int] = (), turns: Sequence[int] = (), uncached: bool = False
+    strategies: Iterable[str],
+    budgets: Sequence[int] = (),
+    turns: Sequence[int] = (),
+    uncached: bool = False,
+    one_hour: bool = False,
 ) -> list[Policy]:
     """Each strategy at each budget or, where it counts turns, at each number of turns."""
     base = Policy.objects.default()
+    cachings: list[dict[str, Any]] = [{}, *[{"cache": False}] * uncached, *[{"cache_ttl": "1h"}] * one_hour]
     return [
-        variant(base, strategy, cache=cache, **size)
+        variant(base, strategy, **caching, **size)
         for strategy in strategies
         for size in sizes(strategy, budgets, turns) or [{}]
-        for cache in ([True, False] if uncached else [True])
+        for caching in cachings
     ]
 
 

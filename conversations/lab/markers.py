@@ -21,13 +21,15 @@ def markers_of(context: Context) -> list[Marker]:
     )  # What is cached ends before the turn record.
     has_messages = stop > plan.cut.start
 
-    markers = []
+    markers, lifetime = [], context.lifetime or "5m"
     if source.system_prompt.strip():
-        markers.append(Marker(math.ceil(source.head_tokens * source.factor), ["system"]))
+        markers.append(Marker(math.ceil(source.head_tokens * source.factor), ["system"], lifetime))
     if plan.record.tokens and (context.settings.placement == "system" or not has_messages):
-        markers.append(Marker(math.ceil((source.head_tokens + plan.record.tokens) * source.factor), [record]))
-    if has_messages:
-        markers.append(Marker(context.tokens_upto(stop), list(_prefixes(context, record, stop))))
+        markers.append(
+            Marker(math.ceil((source.head_tokens + plan.record.tokens) * source.factor), [record], lifetime)
+        )
+    if has_messages and context.lifetime:
+        markers.append(Marker(context.tokens_upto(stop), list(_prefixes(context, record, stop)), lifetime))
     return markers
 
 

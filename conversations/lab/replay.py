@@ -21,9 +21,10 @@ from conversations.context import (
     text_of,
 )
 from conversations.context.blocks import as_json
+from conversations.context.history import starts_reply
 from conversations.lab import background
 from conversations.lab.cache import PromptCache, PromptTokens
-from conversations.lab.calls import Call, calls_in, starts_reply
+from conversations.lab.calls import Call, calls_in
 from conversations.lab.markers import markers_of
 from conversations.lab.needs import Need, Needs
 from conversations.lab.recorded import Recorded

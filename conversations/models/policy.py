@@ -13,7 +13,8 @@ MAX_SETTING = 100_000_000
 IN_RANGE = [MinValueValidator(1), MaxValueValidator(MAX_SETTING)]
 
 
-# The default policy as 0.1.0 made it.
+# The default policy as a new installation makes it, and as 0.1.0 did.
+NEW_DEFAULTS = {"strategy": "auto"}
 FORMER_DEFAULTS = {"strategy": "hybrid", "summary_model": "claude-haiku-4-5-20251001"}
 
 
@@ -23,7 +24,7 @@ def strategy_choices() -> list[tuple[str, str]]:
 
 class PolicyManager(models.Manager["Policy"]):
     def default(self) -> "Policy":
-        return self.get_or_create(is_default=True, defaults={"name": "Standard"})[0]
+        return self.get_or_create(is_default=True, defaults={"name": "Standard", **NEW_DEFAULTS})[0]
 
 
 class Policy(models.Model):

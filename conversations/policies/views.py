@@ -12,6 +12,7 @@ from conversations import claude
 from conversations.context import STRATEGIES
 from conversations.models import Conversation, Policy, TokenFactor
 from conversations.modes import rollouts
+from conversations.models.policy import NEW_DEFAULTS
 from conversations.policies.forms import AssignForm, PolicyForm
 
 
@@ -32,7 +33,7 @@ def index(request: HttpRequest) -> HttpResponse:
 def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     Policy.objects.default()  # So that a new policy cannot take its name first.
     policy = None if pk is None else get_object_or_404(Policy, pk=pk)
-    form = PolicyForm(request.POST or None, instance=policy)
+    form = PolicyForm(request.POST or None, instance=policy, initial=None if policy else NEW_DEFAULTS)
     if form.is_valid():
         messages.success(request, f"Saved “{form.save()}”. It applies from the next context on.")
         return redirect("policies:index")

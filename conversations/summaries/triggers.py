@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from conversations import claude
 from conversations.context import STRATEGIES, Source, summary_due
+from conversations.context.summary_timing import memory_is_wanted
 from conversations.models import Conversation
 from conversations.sources import source_of
 from conversations.summaries import rolling
@@ -36,7 +37,8 @@ def queue_due(conversation: Conversation, source: Source) -> None:
         source, settings, policy.summarise_after_tokens, policy.summarise_after_messages
     ):
         _start(rolling.roll, conversation)
-    if strategy.uses_memory and extraction.is_due(conversation, source.history):
+    is_free = strategy.uses_memory and not claude.available(conversation)
+    if (is_free or memory_is_wanted(source, settings)) and extraction.is_due(conversation, source.history):
         _start(extraction.extract, conversation)
 
 

@@ -1,7 +1,7 @@
 """The strategies. To add one, write a function from a `Scene` to a `Plan`, and give it a line here."""
 
 from conversations.context.plan import Strategy
-from conversations.context.strategies import hybrid, recall, summary, windows
+from conversations.context.strategies import auto, hybrid, recall, summary, windows
 
 STRATEGIES = {
     "full": Strategy(windows.full, "Everything."),
@@ -30,5 +30,15 @@ STRATEGIES = {
         uses_summary=True,
         uses_memory=True,
         recalls=True,
+    ),
+    "auto": Strategy(
+        auto.plan,
+        "Everything while it fits, then as hybrid, with cuts and cache entries timed to cost least.",
+        token_budget=12_000,
+        uses_summary=True,
+        uses_memory=True,
+        waits_for_a_cut=True,
+        cache=True,
+        cache_ttl="auto",
     ),
 }

@@ -15,18 +15,29 @@ TOOL_RESULT_SHARE = 0.4  # Of the messages' room, for tool results that stay who
 
 def plan(scene: Scene) -> Plan:
     inputs = RecordInputs.of(scene)
-    fact_room = int(max(min(scene.room * FACT_SHARE_OF_SMALL, FACT_TOKENS), scene.room * FACT_SHARE_OF_LARGE))
+    return filled(scene, inputs, *choose_cut(scene, inputs))
+
+
+def choose_cut(scene: Scene, inputs: RecordInputs) -> tuple[Cut, int]:
+    """The cut, and the tokens that it leaves for the record."""
     cut = Cut(scene.first)
     reserved = inputs.size(scene, cut)
     if scene.size(cut) > scene.room - reserved:
-        reserved = max(min(inputs.size(scene) + fact_room, scene.room * 3 // 4), inputs.operator_size)
-        cut = _cut(scene, inputs, scene.room - reserved, fact_room)
+        reserved = max(min(inputs.size(scene) + fact_room(scene), scene.room * 3 // 4), inputs.operator_size)
+        cut = _cut(scene, inputs, scene.room - reserved, fact_room(scene))
+    return cut, reserved
 
+
+def filled(scene: Scene, inputs: RecordInputs, cut: Cut, reserved: int) -> Plan:
     left = scene.room - scene.size(cut)
-    record = inputs.record(scene, cut, min(reserved, left), fact_room, summary_size(scene.room))
+    record = inputs.record(scene, cut, min(reserved, left), fact_room(scene), summary_size(scene.room))
     turn_record = Record(left - record.tokens)
     turn_record.add_memory(inputs.split_memory(scene, cut)[1])
     return Plan(cut, record, turn_record)
+
+
+def fact_room(scene: Scene) -> int:
+    return int(max(min(scene.room * FACT_SHARE_OF_SMALL, FACT_TOKENS), scene.room * FACT_SHARE_OF_LARGE))
 
 
 def _cut(scene: Scene, inputs: RecordInputs, room: int, fact_room: int) -> Cut:

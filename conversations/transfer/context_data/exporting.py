@@ -15,7 +15,7 @@ from conversations.models import (
     Probe,
     Summary,
 )
-from conversations.models.policy import FORMER_DEFAULTS
+from conversations.models.policy import FORMER_DEFAULTS, NEW_DEFAULTS
 from conversations.transfer.columns import columns_of
 from conversations.transfer.context_data import schemas
 
@@ -58,7 +58,7 @@ def _policy_settings(assigned: Policy | None, default: Policy | None) -> dict[st
     settings = default and columns_of(default, schemas.PolicyIn, {})
     if not settings:
         return None
-    untouched = Policy(), Policy(**FORMER_DEFAULTS)
+    untouched = Policy(**NEW_DEFAULTS), Policy(**FORMER_DEFAULTS)
     return None if any(map(schemas.PolicyIn.model_construct(**settings).matches, untouched)) else settings
 
 
