@@ -183,9 +183,7 @@ def main():
         )
         if options.as_release:
             # Its costs.py would hide the package of that name.
-            sys.path.remove(
-                str(Path(__file__).parent)
-            )
+            sys.path.remove(str(Path(__file__).parent))
         django.setup()
         from django.core.management import call_command
 

@@ -85,6 +85,7 @@ def test_a_next_message_comes_now_unless_the_context_looks_back():
     assert build(source, AUTO, message="Hi", upto=4).lifetime == "5m"
 
 
+@pytest.mark.django_db
 def test_a_brisk_chat_that_fits_gets_cached_full_history_and_pays_for_no_memory():
     source = agent_source(30)
     assert build(source, Settings("auto")).request == build(source, Settings("full", cache=True)).request
@@ -139,6 +140,7 @@ def test_it_uses_nothing_from_the_future():
 
 
 @pytest.mark.parametrize("pauses", [[BRISK], [BRISK, BREAK, BREAK, NIGHT], [NIGHT, BRISK, BRISK], [NIGHT]])
+@pytest.mark.django_db
 def test_a_long_chat_costs_less_than_under_hybrid_and_keeps_its_facts(pauses):
     source, times = agent_source(90), paced(400, pauses).history.entries[::2]
     turns = source.history.turn_starts
