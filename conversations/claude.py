@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -21,7 +21,7 @@ from conversations.formats.records import ResponseIn
 from conversations.models import Conversation
 from costs import budgets, ledger, pricing
 from costs.models import Charge, Purpose
-from ctxkit import inputs, jobs, money, waiting
+from ctxkit import cancelling, inputs, jobs, money, waiting
 from ctxkit.errors import Refused
 
 if TYPE_CHECKING:
@@ -106,7 +106,14 @@ def ask(conversation: Conversation, purpose: Purpose, **request: Any) -> Reply:
             "Try again tomorrow, or raise CTXADMIN_OWN_DAILY_CAP_USD.",
             status=402,
         )
-    message, latency_ms = send(conversation, **request)
+    reply = partial(_charged, conversation, purpose, request)
+    return reply(cancelling.unless_cancelled(lambda: send(conversation, **request), if_late=reply))
+
+
+def _charged(
+    conversation: Conversation, purpose: Purpose, request: dict[str, Any], sent: tuple[Message, int]
+) -> Reply:
+    message, latency_ms = sent
     body: dict[str, Any] = message.to_dict(mode="json", warnings=False)
     model = billed_model(request["model"], message.model)
     charge = Charge(

@@ -22,7 +22,7 @@ from django.db import IntegrityError, InterfaceError, OperationalError, transact
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from ctxkit import broker, leases
+from ctxkit import broker, cancelling, leases
 from ctxkit.errors import Refused
 from ctxkit.models import Cancelled, Job, Trigger
 
@@ -150,7 +150,8 @@ def _attempt(job: Job) -> dict[str, Any]:
     if job.attempts > MAX_ATTEMPTS:
         return _ended(Job.State.FAILED, error=f"Its worker stopped {MAX_ATTEMPTS} times before it finished.")
     try:
-        return _ended(Job.State.DONE, result=registry[job.kind].run(job), error="")
+        with cancelling.running(job):
+            return _ended(Job.State.DONE, result=registry[job.kind].run(job), error="")
     except Cancelled:
         return _ended(Job.State.CANCELLED)
     except Refused as error:

@@ -1,22 +1,40 @@
 """The route that replays one conversation."""
 
+from typing import Self
 from uuid import UUID
 
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Field, Router, Schema
+from pydantic import model_validator
 
 from conversations.lab import runs
+from conversations.lab.candidates import FULL
 from conversations.lab.replay import Miss, Outcome
-from conversations.models import Conversation
+from conversations.models import Conversation, LabCandidate
 from conversations.policies.schemas import SettingsIn
 from ctxkit import money
 
 router = Router(tags=["Strategy lab"])
 
 
+class CandidateIn(SettingsIn):
+    server_edit: LabCandidate.ServerEdit | None = Field(
+        None,
+        description="An estimate of full history under this feature of the API, set off at `token_budget`.",
+    )
+
+    @model_validator(mode="after")
+    def _edits_full_history(self) -> Self:
+        if self.server_edit:
+            if self.strategy not in (None, FULL):
+                raise ValueError("a server_edit takes the place of a strategy")
+            self.strategy = FULL
+        return self
+
+
 class ReplayIn(Schema):
-    candidates: list[SettingsIn] = Field(min_length=1, max_length=runs.MAX_CANDIDATES)
+    candidates: list[CandidateIn] = Field(min_length=1, max_length=runs.MAX_CANDIDATES)
 
 
 class OutcomeOut(Schema):
@@ -39,6 +57,8 @@ class ReplayOut(Schema):
     facts_needed: int
     billed_calls: int = Field(description="Calls with a recorded, priced charge.")
     billed_usd: str | None = Field(description="What those calls really cost.")
+    unseen_tokens: int = Field(description="Billed in prompts but never recorded. Every item counts them.")
+    unreplayed_calls: int = Field(description="Charged calls with no reply in the transcript. No item does.")
     side_calls: int = Field(description="Calls outside the main thread. No other figure here holds them.")
     side_calls_usd: str | None = Field(description="What those with a price cost.")
 
@@ -48,13 +68,19 @@ def replay(request: HttpRequest, id: UUID, body: ReplayIn) -> ReplayOut:
     """Price the conversation under each candidate, and count the facts kept. No model is called."""
     conversation = get_object_or_404(Conversation, pk=id)
     policy = conversation.effective_policy
-    actuals, outcomes = runs.replay_now(conversation, [each.applied_to(policy) for each in body.candidates])
+    actuals, outcomes = runs.replay_now(
+        conversation,
+        [each.applied_to(policy) for each in body.candidates],
+        [each.server_edit or "" for each in body.candidates],
+    )
     return ReplayOut(
         items=[_described(outcome, actuals.needed) for outcome in outcomes],
         calls=actuals.calls,
         facts_needed=actuals.needed,
         billed_calls=actuals.billed_calls,
         billed_usd=money.exact(actuals.billed_nanos) if actuals.billed_calls else None,
+        unseen_tokens=actuals.unseen_tokens,
+        unreplayed_calls=actuals.unreplayed_calls,
         side_calls=actuals.side_calls,
         side_calls_usd=money.exact(actuals.side_nanos)
         if actuals.side_calls > actuals.unpriced_side_calls

@@ -41,11 +41,14 @@ class Trial:
 
 
 def run(conversation: Conversation, settings: Settings, message: str, turn: int | None = None) -> Trial:
-    """`message` follows the transcript, or takes the place of `turn`. Without it, that turn's own is sent."""
+    """`message` follows the transcript, or takes the place of `turn`. Without it, that turn's own is sent.
+
+    What operators have written since is sent too, so that a fix can be tried on the turn that went wrong.
+    """
     opening = _opening(conversation, turn) if turn else None
     asked = opening.body if opening and not message else message
     with source_of(conversation) as source:
-        context = build(source, settings, upto=opening.position if opening else None, message=asked)
+        context = build(source.undated(), settings, upto=opening.position if opening else None, message=asked)
         request = context.request
     try:
         reply = claude.ask(conversation, Purpose.TRIAL, **request)

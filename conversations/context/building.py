@@ -112,8 +112,7 @@ def build(
     """
     entries, now = source.history.entries, source.now if upto is None else None
     upto = stored = len(entries) if upto is None else min(upto, len(entries))
-    if upto < len(entries) and (then := entries[max(upto - 1, 0)].created_at):
-        source = source.as_of(then)
+    source = source.as_of(upto)
     while message is None and stored and entries[stored - 1].role != "user":
         stored -= 1
     settings = with_defaults(settings)

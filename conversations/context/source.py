@@ -92,8 +92,23 @@ class Source:
         """The tools and the system prompt, before the model's factor."""
         return count_tools(anthropic_tools(self.tools)) + count_text(self.system_prompt)
 
-    def as_of(self, time: datetime) -> "Source":
-        """Without what operators wrote after that time. A memory item is as it was before they edited it."""
+    def undated(self) -> "Source":
+        """As if operators had written everything before the conversation began."""
+        return replace(
+            self,
+            fact_times=(),
+            summaries=[each._replace(created_at=None) for each in self.summaries],
+            corrections=[each._replace(made_at=None) for each in self.corrections],
+        )
+
+    def as_of(self, upto: int) -> "Source":
+        """Without what operators wrote after the first `upto` messages, if there are more than those.
+
+        A memory item is as it was before they edited it.
+        """
+        entries = self.history.entries
+        if upto >= len(entries) or not (time := entries[max(upto - 1, 0)].created_at):
+            return self
 
         def is_known(written_at: datetime | None) -> bool:
             return written_at is None or written_at <= time

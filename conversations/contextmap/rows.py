@@ -1,16 +1,19 @@
 """A row of the map: a strategy's context, or a recorded call. Both answer the same questions."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from conversations.context import STRATEGIES, Content, Context, Fate, text_of
+from conversations.context import STRATEGIES, Context, Fate
+from conversations.context.calibration import count_request
+from conversations.contextmap.finding import Finder, place_in
 from conversations.contextmap.forms import SENT
-from conversations.models import Exchange
-from conversations.search.folding import fold
+from conversations.lab.server_edits import DESCRIPTIONS
+from conversations.lab.unseen import beyond_error
+from conversations.models import Exchange, LabCandidate
 
-IN_MESSAGES, IN_SYSTEM = "messages", "system prompt"
 ON_SERVER = "server's history"
 
 
@@ -52,17 +55,32 @@ class StrategyRow:
     def request(self) -> dict[str, Any]:
         return self.context.request
 
-    def place_of(self, phrase: str, match_positions: Iterable[int]) -> str:
-        """Where its request holds a phrase that the messages `match_positions` hold. Empty if it does not."""
-        scene, plan, fates = self.context.scene, self.context.plan, self.fates
-        for at in match_positions:
-            is_whole = fates[at] == "sent" and at not in plan.record.quoted
-            if is_whole or (fates[at] == "shortened" and _holds([scene.entry(at).short_content], phrase)):
-                return IN_MESSAGES
-        for title, lines in [*plan.turn_record.sections.items(), *plan.record.sections.items()]:
-            if _holds(lines, phrase):
-                return title.lower()
-        return IN_SYSTEM if _holds([scene.source.system_prompt], phrase) else ""
+    def place_of(self, has: Finder, *, was_said: bool) -> str:
+        plan, is_trying = self.context.plan, self.context.scene.message is not None
+        return place_in(self.request, has, [plan.turn_record, plan.record], ends_with_next=is_trying)
+
+
+@dataclass
+class ReplayedRow(StrategyRow):
+    """A candidate as the lab replays it: with the summaries and memory that it would have made itself."""
+
+    candidate: LabCandidate
+
+    @property
+    def name(self) -> str:
+        return self.candidate.method
+
+    label = name
+
+    @property
+    def description(self) -> str:
+        return DESCRIPTIONS.get(self.name) or super().description
+
+    @property
+    def size(self) -> str:
+        return (
+            f"{self.candidate.policy.token_budget:,} tokens" if self.candidate.server_edit else super().size
+        )
 
 
 @dataclass
@@ -72,6 +90,7 @@ class RecordedRow:
     description: ClassVar = "The request that the bot made at this point."
     call: Exchange
     serials: list[int]  # Of the messages as far as the request's last, in order.
+    factor: float = 1
 
     @property
     def tokens(self) -> int | None:
@@ -92,17 +111,16 @@ class RecordedRow:
     def request(self) -> dict[str, Any]:
         return self.call.request()
 
-    def place_of(self, phrase: str, match_positions: Iterable[int]) -> str:
-        if _holds([message["content"] for message in self.request["messages"]], phrase):
-            return IN_MESSAGES
-        if _holds([self.request.get("system", "")], phrase):
-            return IN_SYSTEM
-        return ON_SERVER if self.call.has_server_history and list(match_positions) else ""
+    @property
+    def unseen_tokens(self) -> int:
+        """How many more were billed than the recorded request holds."""
+        if self.call.has_server_history or not self.tokens:
+            return 0
+        counted = math.ceil(count_request(self.request) * self.factor)
+        return beyond_error(self.tokens - counted, counted)
+
+    def place_of(self, has: Finder, *, was_said: bool) -> str:
+        return place_in(self.request, has) or (ON_SERVER if self.call.has_server_history and was_said else "")
 
 
 Row = StrategyRow | RecordedRow
-
-
-def _holds(contents: Iterable[Content], phrase: str) -> bool:
-    wanted = fold(phrase)
-    return any(wanted in fold(text_of(content)) for content in contents)

@@ -35,7 +35,10 @@ def index(request: HttpRequest, pk: UUID) -> HttpResponse:
             "panes": [] if drawn.is_empty else _panes(drawn, view),
             "view": view,
             "views": VIEWS,
-            "assign": AssignForm(initial={"policy": conversation.policy_id}),
+            "assign": AssignForm(
+                initial={"policy": conversation.policy_id},
+                may_add=request.user.has_perm("conversations.change_policy"),
+            ),
             "can_count": claude.available(conversation) and request.user.has_perm(CALL_CLAUDE),
         }
         return render(request, "contextmap/index.html", context)
@@ -62,8 +65,11 @@ def count(request: HttpRequest, pk: UUID) -> HttpResponse:
 def _panes(drawn: ContextMap, view: str) -> list[Pane]:
     one, other = drawn.opened, drawn.compared
     if other is None:
-        return [Pane(one, view)]
-    return [Pane(one, view, drawn.only_in(one, other)), Pane(other, view, drawn.only_in(other, one))]
+        return [Pane(one, view, find=drawn.find)]
+    return [
+        Pane(one, view, drawn.only_in(one, other), drawn.find),
+        Pane(other, view, drawn.only_in(other, one), drawn.find),
+    ]
 
 
 def _request(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from django.db import transaction
 from django.template.defaultfilters import pluralize
 
 from conversations.context import STRATEGIES
+from conversations.lab.server_edits import DEFAULT_TRIGGERS
 from conversations.models import LabCandidate, Policy
+from ctxkit.errors import Refused
 
 FULL = "full"
 
@@ -72,6 +74,20 @@ def sweep(
     ]
 
 
+def of_the_api(kinds: Iterable[str], budgets: Sequence[int] = ()) -> list[LabCandidate]:
+    """Each of the API's own edits, set off at each budget or else at the API's default."""
+    base = Policy.objects.default()
+    return [
+        LabCandidate(
+            name=f"{LabCandidate.ServerEdit(kind).label} at {budget:,} tokens (estimate)",
+            settings=settings_of(variant(base, FULL, token_budget=budget, user_memory=False)),
+            server_edit=kind,
+        )
+        for kind in kinds
+        for budget in budgets or [DEFAULT_TRIGGERS[kind]]
+    ]
+
+
 def for_run(policies: Iterable[Policy]) -> list[LabCandidate]:
     """Full history, the default policy and then `policies`, each once."""
     default = Policy.objects.default()
@@ -91,12 +107,20 @@ def make_default(candidate: LabCandidate) -> Policy:
     return policy
 
 
-@transaction.atomic
 def saved(candidate: LabCandidate) -> Policy:
-    """The policy that has the candidate's settings, or a new one. No policy is overwritten."""
+    if candidate.server_edit:
+        raise Refused(
+            "That is a feature of the API, which a bot turns on in its own requests. No policy does."
+        )
+    return saved_like(candidate.policy)
+
+
+@transaction.atomic
+def saved_like(unsaved: Policy) -> Policy:
+    """The policy that has these settings, or a new one. No policy is overwritten."""
     policies = list(Policy.objects.select_for_update().order_by("-is_default", "pk"))
-    wanted = settings_of(candidate.policy)
-    policy = next((each for each in policies if settings_of(each) == wanted), candidate.policy)
+    wanted = settings_of(unsaved)
+    policy = next((each for each in policies if settings_of(each) == wanted), unsaved)
     if not policy.pk:
         policy.name = _free_name(describe(policy), {each.name for each in policies})
         policy.save()

@@ -7,16 +7,28 @@ from typing import Any
 from conversations.context import STRATEGIES
 from conversations.lab.candidates import FULL
 from conversations.lab.report import Report, Row
+from conversations.models import LabCandidate
 from ctxkit import charts, money
 from ctxkit.templatetags.kit import percent, usd
 
-_SYMBOLS = ["square", "triangle-down", "triangle-up", "diamond", "pentagon", "circle", "hexagram"]
+_SYMBOLS = [
+    "square",
+    "triangle-down",
+    "triangle-up",
+    "diamond",
+    "pentagon",
+    "circle",
+    "hexagram",
+    "star",
+    "x",
+    "cross",
+]
 
 
 def trade_offs(report: Report, advised: Row | None) -> charts.Figure | None:
     if not report.traffic.needed or not report.priced:
         return None
-    strategies = [_strategy(report, name, index) for index, name in enumerate(STRATEGIES)]
+    strategies = [_strategy(report, name, index) for index, name in enumerate(_methods())]
     traces = [*_sweeps(report), _best(report), *strategies, _recorded(report)]
     return charts.figure(
         *(trace for trace in traces if trace["x"]),
@@ -25,6 +37,14 @@ def trade_offs(report: Report, advised: Row | None) -> charts.Figure | None:
         hovermode="closest",
         annotations=[_callout(advised)] if advised else [],
     )
+
+
+def _methods() -> list[str]:
+    return [*STRATEGIES, *LabCandidate.ServerEdit.values]
+
+
+def _caching(row: Row) -> tuple[bool, str]:
+    return row.policy.cache, row.policy.cache_ttl
 
 
 def _cost_axis(report: Report) -> dict[str, Any]:
@@ -65,9 +85,10 @@ def _best(report: Report) -> dict[str, Any]:
 def _sweeps(report: Report) -> Iterator[dict[str, Any]]:
     """A faint line through each strategy's sizes, from the smallest to the largest."""
     by_size = sorted(report.priced, key=lambda row: (row.policy.token_budget or 0, row.policy.max_turns or 0))
-    for (index, name), cache in product(enumerate(STRATEGIES), [True, False]):
+    cachings = dict.fromkeys(map(_caching, by_size))
+    for (index, name), caching in product(enumerate(_methods()), cachings):
         yield {
-            **_points([row for row in by_size if (row.policy.strategy, row.policy.cache) == (name, cache)]),
+            **_points([row for row in by_size if (row.candidate.method, _caching(row)) == (name, caching)]),
             "legendgroup": name,
             "showlegend": False,
             "mode": "lines",
@@ -78,11 +99,11 @@ def _sweeps(report: Report) -> Iterator[dict[str, Any]]:
 
 
 def _strategy(report: Report, name: str, index: int) -> dict[str, Any]:
-    rows = [row for row in report.priced if row.policy.strategy == name]
+    rows = [row for row in report.priced if row.candidate.method == name]
     symbol = _SYMBOLS[index % len(_SYMBOLS)]
     return {
         **_points(rows),
-        "name": name,
+        "name": name if name in STRATEGIES else f"{LabCandidate.ServerEdit(name).label} ≈",
         "legendgroup": name,
         "mode": "markers",
         "marker": {

@@ -24,13 +24,29 @@ def savings(report: Report, advised: Row) -> Iterator[str]:
     if advised.missed:
         conversations = counted(traffic.conversations, "conversation")
         yield f"It misses a fact in {advised.with_misses:,} of {conversations}."
+    yield from _against_the_api(report, advised)
     yield from _fewer_tokens_higher_cost(report)
+
+
+def _against_the_api(report: Report, advised: Row) -> Iterator[str]:
+    """The cheapest of the API's own features that keeps as much, or else the one that keeps most."""
+    best = min(report.of_the_api, key=lambda row: max(row.missed, advised.missed), default=None)
+    if best and advised.cost_nanos:
+        change = less_or_more((best.cost_nanos or 0) / advised.cost_nanos - 1)
+        yield (
+            f"The best of the API's own options, {best.candidate}, costs {change} than that "
+            f"and misses {counted(best.missed, 'fact')}."
+        )
 
 
 def _fewer_tokens_higher_cost(report: Report) -> Iterator[str]:
     """The candidate that cuts the most tokens and still costs more than full history."""
     full = report.full
-    costlier = [row for row in report.priced if row.policy.cache and (row.cost_change or 0) >= NOTABLE]
+    costlier = [
+        row
+        for row in report.priced
+        if row.policy.cache and not row.candidate.server_edit and (row.cost_change or 0) >= NOTABLE
+    ]
     row = min(costlier, key=lambda row: row.input_tokens, default=full)
     fewer = 1 - row.input_tokens / full.input_tokens
     if fewer >= NOTABLE and (row.cached_share or 0) < (full.cached_share or 0):
@@ -47,6 +63,17 @@ def caveats(report: Report) -> Iterator[str]:
         yield (
             f"Costs and savings are those of the main thread. The bill also holds "
             f"{counted(traffic.side_calls, 'side call')}, which no strategy changes."
+        )
+    if traffic.unseen_tokens:
+        yield (
+            f"About {traffic.unseen_tokens:,} prompt tokens were billed that no recorded request holds, as "
+            "when a system prompt, tools or search results are not recorded. Every candidate's cost counts "
+            "them, and no token budget does."
+        )
+    if traffic.unreplayed_calls:
+        yield (
+            f"No figure here holds {counted(traffic.unreplayed_calls, 'charged call')} whose reply was "
+            "replaced or never recorded."
         )
     if 0 < traffic.needed < FEW_FACTS:
         yield (

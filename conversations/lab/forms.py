@@ -8,7 +8,8 @@ from django import forms
 
 from conversations.context import STRATEGIES
 from conversations.lab import advice, candidates, runs
-from conversations.models import Policy, Probe
+from conversations.lab.server_edits import DESCRIPTIONS
+from conversations.models import LabCandidate, Policy, Probe
 
 MAX_CONVERSATIONS = 5000
 MAX_BUDGET = 2_000_000
@@ -56,6 +57,12 @@ class RunForm(forms.Form):
         widget=forms.CheckboxSelectMultiple,
     )
     strategies = _strategies_field(initial=list(STRATEGIES))
+    server_edits = forms.MultipleChoiceField(
+        choices=LabCandidate.ServerEdit.choices,
+        initial=LabCandidate.ServerEdit.values,
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
     budgets = SizesField(
         100,
         MAX_BUDGET,
@@ -70,13 +77,22 @@ class RunForm(forms.Form):
         help_text="For strategies that count turns. Empty: their defaults.",
     )
     uncached = forms.BooleanField(label="Also try each without cache markers", required=False)
+    one_hour = forms.BooleanField(label="Also try each with one-hour cache entries", required=False)
+
+    def described_server_edits(self) -> list[tuple[object, str]]:
+        return list(zip(self["server_edits"], DESCRIPTIONS.values(), strict=True))
+
+    def chosen_server_edits(self) -> list[LabCandidate]:
+        return candidates.of_the_api(self.cleaned_data["server_edits"], self.cleaned_data["budgets"])
 
     def described_strategies(self) -> list[tuple[object, object]]:
         return list(zip(self["strategies"], STRATEGIES.values(), strict=True))
 
     def chosen(self) -> list[Policy]:
         data = self.cleaned_data
-        swept = candidates.sweep(data["strategies"], data["budgets"], data["turns"], data["uncached"])
+        swept = candidates.sweep(
+            data["strategies"], data["budgets"], data["turns"], data["uncached"], data["one_hour"]
+        )
         return [*data["policies"], *swept]
 
 

@@ -5,13 +5,15 @@ A prefix is named by what decides its text, so a call takes the same time howeve
 
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from conversations.context import Context
 from conversations.context.blocks import blocks_of
 from conversations.lab.cache import LOOKBACK_BLOCKS, Marker
 
 
-def markers_of(context: Context) -> list[Marker]:
+def markers_of(context: Context, unseen_tokens: int = 0) -> list[Marker]:
+    """`unseen_tokens` stand in the system prompt, though the context lacks them."""
     if not context.settings.cache:
         return []
     scene, plan, source = context.scene, context.plan, context.scene.source
@@ -22,7 +24,7 @@ def markers_of(context: Context) -> list[Marker]:
     has_messages = stop > plan.cut.start
 
     markers, lifetime = [], context.lifetime or "5m"
-    if source.system_prompt.strip():
+    if source.system_prompt.strip() or unseen_tokens:
         markers.append(Marker(math.ceil(source.head_tokens * source.factor), ["system"], lifetime))
     if plan.record.tokens and (context.settings.placement == "system" or not has_messages):
         markers.append(
@@ -30,7 +32,7 @@ def markers_of(context: Context) -> list[Marker]:
         )
     if has_messages and context.lifetime:
         markers.append(Marker(context.tokens_upto(stop), list(_prefixes(context, record, stop)), lifetime))
-    return markers
+    return [replace(marker, tokens=marker.tokens + unseen_tokens) for marker in markers]
 
 
 def _prefixes(context: Context, record: int, stop: int) -> Iterator[Hashable]:

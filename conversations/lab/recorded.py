@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from conversations.context import text_of
+from django.db.models import F
+
+from conversations.context import count_text, text_of
 from conversations.models import Conversation
 from conversations.models.prompts import PartTexts
 from costs.models.charge import MAIN_AGENT, Charge, Purpose
@@ -17,6 +19,7 @@ class Sent:
 
     spans: Sequence[range]
     texts: Sequence[str]
+    added_tokens: int = 0  # Of those texts, beyond the conversation's own system prompt.
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,23 @@ class Recorded:
     output_tokens: dict[int, int] = field(default_factory=dict)
     sent: dict[int, Sent] = field(default_factory=dict)
     side_costs: Sequence[int | None] = ()  # Of the other calls, which no strategy changes. None: unpriced.
+    prompt_tokens: dict[int, int] = field(default_factory=dict)
+    main_charges: int = 0  # With those whose reply was replaced, or never recorded.
 
 
 def calls_of(conversation: Conversation) -> Recorded:
     messages = conversation.messages.current()
     charged = messages.filter(role="assistant", charge__is_partial=False)
-    charges = list(charged.values_list("position", "charge__cost_nanos", "charge__output_tokens"))
-    side = Charge.objects.filter(conversation_id=conversation.pk, purpose=Purpose.CHAT).exclude(
-        agent=MAIN_AGENT
-    )
+    prompt = F("charge__input_tokens") + F("charge__cache_read_tokens") + F("charge__cache_write_tokens")
+    charges = list(charged.values_list("position", "charge__cost_nanos", "charge__output_tokens", prompt))
+    chat = Charge.objects.filter(conversation_id=conversation.pk, purpose=Purpose.CHAT)
     return Recorded(
-        {position: nanos for position, nanos, _ in charges if nanos is not None},
-        {position: tokens for position, _, tokens in charges},
+        {position: nanos for position, nanos, _, _ in charges if nanos is not None},
+        {position: tokens for position, _, tokens, _ in charges},
         _requests(conversation),
-        list(side.values_list("cost_nanos", flat=True)),
+        list(chat.exclude(agent=MAIN_AGENT).values_list("cost_nanos", flat=True)),
+        {position: tokens for position, _, _, tokens in charges},
+        chat.filter(agent=MAIN_AGENT, is_partial=False).count(),
     )
 
 
@@ -53,7 +59,7 @@ def _requests(conversation: Conversation) -> dict[int, Sent]:
         return {}
     texts = {digest: _text(value) for digest, value in conversation.fragments.values_list("digest", "value")}
     stretches = list(_stretches(conversation))
-    parts, requests = PartTexts(), {}
+    parts, requests, own_prompt = PartTexts(), {}, count_text(conversation.system_prompt)
     parts.load(prompt for *_, prompt in exchanges)
     for position, details, held, extra, prompt in exchanges:
         if details and details.get("content_cut"):
@@ -70,7 +76,10 @@ def _requests(conversation: Conversation) -> dict[int, Sent]:
         digests = [extra.get("head"), *inserted.values(), *altered.values()]
         own = [texts[digest] for digest in digests if digest in texts]
         system = parts.join({"system": prompt["system"]}) if prompt and "system" in prompt else None
-        requests[position] = Sent(spans, [_text(system), *own] if system else own)
+        # A record in the system prompt is added text too. 0.1.0 kept that prompt in the head.
+        prompts = [_text(system)] if system else []
+        added = sum(map(count_text, [*prompts, *own])) - (own_prompt if prompts or "head" in extra else 0)
+        requests[position] = Sent(spans, [*prompts, *own], max(added, 0))
     return requests
 
 

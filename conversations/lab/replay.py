@@ -1,11 +1,11 @@
 """Running a conversation call by call under a candidate, and pricing each call as the API would."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from django.utils import timezone
 
@@ -23,11 +23,14 @@ from conversations.context import (
 from conversations.context.blocks import as_json
 from conversations.context.history import starts_reply
 from conversations.lab import background
+from conversations.lab.bot import SimulatedBot
 from conversations.lab.cache import PromptCache, PromptTokens
 from conversations.lab.calls import Call, calls_in
 from conversations.lab.markers import markers_of
 from conversations.lab.needs import Need, Needs
 from conversations.lab.recorded import Recorded
+from conversations.lab.server_edits import ServerEdits
+from conversations.lab.unseen import Unseen
 from conversations.models import Policy
 from costs.pricing import PriceList, context_window
 
@@ -72,6 +75,8 @@ class Actuals:
     side_calls: int
     unpriced_side_calls: int
     side_nanos: int
+    unseen_tokens: int
+    unreplayed_calls: int
     sent_needed: int
     sent_missed: int
 
@@ -108,10 +113,11 @@ class Replay:
             for call in calls_in(source)
         }
         self.needed = sum(map(len, self._needs.values()))
+        self._unseen = Unseen.of(source, self._recorded, self._needs)
 
-    def under(self, policy: Policy, settings: Settings | None = None) -> Outcome:
+    def under(self, policy: Policy, settings: Settings | None = None, server_edit: str = "") -> Outcome:
         """With `settings` in place of the policy's own, the policy still says how to summarise."""
-        steps = list(self._steps(policy, settings or policy.settings()))
+        steps = list(self._steps(policy, settings or policy.settings(), server_edit))
         window = context_window(self._source.model) or math.inf
         overhead = _total(step.overhead_nanos for step in steps)
         cost = _total([overhead, *(step.nanos for step in steps)])
@@ -148,31 +154,61 @@ class Replay:
             side_calls=len(side := self._recorded.side_costs),
             unpriced_side_calls=side.count(None),
             side_nanos=sum(filter(None, side)),
+            unseen_tokens=sum(map(self._unseen.tokens_in, self._needs)),
+            unreplayed_calls=max(self._recorded.main_charges - len(self._recorded.prompt_tokens), 0),
             sent_needed=len(held),
             sent_missed=held.count(False),
         )
 
-    def _steps(self, policy: Policy, settings: Settings) -> Iterator[_Step]:
-        extractions = self._extractions if STRATEGIES[settings.strategy].uses_memory else {}
-        work = background.BackgroundWork(self._source, policy, settings, extractions)
-        cache = PromptCache(self._source.model)
+    def context_at(
+        self,
+        policy: Policy,
+        settings: Settings,
+        server_edit: str,
+        *,
+        upto: int,
+        message: Content | None = None,
+    ) -> tuple[Context, int | None]:
+        """The context that the replay has at that point, and the nano-dollars of its prompt."""
+        bot = self._bot(policy, settings, server_edit)
+        scene = build(self._source, Settings("full"), upto=upto, message=message).scene
+        for call in takewhile(lambda call: call.reply.start < scene.stored, self._needs):
+            bot.send(call.reply.start, call.at)
+            bot.after(call)
+        at = scene.time or timezone.now()
+        on_top = next((tokens for call, tokens in self._unseen.on_top.items() if call.reply.start == upto), 0)
+        context, prompt, _ = bot.send(upto, at, message, on_top)
+        return context, self._prices.cost_of(self._source.model, prompt.usage(output_tokens=0), at)
+
+    def finder_of(self, text: str) -> Callable[[str], bool] | None:
+        """For a fact that some reply needed: whether a text has it, whole and in any spelling."""
+        need = next((need for needs in self._needs.values() for need in needs if need.text == text), None)
+        return (lambda searched: self._facts.is_held(need, [], [searched])) if need else None
+
+    def _bot(self, policy: Policy, settings: Settings, server_edit: str) -> SimulatedBot:
+        remembers = STRATEGIES[settings.strategy].uses_memory or settings.user_memory
+        work = background.BackgroundWork(
+            self._source, policy, settings, self._extractions if remembers else {}
+        )
+        edits = ServerEdits(self._source, server_edit, settings) if server_edit else None
+        return SimulatedBot(work, settings, edits, self._unseen.in_every_call)
+
+    def _steps(self, policy: Policy, settings: Settings, server_edit: str = "") -> Iterator[_Step]:
+        bot, model = self._bot(policy, settings, server_edit), self._source.model
         for call, needs in self._needs.items():
-            context = build(work.source, settings, upto=call.reply.start)
-            prompt = cache.send(context.tokens, markers_of(context), call.at)
-            usage = prompt.usage(self._output_tokens(call))
+            context, prompt, compaction = bot.send(
+                call.reply.start, call.at, uncached=self._unseen.on_top.get(call, 0)
+            )
             missed = [
                 need
                 for need in needs
                 if not self._facts.is_held(need, _spans(context), _written_texts(context))
             ]
-            overhead = [self._cost_of_overhead(policy, each, call.at) for each in work.after(call)]
-            yield _Step(
-                call,
-                prompt,
-                self._prices.cost_of(self._source.model, usage, call.at),
-                _total(overhead),
-                missed,
-            )
+            overhead = [self._cost_of_overhead(policy, each, call.at) for each in bot.after(call)]
+            if compaction:
+                overhead.append(self._prices.cost_of(model, compaction, call.at))
+            nanos = self._prices.cost_of(model, prompt.usage(self._output_tokens(call)), call.at)
+            yield _Step(call, prompt, nanos, _total(overhead), missed)
 
     @cached_property
     def _extractions(self) -> dict[Call, background.Extraction]:

@@ -28,6 +28,8 @@ class Traffic:
     side_calls: int = 0
     unpriced_side_calls: int = 0
     side_nanos: int = 0
+    unseen_tokens: int = 0
+    unreplayed_calls: int = 0
     sent_needed: int = 0
     sent_missed: int = 0
 
@@ -96,7 +98,9 @@ class Report:
         self.rows = sorted(rows, key=lambda row: (row.cost_nanos is None, row.sort_key))
         self.priced = [row for row in self.rows if row.cost_nanos is not None]
         # The API refuses a prompt that overflows, so such a candidate is no choice, whatever its figures.
-        self.usable = [row for row in self.priced if not row.overflows]
+        fitting = [row for row in self.priced if not row.overflows]
+        self.usable = [row for row in fitting if not row.candidate.server_edit]
+        self.of_the_api = [row for row in fitting if row.candidate.server_edit]  # No policy can be one.
         self._mark_best_trade_offs()
 
     @classmethod
@@ -106,7 +110,7 @@ class Report:
         if calls is not None:
             replays = replays.filter(calls__gte=calls.start, calls__lt=calls.stop)
         sums = ["calls", "needed", "billed_calls", "billed_nanos", "sent_needed", "sent_missed"]
-        sums += ["side_calls", "unpriced_side_calls", "side_nanos"]
+        sums += ["side_calls", "unpriced_side_calls", "side_nanos", "unseen_tokens", "unreplayed_calls"]
         totals = replays.aggregate(
             conversations=Count("pk"),
             untimed=Count("pk", filter=Q(is_untimed=True)),
@@ -148,6 +152,8 @@ class Report:
         return {
             "candidate": row.candidate.name,
             **{name: row.candidate.settings[name] for name in settings},
+            "cache_ttl": row.policy.cache_ttl or "5m" if row.policy.cache else None,
+            "server_edit": row.candidate.server_edit,
             "conversations": self.traffic.conversations,
             "unpriced_conversations": row.unpriced,
             "calls": self.traffic.calls,
@@ -169,6 +175,8 @@ class Report:
             "recorded_calls": billed,
             "recorded_calls_billed_usd": dollars(self.traffic.billed_nanos if billed else None),
             "recorded_calls_simulated_usd": dollars(row.billed_calls_nanos if billed else None),
+            "unseen_tokens": self.traffic.unseen_tokens,
+            "unreplayed_calls": self.traffic.unreplayed_calls,
             "side_calls": self.traffic.side_calls,
             "side_calls_usd": dollars(self.traffic.known_side_nanos),
         }
@@ -192,7 +200,7 @@ def _rows(run: LabRun, replays: QuerySet[LabReplay]) -> list[Row]:
     return [
         Row(
             each,
-            settings_of(each.policy) == default,
+            settings_of(each.policy) == default and not each.server_edit,
             break_evens=break_evens[each.pk],
             **totals.get(each.pk, {}),
         )

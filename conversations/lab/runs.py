@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -16,7 +17,7 @@ from ctxkit.errors import Refused
 from ctxkit.models import Job
 
 DEFAULT_LIMIT = 200
-MAX_CANDIDATES = 40
+MAX_CANDIDATES = 64
 MAX_WORK_NOW = 200_000  # Messages times candidates, while a caller waits.
 BATCH_SIZE = 10
 # Only this many of a run's jobs are queued at a time, so a live bot's summary never waits for the whole run.
@@ -24,7 +25,10 @@ LANES = 8
 
 
 def replayable(conversations: QuerySet[Conversation]) -> QuerySet[Conversation]:
-    return conversations.filter(message_count__gt=1)
+    """Sample data is replayed only where the selection has nothing else."""
+    answered = conversations.filter(message_count__gt=1)
+    real = answered.filter(is_sample=False)
+    return real if real.exists() else answered
 
 
 @transaction.atomic
@@ -32,6 +36,7 @@ def create(
     conversations: QuerySet[Conversation],
     policies: Iterable[Policy],
     *,
+    server_edits: Iterable[LabCandidate] = (),
     limit: int = DEFAULT_LIMIT,
     selection: str = "All conversations",
     author: str = "",
@@ -41,7 +46,7 @@ def create(
     chosen = list(newest.values_list("pk", "is_sample")[:limit])
     if not chosen:
         raise Refused("No conversation with a reply matches these filters.")
-    compared = candidates.for_run(policies)
+    compared = [*candidates.for_run(policies), *server_edits]
     if len(compared) > MAX_CANDIDATES:
         raise Refused(f"That makes {len(compared)} candidates; the limit is {MAX_CANDIDATES}.")
     run = LabRun.objects.create(selection=selection, author=author, is_sample=all(flag for _, flag in chosen))
@@ -103,7 +108,7 @@ def complete(row: LabReplay) -> None:
     calls = recorded.calls_of(row.conversation)
     with source_of(row.conversation) as source:
         replay = Replay(source, calls)
-        outcomes = [replay.under(candidate.policy) for candidate in compared]
+        outcomes = [replay.under(each.policy, server_edit=each.server_edit) for each in compared]
     with transaction.atomic():
         # No row changes if another worker got here first, or if the conversation has been erased meanwhile.
         if LabReplay.objects.filter(pk=row.pk, is_done=False).update(
@@ -112,8 +117,10 @@ def complete(row: LabReplay) -> None:
             LabResult.objects.bulk_create(_results(row, compared, outcomes))
 
 
-def replay_now(conversation: Conversation, tried: Sequence[Settings]) -> tuple[Actuals, list[Outcome]]:
-    """Replay one conversation outside any run, summarising as its policy does."""
+def replay_now(
+    conversation: Conversation, tried: Sequence[Settings], server_edits: Sequence[str] = ()
+) -> tuple[Actuals, list[Outcome]]:
+    """Replay one conversation outside any run, summarising as its policy does. The two lists go together."""
     if (work := conversation.message_count * len(tried)) > MAX_WORK_NOW:
         raise Refused(
             f"Messages times candidates is {work:,}; the limit is {MAX_WORK_NOW:,}. "
@@ -122,7 +129,9 @@ def replay_now(conversation: Conversation, tried: Sequence[Settings]) -> tuple[A
     policy, calls = conversation.effective_policy, recorded.calls_of(conversation)
     with source_of(conversation) as source:
         replay = Replay(source, calls)
-        return replay.actuals(), [replay.under(policy, settings) for settings in tried]
+        return replay.actuals(), [
+            replay.under(policy, each, edit or "") for each, edit in zip_longest(tried, server_edits)
+        ]
 
 
 def _results(

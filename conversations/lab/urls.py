@@ -20,6 +20,7 @@ urlpatterns = [
     path("conversations/<uuid:pk>/probes/", probes.index, name="probes"),
     path("conversations/<uuid:pk>/probes/add/", probes.save, name="add_probe"),
     path("conversations/<uuid:pk>/probes/ask/", probes.ask, name="ask"),
+    path("conversations/<uuid:pk>/probes/cancel/", probes.cancel, name="cancel_probes"),
     path("conversations/<uuid:pk>/probes/<int:probe_pk>/", probes.save, name="edit_probe"),
     path("conversations/<uuid:pk>/probes/<int:probe_pk>/delete/", probes.delete, name="delete_probe"),
 ]

@@ -65,9 +65,19 @@ class LabRun(models.Model):
 class LabCandidate(models.Model):
     """A policy as it stood when the run began. A run's first is full history, the baseline."""
 
+    class ServerEdit(models.TextChoices):
+        COMPACTION = "compaction", "API compaction"
+        TOOL_CLEARING = "tool_clearing", "API tool-result clearing"
+
     run = models.ForeignKey(LabRun, models.CASCADE, related_name="candidates")
     name = models.CharField(max_length=200)
     settings = models.JSONField(help_text="The policy's fields.")
+    server_edit = models.CharField(
+        max_length=20,
+        choices=ServerEdit,
+        blank=True,
+        help_text="What the API does to full history once it is over the token budget.",
+    )
 
     class Meta:
         ordering = ["pk"]
@@ -82,6 +92,11 @@ class LabCandidate(models.Model):
     def policy(self) -> Policy:
         """Not saved."""
         return Policy(name=self.name, **self.settings)
+
+    @property
+    def method(self) -> str:
+        """The name of its strategy, or of what the API does in place of one."""
+        return self.server_edit or str(self.settings["strategy"])
 
 
 class LabReplay(models.Model):
@@ -99,6 +114,10 @@ class LabReplay(models.Model):
     side_calls = models.PositiveIntegerField(default=0, help_text="Charged calls outside the main thread.")
     unpriced_side_calls = models.PositiveIntegerField(default=0)
     side_nanos = models.BigIntegerField(default=0)
+    unseen_tokens = models.BigIntegerField(default=0, help_text="Billed in prompts, but never recorded.")
+    unreplayed_calls = models.PositiveIntegerField(
+        default=0, help_text="Charged calls of the main thread whose reply is not in the transcript."
+    )
     sent_needed = models.PositiveIntegerField(default=0, help_text="Needed by calls with a recorded request.")
     sent_missed = models.PositiveIntegerField(default=0, help_text="Of those, missing from the request.")
 

@@ -3,17 +3,20 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
+from django.core.exceptions import PermissionDenied
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from conversations import claude
 from conversations.context import STRATEGIES
 from conversations.models import Conversation, Policy, TokenFactor
-from conversations.modes import rollouts
 from conversations.models.policy import NEW_DEFAULTS
+from conversations.modes import rollouts
 from conversations.policies.forms import AssignForm, PolicyForm
+from ctxkit.errors import Refused
 
 
 @permission_required("conversations.view_policy", raise_exception=True)
@@ -67,10 +70,15 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
 @permission_required("conversations.change_conversation", raise_exception=True)
 def assign(request: HttpRequest, pk: UUID) -> HttpResponse:
     conversation = get_object_or_404(Conversation, pk=pk)
-    form = AssignForm(request.POST)
-    if form.is_valid():
+    form = AssignForm(request.POST, may_add=True)
+    if form.wants_a_row and not request.user.has_perm("conversations.change_policy"):
+        raise PermissionDenied
+    try:
+        if not form.is_valid():
+            raise Refused("That policy no longer exists.")
         form.save(conversation)
-        messages.success(request, f"This conversation now follows “{conversation.effective_policy}”.")
+    except Refused as refusal:
+        messages.error(request, str(refusal))
     else:
-        messages.error(request, "That policy no longer exists.")
-    return redirect("contextmap:index", pk)
+        messages.success(request, f"This conversation now follows “{conversation.effective_policy}”.")
+    return redirect(reverse("contextmap:index", args=[pk], query=form.query))

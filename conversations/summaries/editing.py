@@ -4,6 +4,7 @@ Each takes `seen`, which is how the form found things. Without it, there is no c
 """
 
 from django.db import transaction
+from django.utils import timezone
 
 from conversations.context.corrections import REMOVED
 from conversations.corrections import corrections_of
@@ -47,7 +48,7 @@ def edit_fact(fact: Fact, text: str, *, author: str, seen: str = "") -> None:
     _reload(fact)
     if fact.text != text:
         _check(seen, fact.etag)
-        fact.text, fact.author = text, author
+        fact.text, fact.author, fact.created_at = text, author, timezone.now()
         fact.save()
 
 

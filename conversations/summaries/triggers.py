@@ -15,7 +15,7 @@ from conversations.user_memory import unread
 from ctxkit import jobs
 from ctxkit.models import Job
 
-# A refusal is paid for, so work that failed does not start again by itself on the very next turn.
+# A refusal is paid for, so work that failed or was cancelled does not start again on the very next turn.
 PAUSE_AFTER_FAILURE = timedelta(minutes=5)
 
 
@@ -52,6 +52,6 @@ def _start(work: jobs.Work, conversation: Conversation) -> None:
     if summary_model_lacks_price(conversation):
         return
     last = work.latest(conversation.pk)
-    failed_at = last.finished_at if last and last.state == Job.State.FAILED else None
+    failed_at = last.finished_at if last and last.state in (Job.State.FAILED, Job.State.CANCELLED) else None
     if failed_at is None or failed_at < timezone.now() - PAUSE_AFTER_FAILURE:
         work.enqueue(conversation.pk)

@@ -59,21 +59,21 @@ def columns(rows: dict[Probe, list[Cell]]) -> Iterator[dict[str, float]]:
 
 @register.simple_tag
 def miss_url(result: LabResult, miss: dict[str, Any]) -> str:
-    where = {"turn": miss["turn"], "upto": miss["needed_at"], "find": miss["text"]}
-    return _map_url(result.replay.conversation_id, result.candidate.policy, where)
+    where = {"turn": miss["turn"], "upto": miss["needed_at"], "find": miss["text"], "lab": result.pk}
+    candidate = result.candidate
+    return _map_url(result.replay.conversation_id, candidate.policy, where | {"strategy": candidate.method})
 
 
 @register.simple_tag
 def probe_url(cell: Cell) -> str:
     keyword = (cell.held.missing or cell.held.found)[0]
-    where = {"message": cell.probe.question, "find": keyword.split("|")[0]}
+    where = {"message": cell.probe.question, "find": keyword.split("|")[0], "probe": cell.probe.pk}
     return _map_url(cell.probe.conversation_id, cell.policy, where)
 
 
 def _map_url(conversation_pk: object, policy: Policy, where: dict[str, Any]) -> str:
-    settings = {
-        name: getattr(policy, name) for name in ("strategy", "token_budget", "max_turns", "max_messages")
-    }
-    query = {name: value for name, value in (settings | where).items() if value}
+    settings = candidates.settings_of(policy)
+    sizes = {name: settings[name] for name in ("strategy", "token_budget", "max_turns", "max_messages")}
+    query = {name: value for name, value in (sizes | where).items() if value}
     query["cache"] = "on" if policy.cache else "off"
     return reverse("contextmap:index", args=[conversation_pk], query=query)

@@ -80,5 +80,13 @@ def ask(request: HttpRequest, pk: UUID) -> HttpResponse:
     return _back(request, pk)
 
 
+@may_probe
+@require_POST
+def cancel(request: HttpRequest, pk: UUID) -> HttpResponse:
+    if job := probes.ask_claude.latest(get_object_or_404(Conversation, pk=pk).pk):
+        job.cancel()
+    return _back(request, pk)
+
+
 def _back(request: HttpRequest, pk: UUID) -> HttpResponse:
     return redirect(reverse("lab:probes", args=[pk], query=request.GET))

@@ -36,7 +36,14 @@ def new(request: HttpRequest) -> HttpResponse:
 @transaction.atomic
 def _start(chosen: ConversationFilter, form: RunForm, author: str) -> LabRun:
     limit, described = form.cleaned_data["limit"], selection.describe(chosen)
-    run = runs.create(chosen.qs, form.chosen(), limit=limit, selection=described, author=author)
+    run = runs.create(
+        chosen.qs,
+        form.chosen(),
+        server_edits=form.chosen_server_edits(),
+        limit=limit,
+        selection=described,
+        author=author,
+    )
     runs.queue(run)
     return run
 

@@ -16,7 +16,7 @@ from conversations.lab import findings, runs, selection
 from conversations.lab.advice import KEEP_PERCENT, advise
 from conversations.lab.forms import AdviceForm, RunForm
 from conversations.lab.report import Report
-from conversations.models import Policy
+from conversations.models import LabCandidate, Policy
 from conversations.templatetags.lab import share
 from ctxkit.errors import Refused
 from ctxkit.spreadsheet import csv_lines
@@ -39,6 +39,15 @@ class Command(BaseCommand):
         swept.add_argument("--budget", action="append", default=[], help="Default: each strategy's own")
         swept.add_argument("--turns", action="append", default=[], help="Default: each strategy's own")
         swept.add_argument("--uncached", action="store_true", help="Also try each without cache markers")
+        swept.add_argument(
+            "--one-hour", action="store_true", help="Also try each with one-hour cache entries"
+        )
+        swept.add_argument(
+            "--server-edit",
+            action="append",
+            choices=LabCandidate.ServerEdit.values,
+            help="The API's own features. Default: both, or with --policy or --strategy none",
+        )
         parser.add_argument("--keep", help=f"Percent of needed facts to keep. Default: {KEEP_PERCENT}")
         parser.add_argument("--csv", type=Path, help="Also write the results to this file")
 
@@ -48,7 +57,13 @@ class Command(BaseCommand):
             _check(each)
         policies = [*map(_policy, options["policy"]), *form.chosen()]
         limit = form.cleaned_data["limit"]
-        run = runs.create(chosen.qs, policies, limit=limit, selection=selection.describe(chosen))
+        run = runs.create(
+            chosen.qs,
+            policies,
+            server_edits=form.chosen_server_edits(),
+            limit=limit,
+            selection=selection.describe(chosen),
+        )
         progress = Console(stderr=True)
         for replay in track(
             list(runs.pending(run.pk)), "Replaying", console=progress, disable=not progress.is_terminal
@@ -65,6 +80,7 @@ class Command(BaseCommand):
 
 
 def _run_form(options: dict[str, Any]) -> RunForm:
+    is_narrowed = options["policy"] or options["strategy"]
     return RunForm(
         {
             "limit": options["limit"],
@@ -72,6 +88,8 @@ def _run_form(options: dict[str, Any]) -> RunForm:
             "budgets": " ".join(options["budget"]),
             "turns": " ".join(options["turns"]),
             "uncached": options["uncached"],
+            "one_hour": options["one_hour"],
+            "server_edits": options["server_edit"] or ([] if is_narrowed else LabCandidate.ServerEdit.values),
         }
     )
 

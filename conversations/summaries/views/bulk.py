@@ -52,13 +52,26 @@ def start(request: HttpRequest) -> HttpResponse:
 
 @permission_required(READ, raise_exception=True)
 def progress(request: HttpRequest) -> HttpResponse:
-    ids = re.findall(r"[0-9]{1,18}", request.GET.get("jobs", ""))[:MAX_BULK]
-    queued = list(Job.objects.filter(kind=rolling.roll.kind, pk__in=ids).order_by("pk"))
+    queued = _jobs(request)
     subjects = Conversation.objects.filter(pk__in=[job.subject for job in queued]).only("title", "session_id")
     by_id = {str(conversation.pk): conversation for conversation in subjects}
     rows = [(job, by_id[job.subject]) for job in queued if job.subject in by_id]
     context = {"rows": rows, "finished": sum(not job.is_active for job, _ in rows)}
     return render(request, "summaries/progress.html", context)
+
+
+@permission_required(WRITE, raise_exception=True)
+@require_POST
+def cancel(request: HttpRequest) -> HttpResponse:
+    with transaction.atomic():
+        for job in _jobs(request):
+            job.cancel()
+    return redirect(reverse("summaries:progress", query=request.GET))
+
+
+def _jobs(request: HttpRequest) -> list[Job]:
+    ids = re.findall(r"[0-9]{1,18}", request.GET.get("jobs", ""))[:MAX_BULK]
+    return list(Job.objects.filter(kind=rolling.roll.kind, pk__in=ids).order_by("pk"))
 
 
 def _chosen(request: HttpRequest) -> list[Conversation]:

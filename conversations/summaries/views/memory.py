@@ -23,6 +23,14 @@ def extract(request: HttpRequest, pk: UUID) -> HttpResponse:
     return back_to(pk, "memory")
 
 
+@permission_required([READ, "conversations.add_memoryitem"], raise_exception=True)
+@require_POST
+def cancel(request: HttpRequest, pk: UUID) -> HttpResponse:
+    if job := extraction.extract.latest(get_object_or_404(Conversation, pk=pk).pk):
+        job.cancel()
+    return back_to(pk, "memory")
+
+
 @permission_required([READ, "conversations.change_memoryitem"], raise_exception=True)
 def edit(request: HttpRequest, pk: UUID, item: int) -> HttpResponse:
     conversation = get_object_or_404(Conversation, pk=pk)

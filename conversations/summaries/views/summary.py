@@ -31,6 +31,14 @@ def roll(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 @permission_required(WRITE, raise_exception=True)
+@require_POST
+def cancel(request: HttpRequest, pk: UUID) -> HttpResponse:
+    if job := rolling.roll.latest(get_object_or_404(Conversation, pk=pk).pk):
+        job.cancel()
+    return redirect("summaries:index", pk)
+
+
+@permission_required(WRITE, raise_exception=True)
 def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
     conversation = get_object_or_404(Conversation, pk=pk)
     if request.method != "POST":

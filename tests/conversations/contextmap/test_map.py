@@ -66,7 +66,8 @@ def test_find_agrees_with_the_exact_request(admin_client, budget):
 
 def test_the_next_message_does_not_count_as_remembering(admin_client):
     lines = drawn(admin_client, forgetful_chat(30), message="Was it 48213?", find="48213").drawn_rows
-    assert {line.row.name: line.found_in for line in lines}["last_turns"] == ""
+    assert {line.row.name: line.found_in for line in lines}["last_turns"] == "next message only"
+    assert {line.row.name for line in lines if not line.is_remembered} == {"last_turns", "memory"}
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -116,7 +117,7 @@ def test_a_long_conversation_is_drawn_in_a_bounded_number_of_cells(admin_client)
 def test_a_bad_setting_is_named_and_the_map_is_still_drawn(admin_client):
     response = page(admin_client, saved_chat("Hi"), token_budget="-4", strategy="nonsense")
     assert "Token budget was ignored" in response.text
-    assert response.context["map"].opened.name == "hybrid"
+    assert response.context["map"].opened.name == "auto"
 
 
 @pytest.mark.parametrize("messages", [[], [{"role": "assistant", "content": "Welcome"}]])
