@@ -13,7 +13,7 @@ from ctxkit.models import Job
 from tests.support.chats import order_chat
 from tests.support.claude import usual
 from tests.support.people import signed_in_as
-from tests.support.waiting import until
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -50,7 +50,7 @@ def test_a_cancelled_run_stops_waiting_and_a_late_answer_is_only_charged(claude,
     with ThreadPoolExecutor(1) as worker:
         working = worker.submit(work)
         try:
-            until(lambda: claude.requests)
+            wait_until(lambda: claude.requests)
             assert f'action="{cancel}"' in operator.get(page).text
             operator.post(cancel)
             assert working.result(timeout=30) == job
@@ -58,6 +58,6 @@ def test_a_cancelled_run_stops_waiting_and_a_late_answer_is_only_charged(claude,
         finally:
             answering.set()
 
-    until(Charge.objects.exists)
+    wait_until(Charge.objects.exists)
     assert (Job.objects.get(pk=job.pk).state, len(claude.requests)) == (Job.State.CANCELLED, 1)
     assert not any(model.objects.exists() for model in (ProbeAnswer, Summary, MemoryItem))

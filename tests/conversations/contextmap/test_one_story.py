@@ -55,7 +55,9 @@ def test_every_link_from_a_miss_opens_a_row_that_lacks_the_fact(admin_client, ap
             [line] = (each for each in shown.drawn_rows if each.row is shown.opened)
             assert (line.row.name, line.found_in, shown.turn) == (result.candidate.method, "", miss["turn"])
             assert shown.match_positions[-1] == miss["said_at"]
-            assert line.lookalike == (miss["text"].lower() in json.dumps(line.row.request["messages"]).lower())
+            assert line.lookalike == (
+                miss["text"].lower() in json.dumps(line.row.request["messages"]).lower()
+            )
             opened.add(line.row.name)
             lookalikes += line.lookalike
     assert opened >= {"last_turns", "token_window", "summary", "hybrid", "compaction", "tool_clearing"}
@@ -69,7 +71,9 @@ def test_a_link_says_so_when_the_conversation_has_changed_or_the_run_is_gone(adm
     url = miss_url(result, result.misses[0])
     assert "have changed since" not in admin_client.get(url).text
     item = chat.memory.create(kind=MemoryItem.Kind.CONTEXT, text="Paid.", message=chat.messages.first())
-    MemoryItem.objects.update(edited_by="admin", text="Sam, $120, 48213, ZX-9911.", created_at=chat.created_at)
+    MemoryItem.objects.update(
+        edited_by="admin", text="Sam, $120, 48213, ZX-9911.", created_at=chat.created_at
+    )
     assert "have changed since" in admin_client.get(url).text
     item.delete()
     run.delete()
@@ -91,16 +95,30 @@ def test_every_link_from_a_probe_agrees_with_its_cell(admin_client):
         assert (line.row.request, line.is_remembered) == (cell.context.request, bool(cell.held.found))
 
 
-@pytest.mark.parametrize("query", [{}, {"message": "And the kayak, 48213?"}, {"message": "Kayak?", "turn": 3}])
+@pytest.mark.parametrize(
+    "query", [{}, {"message": "And the kayak, 48213?"}, {"message": "Kayak?", "turn": 3}]
+)
 def test_find_agrees_with_every_rows_request_wherever_the_phrase_is(admin_client, query):
     thought = [{"type": "thinking", "thinking": "Perhaps a canoe.", "signature": "s"}, *CALL]
     tools = [{"name": "look_up", "description": "Finds a paddle.", "input_schema": {"type": "object"}}]
     filler = [f"Remark {n} about tents." for n in range(41)]
     chat = saved_chat("Order 48213", thought, RESULT, "Found.", *filler, tools=tools)
     editing.correct_fact(chat, "48213", "77120", author="admin")
-    for phrase in ("kayak", "canoe", "paddle", "48213", "77120", "zx-9911", "[shortened]", "not instructions"):
+    for phrase in (
+        "kayak",
+        "canoe",
+        "paddle",
+        "48213",
+        "77120",
+        "zx-9911",
+        "[shortened]",
+        "not instructions",
+    ):
         for line in drawn(admin_client, chat, find=phrase, token_budget=900, **query).drawn_rows:
-            assert bool(line.found_in) == (phrase in json.dumps(line.row.request).lower()), (phrase, line.row.name)
+            assert bool(line.found_in) == (phrase in json.dumps(line.row.request).lower()), (
+                phrase,
+                line.row.name,
+            )
 
 
 def test_a_match_in_the_middle_of_a_long_request_is_shown(admin_client):
@@ -154,16 +172,24 @@ def test_what_an_operator_wrote_is_only_in_the_contexts_of_later_turns(admin_cli
 def test_an_earlier_turn_has_a_memory_item_as_it_was_before_the_edit(api):
     chat = order_chat(20)
     edit_memory(api, chat)
-    assert "Has a lamp." in api.post(f"/conversations/{chat.pk}/context", {"strategy": "memory", "upto": 35}).text
+    assert (
+        "Has a lamp."
+        in api.post(f"/conversations/{chat.pk}/context", {"strategy": "memory", "upto": 35}).text
+    )
 
 
 def assign(client, chat, shown, **fields):
-    return client.post(f"/conversations/{chat.pk}/policy/", {"shown": urlencode(shown), **fields}, follow=True)
+    return client.post(
+        f"/conversations/{chat.pk}/policy/", {"shown": urlencode(shown), **fields}, follow=True
+    )
 
 
 @pytest.mark.parametrize("choice", [{"policy": "open"}, {"policy": "", "open": "summary"}])
 def test_assign_takes_the_open_row_and_keeps_the_view(admin_client, choice):
-    chat, shown = order_chat(), {"turn": 7, "strategy": "summary", "token_budget": 700, "cache": "1h", "find": "a&b"}
+    chat, shown = (
+        order_chat(),
+        {"turn": 7, "strategy": "summary", "token_budget": 700, "cache": "1h", "find": "a&b"},
+    )
     for _ in range(2):
         after = assign(admin_client, chat, shown, **choice).context["map"]
     assert (after.turn, after.find, after.opened.name, after.opened.is_policy) == (7, "a&b", "summary", True)

@@ -53,7 +53,9 @@ def test_clearing_removes_only_old_tool_results():
 
 def test_the_apis_edits_are_marked_as_estimates_and_never_become_a_policy(admin_client):
     order_chat()
-    run = runs.create(Conversation.objects.all(), [], server_edits=candidates.of_the_api(["compaction"], [600]))
+    run = runs.create(
+        Conversation.objects.all(), [], server_edits=candidates.of_the_api(["compaction"], [600])
+    )
     runs.finish(run)
     page, report = admin_client.get(run.get_absolute_url()), Report.of(run)
     assert "API compaction at 600 tokens (estimate)" in page.text
@@ -65,12 +67,18 @@ def test_the_apis_edits_are_marked_as_estimates_and_never_become_a_policy(admin_
 
 def test_the_route_takes_an_edit_in_place_of_a_strategy(api):
     url = f"/conversations/{order_chat().pk}/replay"
-    [item] = api.post(url, {"candidates": [{"server_edit": "compaction", "token_budget": 600}]}).json()["items"]
+    [item] = api.post(url, {"candidates": [{"server_edit": "compaction", "token_budget": 600}]}).json()[
+        "items"
+    ]
     assert item["peak_tokens"] <= 600
-    assert api.post(url, {"candidates": [{"server_edit": "compaction", "strategy": "auto"}]}).status_code == 422
+    assert (
+        api.post(url, {"candidates": [{"server_edit": "compaction", "strategy": "auto"}]}).status_code == 422
+    )
 
 
-@pytest.mark.parametrize("policy", [FULL, Policy(strategy="full", cache=False), Policy(strategy="last_turns")])
+@pytest.mark.parametrize(
+    "policy", [FULL, Policy(strategy="full", cache=False), Policy(strategy="last_turns")]
+)
 def test_a_prompt_that_was_billed_but_not_recorded_costs_what_a_recorded_one_does(policy):
     billed = Recorded(prompt_tokens={2 * turn + 1: 3000 + 75 + 150 * turn for turn in range(20)})
     unseen = Replay(even_source(20, system=0), billed)
