@@ -34,7 +34,7 @@ class CandidateIn(SettingsIn):
 
 
 class ReplayIn(Schema):
-    candidates: list[CandidateIn] = Field(min_length=1, max_length=runs.MAX_CANDIDATES)
+    candidates: list[CandidateIn] = Field(min_length=1, max_length=runs.MAX_CANDIDATES_NOW)
 
 
 class OutcomeOut(Schema):

@@ -156,10 +156,9 @@ def _was_altered(scene: Scene) -> bool:
     sends_all_memory = settings.strategy == "memory" or (
         STRATEGIES[settings.strategy].uses_memory and not settings.cache
     )
-    return (
-        settings.user_memory
-        or (sends_all_memory
-        and any(item.position < (item.ended_at or 0) < scene.stored for item in source.memory))
+    return settings.user_memory or (
+        sends_all_memory
+        and any(item.position < (item.ended_at or 0) < scene.stored for item in source.memory)
     )
 
 

@@ -18,6 +18,7 @@ from ctxkit.models import Job
 
 DEFAULT_LIMIT = 200
 MAX_CANDIDATES = 64
+MAX_CANDIDATES_NOW = 40
 MAX_WORK_NOW = 200_000  # Messages times candidates, while a caller waits.
 BATCH_SIZE = 10
 # Only this many of a run's jobs are queued at a time, so a live bot's summary never waits for the whole run.

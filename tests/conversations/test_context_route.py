@@ -61,7 +61,7 @@ def test_the_policy_applies_unless_a_strategy_is_named(api):
 
 def test_a_request_needs_no_body(api):
     answer = api.generic("POST", f"/conversations/{saved_chat('Hi').pk}/context")
-    assert (answer.json()["strategy"], answer.json()["token_budget"]) == ("hybrid", 12_000)
+    assert (answer.json()["strategy"], answer.json()["token_budget"]) == ("auto", 12_000)
 
 
 def test_upto_ends_at_the_last_user_message_before_it(api):

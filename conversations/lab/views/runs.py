@@ -84,7 +84,11 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def make_default(request: HttpRequest, pk: int) -> HttpResponse:
     candidate = get_object_or_404(LabCandidate, pk=pk)
-    policy = candidates.make_default(candidate)
+    try:
+        policy = candidates.make_default(candidate)
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+        return redirect(candidate.run)
     messages.success(
         request, f"“{policy}” is now the default policy. Bots get it with the next context they fetch."
     )

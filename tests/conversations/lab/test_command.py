@@ -26,7 +26,9 @@ def test_it_tries_every_strategy_and_keeps_the_run(tmp_path):
     assert "Full history is the cheapest over this conversation" in output
     assert output.endswith(f"{run.get_absolute_url()}\n")
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
-    assert sorted(row["strategy"] for row in rows) == sorted(STRATEGIES)
+    assert sorted(row["server_edit"] or row["strategy"] for row in rows) == sorted(
+        [*STRATEGIES, "compaction", "tool_clearing"]
+    )
     assert all(row["candidate"] in output for row in rows)
 
 

@@ -77,7 +77,7 @@ def test_a_run_is_cancelled_resumed_and_deleted(operator, run_jobs):
         ({"user": "nobody"}, "No conversation with a reply matches"),
         ({"since": "soon"}, "Enter a valid date"),
         ({"budgets": "lots"}, "Give whole numbers"),
-        ({"budgets": " ".join(map(str, range(1000, 1039)))}, "42 candidates; the limit is 40"),
+        ({"budgets": " ".join(map(str, range(1000, 1032))), "uncached": "on"}, "; the limit is 64"),
         ({"limit": 5001}, "less than or equal to 5000"),
     ],
 )
