@@ -70,7 +70,7 @@ class Command(BaseCommand):
         ):
             runs.complete(replay)
         report = Report.of(run)
-        Console(file=self.stdout, width=130).print(_table(report), end="")  # type: ignore[arg-type]
+        Console(file=self.stdout, width=160).print(_table(report), end="")  # type: ignore[arg-type]
         advice = advise(report, keep.keep_percent)
         savings = findings.savings(report, advice.row) if advice.row else []
         address = settings.BASE_URL + run.get_absolute_url()

@@ -60,7 +60,7 @@ def test_every_link_from_a_miss_opens_a_row_that_lacks_the_fact(admin_client, ap
             )
             opened.add(line.row.name)
             lookalikes += line.lookalike
-    assert opened >= {"last_turns", "token_window", "summary", "hybrid", "compaction", "tool_clearing"}
+    assert opened >= {"last_turns", "token_window", "summary", "compaction", "tool_clearing"}
     assert lookalikes
 
 

@@ -112,11 +112,11 @@ class TestChoosing:
             new_run()
 
     def test_full_history_and_the_default_lead_and_nothing_comes_twice(self):
-        swept = candidates.sweep(["full", "hybrid", "last_turns"], [4000, 12_000], [1])
+        swept = candidates.sweep(["full", "auto", "last_turns"], [4000, 12_000], [1])
         assert [each.name for each in candidates.for_run(swept)] == [
             "full history",
-            "Standard (hybrid at 12,000 tokens)",
-            "hybrid at 4,000 tokens",
+            "Standard (auto at 12,000 tokens)",
+            "auto at 4,000 tokens",
             "last_turns at 1 turn",
         ]
 
@@ -135,7 +135,7 @@ class TestChoosing:
         for candidate in (window, standard, window):
             candidates.make_default(candidate)
         assert sorted(Policy.objects.values_list("name", "strategy", "is_default")) == [
-            ("Standard", "hybrid", False),
+            ("Standard", "auto", False),
             ("last_turns at 10 turns", "full", False),
             ("last_turns at 10 turns (2)", "last_turns", True),
         ]

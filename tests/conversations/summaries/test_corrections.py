@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from conversations.context import STRATEGIES, Settings
-from conversations.lab import replay
+from conversations.lab import bot, replay
 from conversations.models import MemoryItem, Policy
 from conversations.sources import source_of
 from conversations.summaries import editing, rolling, versions
@@ -62,8 +62,8 @@ def test_every_strategy_sends_the_correction_and_the_old_value_only_in_a_message
 
     for strategy in STRATEGIES:
         request = sent(api, chat, strategy)
-        assert "Corrected by an operator:" in request["system"], strategy
-        assert "order number is 48231" in request["system"]
+        assert "Corrected by an operator:" in str(request["system"]), strategy
+        assert "order number is 48231" in str(request["system"])
         assert ("48213" in str(request)) == (strategy == "full"), strategy
     assert "48231" not in str(sent(api, chat, upto=3))
 
@@ -158,10 +158,9 @@ def test_the_lab_sends_the_correction_and_does_not_count_the_old_value_as_missed
         assert replay.Replay(source).needed == 1
     correct(operator, chat, "48231")
     built = []
-    build = replay.build
-    monkeypatch.setattr(
-        replay, "build", lambda *given, **upto: built.append(build(*given, **upto)) or built[-1]
-    )
+    chat.fact_corrections.update(edited_at=chat.created_at)  # So that the calls of the replay know of it.
+    build = bot.build
+    monkeypatch.setattr(bot, "build", lambda *given, **upto: built.append(build(*given, **upto)) or built[-1])
 
     with source_of(chat) as source:
         outcome = replay.Replay(source).under(Policy(), Settings("hybrid", token_budget=400))
