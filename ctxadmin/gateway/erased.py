@@ -69,7 +69,7 @@ def _erased_at(user_ids: set[str]) -> dict[str, datetime]:
 
 def _finished_at(user_ids: set[str]) -> dict[str, datetime]:
     by_code = {pseudonym(user_id): user_id for user_id in user_ids}
-    codes, times = list(by_code), {}
+    codes, times = list(by_code), dict[str, datetime]()
     for start in range(0, len(codes), AT_ONCE):
         log = AuditEntry.objects.filter(
             action=AuditEntry.Action.ERASED, user_id__in=codes[start : start + AT_ONCE]

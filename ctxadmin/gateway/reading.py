@@ -1,6 +1,7 @@
 """From a spool entry to the call that the writer takes."""
 
 from dataclasses import asdict
+from typing import Any
 
 from conversations.formats.records import CallIn
 from ctxadmin.gateway import mode_notes, replies
@@ -46,7 +47,7 @@ def validated(fields: Json) -> CallIn:
 
 def without_text(fields: Json) -> Json:
     """All that the charge depends on stays."""
-    response = fields.get("response")
+    response: Any = fields.get("response")
     match response:
         case {"custom_id": _, "result": {"message": dict(message)} as result}:
             response = {**response, "result": {**result, "message": _without_content(message)}}

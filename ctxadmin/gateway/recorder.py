@@ -16,12 +16,14 @@ from conversations.arrivals.tally import tally
 from ctxadmin.gateway import recording, spool, status
 from ctxadmin.gateway.entries import Entry
 from ctxadmin.operations.supervisor import GRACE_SECONDS
+from ctxkit.redaction import without_values
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 10
 RECOVER_SECONDS = 2
+MOST_POSTPONED = 3  # Of a group. After that many, the fault is not theirs, and the recorder pauses.
 AT_ONCE = 50
 BYTES_AT_ONCE = 4_000_000
 
@@ -75,7 +77,7 @@ def _pass(*, recovers: bool, was_working: bool) -> bool:
         status.report()
     except (DatabaseError, OSError) as error:
         if was_working:
-            logger.warning("Calls wait in the gateway's spool: %s", error)
+            logger.warning("Calls wait in the gateway's spool: %s", without_values(str(error)))
         connection.close()
         return False
     close_old_connections()
@@ -102,34 +104,44 @@ def _record(paths: Sequence[Path], *, wait: bool = False) -> None:
             try:
                 if file := claims.enter_context(spool.claim(path, wait=wait)):
                     entries[path] = Entry.read(file)
-            except Exception:
-                _set_aside(path)
+            except Exception as error:
+                _set_aside(path, error)
         if entries:
             _record_claimed(entries, is_awaited=wait)
 
 
 def _record_claimed(entries: dict[Path, Entry], *, is_awaited: bool) -> None:
+    """Together if that works, and otherwise one by one."""
+    if len(entries) > 1 and _try(entries, is_awaited=is_awaited) is None:
+        return
+    postponed = 0
+    for path, entry in entries.items():
+        if (error := _try({path: entry}, is_awaited=is_awaited)) is None:
+            continue
+        if not recording.may_pass(error):
+            _set_aside(path, error)
+            continue
+        _postponed[path] = time.monotonic() + RETRY_SECONDS
+        if (postponed := postponed + 1) == MOST_POSTPONED:
+            raise error
+        logger.warning("A call in the gateway's spool will be tried again (%s).", type(error).__name__)
+
+
+def _try(entries: dict[Path, Entry], *, is_awaited: bool) -> Exception | None:
+    """Raises where no other entry would fare better, or a bot is waiting."""
     try:
         recording.record(list(entries.values()))
     except Exception as error:
-        may_pass = recording.may_pass(error)
-        if may_pass and (is_awaited or not _database_answers()):
+        if recording.may_pass(error) and (is_awaited or not _database_answers()):
             raise
-        if len(entries) > 1:
-            for path, entry in entries.items():
-                _record_claimed({path: entry}, is_awaited=is_awaited)
-        elif may_pass:
-            logger.warning("A call in the gateway's spool will be tried again.", exc_info=True)
-            _postponed.update(dict.fromkeys(entries, time.monotonic() + RETRY_SECONDS))
-        else:
-            _set_aside(*entries)
-    else:
-        for path in entries:
-            path.unlink(missing_ok=True)
+        return error
+    for path in entries:
+        path.unlink(missing_ok=True)
+    return None
 
 
-def _set_aside(path: Path) -> None:
-    logger.exception("The spool entry %s could not be recorded, and is set aside.", path.name)
+def _set_aside(path: Path, error: Exception) -> None:
+    logger.error("The spool entry %s could not be recorded, and is set aside.", path.name, exc_info=error)
     spool.move(path, spool.BAD)
 
 

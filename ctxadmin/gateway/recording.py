@@ -4,13 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import fields as fields_in
 
+from django.db import DataError, IntegrityError
 from django.db import Error as DatabaseError
-from django.db import ProgrammingError
 
 from conversations.arrivals import counting
 from conversations.models import Arrival
 from conversations.recording.calls import RecordedCall, record_calls
-from ctxadmin.errors import is_outage
 from ctxadmin.gateway import admission, batches, faults, reading
 from ctxadmin.gateway.calls import Json
 from ctxadmin.gateway.entries import Entry
@@ -44,8 +43,11 @@ def record(entries: Sequence[Entry]) -> None:
 
 
 def may_pass(error: BaseException) -> bool:
-    """Whether it is the database's fault and not the entry's. A table is missing while an upgrade runs."""
-    return is_outage(error) or isinstance(error, ProgrammingError)
+    """Whether it is the database's fault and not the entry's, as in an outage, a failover or an upgrade."""
+    is_too_large = str(getattr(error.__cause__, "sqlstate", "")).startswith("54")
+    return isinstance(error, DatabaseError) and not (
+        isinstance(error, DataError | IntegrityError) or is_too_large
+    )
 
 
 def _record_messages(entries: list[Entry], erasures: Erasures, is_sample: bool) -> list[Outcome]:

@@ -104,8 +104,7 @@ def _problems(row: GatewaySpool) -> Iterator[Problem]:
 
 
 def _recent_faults(row: GatewaySpool) -> dict[Fault, tuple[int, datetime]]:
-    kept = ((fault, *row.faults[fault]) for fault in Fault if fault in row.faults)
-    dated = {fault: (calls, datetime.fromisoformat(at)) for fault, calls, at in kept}
+    dated = {Fault(name): (calls, datetime.fromisoformat(at)) for name, (calls, at) in row.faults.items()}
     return {fault: each for fault, each in dated.items() if timezone.now() - each[1] < FAULTS_KEPT}
 
 

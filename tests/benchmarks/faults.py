@@ -1,6 +1,6 @@
 """Mixed load on a cluster on loopback while its parts are broken, and then a check that nothing was lost.
 
-python -m tests.benchmarks.faults [--rounds 3] [--seconds 10] [--bots 6] [--seed 1]
+python -m tests.benchmarks.faults [--rounds 3] [--seconds 10] [--bots 6] [--seed 1] [--only FAULT]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import httpx2
 
+from tests.benchmarks.gateway_faults import GatewayLoad
 from tests.support.claude import message, usual
 from tests.support.cluster import Cluster
 from tests.support.waiting import wait_until
@@ -41,11 +42,12 @@ class Chat:
 class Load:
     """Bots that record calls, fetch contexts, ask for summaries and search. Each retries until answered."""
 
-    def __init__(self, site):
-        self.api = site.api
+    def __init__(self, cluster):
+        self.api = cluster.site.api
         self.chats = []
         self.answers = []  # When the request was sent, when it was answered, and the response or None.
         self.stopping = threading.Event()
+        self.gateway = GatewayLoad(cluster, self.stopping)
         self._numbers = count()
 
     def send(self, method, path, **options):
@@ -89,6 +91,7 @@ class Load:
         before = len(self.over_budget())
         time.sleep(seconds)
         wait_until(lambda: len(self.over_budget()) > before, SETTLING_SECONDS, "the load to move")
+        self.gateway.carries_on()
 
     def over_budget(self):
         return [chat for chat in self.chats if len(chat.acknowledged) >= CALLS_TO_LIMIT]
@@ -137,6 +140,12 @@ def kill_web(cluster, load, seconds):
     cluster.start("web-1").wait_until_ready()
 
 
+def kill_gateway(cluster, load, seconds):
+    load.gateway.kill_in_mid_stream()
+    time.sleep(seconds)
+    cluster.start("gateway").wait_until_ready()
+
+
 def restart_redis(cluster, load, seconds):
     with busy_worker(cluster), stopped(cluster.redis):
         load.carries_on(seconds)
@@ -152,20 +161,24 @@ def crash_postgres(cluster, load, seconds):
         down = time.monotonic()
         time.sleep(seconds)
         answers = wait_until(lambda: load.answered_since(down), what="an answer without a database")
+        load.gateway.carries_on()
+        kill_gateway(cluster, load, 0)  # It must also start without the database.
+        load.gateway.carries_on()
     for response in answers:
         assert response.status_code == 503, response.text
         assert response.headers["Retry-After"]
         assert "Retry in" in response.json()["detail"]
 
 
-FAULTS = [kill_workers, kill_web, restart_redis, crash_postgres, stop_smtp]
+FAULTS = [kill_workers, kill_web, kill_gateway, restart_redis, crash_postgres, stop_smtp]
 
 
 def run(cluster, faults, *, seconds, bots):
     """Apply the faults in turn, and return the load that ran through them."""
-    load = Load(cluster.site)
-    with ThreadPoolExecutor(bots) as pool:
+    load = Load(cluster)
+    with ThreadPoolExecutor(2 * bots) as pool:
         running = [pool.submit(load.bot) for _ in range(bots)]
+        running += [pool.submit(load.gateway.bot) for _ in range(bots // 2)]
         try:
             for fault in faults:
                 fault(cluster, load, seconds)
@@ -175,7 +188,9 @@ def run(cluster, faults, *, seconds, bots):
             for bot in running:
                 bot.result()
     with suppress(TimeoutError):  # `losses` names what is left.
-        wait_until(lambda: time.sleep(1) or not _waiting(cluster), SETTLING_SECONDS)
+        wait_until(
+            lambda: time.sleep(1) or not (load.gateway.spooled() or _waiting(cluster)), SETTLING_SECONDS
+        )
     return load
 
 
@@ -219,6 +234,7 @@ def losses(cluster, load):
         "still waiting": _waiting(cluster),
         "jobs failed": cluster.rows("SELECT kind, error FROM ctxkit_job WHERE state = 'failed'"),
         "answers of 500": [each.url for each in load.answered_since(0) if each and each.status_code == 500],
+        **load.gateway.losses(cluster),
     }
     return {name: cases for name, cases in found.items() if cases}
 
@@ -232,9 +248,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"rounds": 3, "seconds": 10, "bots": 6, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--only", choices=[fault.__name__ for fault in FAULTS])
     options = parser.parse_args()
+    kinds = [fault for fault in FAULTS if options.only in (None, fault.__name__)]
     chance = random.Random(options.seed)
-    faults = [fault for _ in range(options.rounds) for fault in chance.sample(FAULTS, len(FAULTS))]
+    faults = [fault for _ in range(options.rounds) for fault in chance.sample(kinds, len(kinds))]
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         load = run(cluster, faults, seconds=options.seconds, bots=options.bots)
         statuses = Counter(each.status_code if each else "none" for each in load.answered_since(0))
@@ -244,6 +262,12 @@ def main():
         )
         print(f"{len(faults)} faults; answers by status: {dict(statuses)}")
         print(f"{sum(len(chat.acknowledged) for chat in load.chats):,} calls acknowledged")
+        [(charged, partial)] = cluster.rows(
+            "SELECT count(*), count(*) FILTER (WHERE is_partial) FROM costs_charge WHERE app = 'relayed'"
+        )
+        print(
+            f"The gateway: {len(load.gateway.billed):,} calls billed, {charged:,} charged, {partial} partial"
+        )
         print(f"{len(mails)} alerts due, {sum(n > 1 for n in mails)} of them mailed more than once")
         print(f"{jobs} jobs, {repeated} of them tried more than once")
         lost = losses(cluster, load)

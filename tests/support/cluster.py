@@ -1,4 +1,4 @@
-"""ctxadmin as docs/deployment.md lays it out, on loopback: five machines that share only their servers."""
+"""ctxadmin as docs/deployment.md lays it out, on loopback: six machines that share only their servers."""
 
 import secrets
 from contextlib import ExitStack, closing
@@ -12,6 +12,7 @@ from tests.support.postgres import Postgres
 from tests.support.redis import Redis
 from tests.support.server import Installation
 from tests.support.smtp import Mailbox
+from tests.support.upstream import Upstream
 
 
 class Cluster:
@@ -26,12 +27,14 @@ class Cluster:
             self.redis = stack.enter_context(Redis())
             self.mailbox = stack.enter_context(Mailbox())
             self.claude = stack.enter_context(FakeClaude())
+            self.upstream = stack.enter_context(Upstream())  # The gateway's, with no answer meant for a job.
             self.proxy = stack.enter_context(Nginx(self.folder / "nginx"))
             settings = self._settings()
             self.machines = {
                 name: stack.enter_context(closing(Installation(self.folder / name, **settings)))
-                for name in ("web-1", "web-2", "worker-1", "worker-2", "beat")
+                for name in ("web-1", "web-2", "worker-1", "worker-2", "beat", "gateway")
             }
+            self.machines["gateway"].environment["ANTHROPIC_BASE_URL"] = self.upstream.url
             self.site = self.machines["web-1"]
             self.site.url, self.site.trust = self.proxy.url, self.proxy.trust
             self.site.port, self.machines["web-2"].port = self.proxy.upstream_ports

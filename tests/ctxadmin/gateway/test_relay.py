@@ -329,6 +329,14 @@ def test_a_request_past_a_limit_is_refused_before_it_is_billed(gateway, upstream
     assert upstream.requests == []
 
 
+def test_a_refusal_reaches_a_bot_that_is_still_sending(gateway):
+    assert gateway.bot.post("/v1/messages", content=bytes(40_000_001)).status_code == 413
+    assert (
+        gateway.bot.post("/v1/messages", content=bytes(9_000_000), headers={"x-api-key": "x"}).status_code
+        == 401
+    )
+
+
 def test_token_counts_models_and_files_pass_and_are_not_charged(gateway, upstream, user):
     sdk, content = gateway.sdk(default_headers=label_headers(user=user)), bytes(range(256)) * 20_000
     for answer in (

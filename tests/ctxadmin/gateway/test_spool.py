@@ -7,7 +7,7 @@ from io import StringIO
 import pytest
 import time_machine
 from django.core.management import call_command
-from django.db import OperationalError
+from django.db import InternalError, OperationalError
 from django.utils import timezone
 
 from conversations.models import App, Conversation, Exchange, Message
@@ -111,10 +111,11 @@ def test_bad_entries_hold_up_no_other_and_can_be_tried_again_or_discarded(spoole
     assert spool.paths(spool.BAD) == []
 
 
-def test_an_entry_that_the_database_is_busy_for_waits_and_holds_up_no_other(spooled, monkeypatch):
+@pytest.mark.parametrize("error", [OperationalError("lock timeout"), InternalError("read-only transaction")])
+def test_an_entry_that_the_database_turns_away_waits_and_holds_up_no_other(spooled, monkeypatch, error):
     def busy_for_ann(calls, **options):
         if any(call.user_id == "ann" for call in calls):
-            raise OperationalError("canceling statement due to lock timeout")
+            raise error
         return record_calls(calls, **options)
 
     record_calls = recording.record_calls

@@ -1,4 +1,4 @@
-"""Separate web, worker and beat roles behind nginx, with real PostgreSQL, Redis and SMTP servers."""
+"""Separate web, worker, beat and gateway roles behind nginx, with real PostgreSQL, Redis and SMTP servers."""
 
 import json
 import subprocess
@@ -139,4 +139,9 @@ def test_nothing_is_lost_when_each_part_fails_in_turn_under_load(cluster):
 
     load.chats[0].acknowledged.append("msg_never_sent")
     load.chats[0].messages.pop()
-    assert set(faults.losses(cluster, load)) == {"calls lost", "transcripts that differ"}
+    load.gateway.billed["msg_never_relayed"] = "nobody"
+    assert set(faults.losses(cluster, load)) == {
+        "calls lost",
+        "transcripts that differ",
+        "relayed calls lost",
+    }
