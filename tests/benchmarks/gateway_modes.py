@@ -1,6 +1,6 @@
 """What each gateway mode costs, keeps and adds to a call, for a bot that sends its last five messages.
 
-python -m tests.benchmarks.gateway_modes DATA_FOLDER [--chats 100] [--pause 0] [--budget TOKENS] [--postgres]
+python -m tests.benchmarks.gateway_modes DATA_FOLDER [--chats 30] [--pause 0] [--postgres]
 """
 
 import argparse
@@ -103,9 +103,10 @@ class Run:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--chats", type=int, default=100)
+    parser.add_argument("--chats", type=int, default=30)
     parser.add_argument("--pause", type=float, default=0, help="Seconds. After one, no call is in the spool.")
-    parser.add_argument("--budget", type=int, help="In tokens. Default: the default policy's.")
+    parser.add_argument("--budget", type=int, default=4000, help="The policy's, in tokens.")
+    parser.add_argument("--strategy", default="hybrid")
     parser.add_argument("--postgres", action="store_true")
     options = parser.parse_args()
     chats = {f"s{number}": chat for number, chat in enumerate(support_chats(options.data, options.chats))}
@@ -116,10 +117,8 @@ def main():
         )
         database = {"DATABASE_URL": stack.enter_context(scratch_database())} if options.postgres else {}
         gateway = stack.enter_context(Gateway(folder, claude.url, **database))
-        if options.budget:
-            gateway.run(
-                "shell", "-c", f"p = Policy.objects.default(); p.token_budget = {options.budget}; p.save()"
-            )
+        policy = {"strategy": options.strategy, "token_budget": options.budget}
+        gateway.run("shell", "-c", f"Policy.objects.default(); Policy.objects.update(**{policy})")
         for mode in MODES:
             gateway.api.put(f"/api/v1/apps/{mode}", json={"gateway_mode": mode}).raise_for_status()
         gateway.call()
