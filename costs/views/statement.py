@@ -27,7 +27,6 @@ def index(request: HttpRequest) -> HttpResponse:
     statement, key = Statement.of(form.cleaned_data["month"], form.group_by), form.cleaned_data["tag"]
     selection = statement.selection
     page = Paginator(statement.lines, PAGE_SIZE).get_page(request.GET.get("page"))
-    anonymous = selection.per_user().filter(user_id__startswith=ANONYMOUS_PREFIX)
     context = {
         "form": form,
         "statement": statement,
@@ -36,7 +35,7 @@ def index(request: HttpRequest) -> HttpResponse:
         "rows": [(line, _url(selection, key, line.group.key)) for line in page],
         "earlier": selection.first - timedelta(days=1),
         "later": selection.last + timedelta(days=1) if selection.last < timezone.localdate() else None,
-        "may_have_lost_tags": bool(key) and key not in settings.KEPT_TAGS and anonymous.exists(),
+        "may_have_lost_tags": bool(key) and key not in settings.KEPT_TAGS and _has_anonymous_spend(selection),
     }
     return render(request, "costs/statement.html", context)
 
@@ -48,6 +47,12 @@ def export(request: HttpRequest) -> HttpResponseBase:
         return render(request, "costs/statement.html", {"form": form}, status=400)
     month = form.cleaned_data["month"]
     return csv_response(f"statement-{month:%Y-%m}.csv", Statement.of(month, form.group_by).rows())
+
+
+def _has_anonymous_spend(selection: Selection) -> bool:
+    """Those ids end in hexadecimal digits. A range uses an index, where a prefix alone reads every user."""
+    ids = (f"{ANONYMOUS_PREFIX}0", f"{ANONYMOUS_PREFIX}g")
+    return selection.per_user().filter(user_id__range=ids, user_id__startswith=ANONYMOUS_PREFIX).exists()
 
 
 def _url(selection: Selection, key: str, value: str) -> str | None:
