@@ -21,14 +21,14 @@ def pages(root):
     return [root / "README.md", *sorted((root / "docs").glob("*.md"))]
 
 
+def fences(page, info):
+    """The page's code blocks of one kind, as one script, since an example may build on those before it."""
+    tokens = MarkdownIt().parse(page.read_text())
+    return "\n".join(token.content for token in tokens if token.type == "fence" and token.info == info)
+
+
 def examples(page):
-    """One script for each language, since an example may build on those before it."""
-    fences = [token for token in MarkdownIt().parse(page.read_text()) if token.type == "fence"]
-    return {
-        language: script
-        for language in RUNNERS
-        if (script := "\n".join(fence.content for fence in fences if fence.info == language))
-    }
+    return {language: script for language in RUNNERS if (script := fences(page, language))}
 
 
 @contextmanager
