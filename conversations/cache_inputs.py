@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from itertools import groupby
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -19,7 +20,7 @@ PRICED_TOKENS = 10_000
 def cache_rates(model: str, at: datetime) -> CacheRates:
     """The usual multiples, where the model has no price."""
     prices, written = PriceList.load(), {"cache_creation_input_tokens": PRICED_TOKENS}
-    usages = [
+    usages: list[dict[str, Any]] = [
         {"input_tokens": PRICED_TOKENS},
         {"cache_read_input_tokens": PRICED_TOKENS},
         written,

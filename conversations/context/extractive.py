@@ -13,8 +13,8 @@ import numpy as np
 from conversations.context.blocks import block_text, blocks_of, is_call
 from conversations.context.dates import dated
 from conversations.context.history import History
-from conversations.context.masking import MASK, masked_text
-from conversations.context.secrets import mask
+from conversations.context.masking import masked_text
+from conversations.context.secrets import MASK, mask
 from conversations.context.tokens import count_text
 from conversations.context.words import sentences, terms
 

@@ -43,7 +43,7 @@ def _converted(tool: Block) -> Block | None:
         return unmarked(tool)
     if kind not in _FUNCTION_TYPES or not tool.get("name"):
         return None
-    schema = next((tool[key] for key in _SCHEMAS if isinstance(tool.get(key), dict)), {})
+    schema: Block = next((tool[key] for key in _SCHEMAS if isinstance(tool.get(key), dict)), {})
     if kind != "function" and schema is tool.get("input_schema") and schema.get("type") == "object":
         return {key: value for key, value in unmarked(tool).items() if value is not None}
     described = {key: tool[key] for key in ("name", "description") if tool.get(key)}

@@ -76,10 +76,11 @@ class AssignForm(forms.Form):
         return bool(self.data.get("open")) or self.data.get("policy") == self.OPEN
 
     def save(self, conversation: Conversation) -> None:
-        pk = None if self.wants_a_row else self.cleaned_data["policy"] or None
-        conversation.policy = (
-            self._of_row(conversation) if self.wants_a_row else Policy.objects.filter(pk=pk).first()
-        )
+        if self.wants_a_row:
+            conversation.policy = self._of_row(conversation)
+        else:
+            pk = self.cleaned_data["policy"]
+            conversation.policy = Policy.objects.filter(pk=pk).first() if pk else None
         conversation.save(update_fields=["policy"])
 
     def _of_row(self, conversation: Conversation) -> Policy:

@@ -2,8 +2,9 @@ from decimal import Decimal
 from typing import Any
 
 from django import forms
+from django.contrib.auth.models import User
 
-from conversations.models import Conversation, SavedFilter
+from conversations.models import Conversation, Flag, SavedFilter
 from conversations.review import actions
 
 MAX_NOTE_LENGTH = 5000
@@ -14,10 +15,12 @@ MAX_ID = 2**63 - 1
 class ReviewForm(forms.Form):
     """Every button saves all that was typed, so that moving on loses nothing."""
 
-    flags = forms.ModelMultipleChoiceField(None, required=False)
+    flags = forms.ModelMultipleChoiceField(Flag.objects.none(), required=False)
     note = forms.CharField(required=False, max_length=MAX_NOTE_LENGTH)
     labels = forms.CharField(required=False, max_length=500)
-    assignee = forms.ModelChoiceField(None, required=False, empty_label="Nobody", label="Assigned to")
+    assignee = forms.ModelChoiceField(
+        User.objects.none(), required=False, empty_label="Nobody", label="Assigned to"
+    )
     assignee_was = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID, widget=forms.HiddenInput)
     unlabel = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID)
     probe = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID)

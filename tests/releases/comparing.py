@@ -1,21 +1,21 @@
 import re
 
 # Since 0.1.0, a memory item that an operator corrected goes out in every context, under its own heading.
-CORRECTED_CONTEXT = re.compile(r"/window/contexts/\w+$")
+CORRECTED_CONTEXT = re.compile(r"^0\.1\.0/.*/window/contexts/\w+$")
 CORRECTION = "preferences: Prefers letters."
 RECORD_HEADINGS = re.compile(
     r"</?conversation_record>|From earlier in this|Memory:|Corrected by an operator:"
 )
 
 
-def differences(now, then, path=""):
-    """Each place where today's answer is not the release's. A later version may add fields to an answer."""
+def differences(now, then, path):
+    """Each place where today's answer is not the release's. `path` begins with its version."""
     if CORRECTED_CONTEXT.search(path):
         assert list(_values(now["request"])).count(CORRECTION) == 1, path
         now, then = _without_correction(now), _without_correction(then)
     if path.endswith(("/request", "/content")) or "/requests/" in path:
         pairs = None  # What a bot sent, or is to send, gains none.
-    elif isinstance(then, dict) and isinstance(now, dict):
+    elif isinstance(then, dict) and isinstance(now, dict):  # A later version may add fields.
         pairs = {name: (now.get(name, "(missing)"), value) for name, value in then.items()}
     elif isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
         pairs = dict(enumerate(zip(now, then, strict=True)))

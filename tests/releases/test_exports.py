@@ -14,8 +14,9 @@ from tests.releases.comparing import differences
 
 @pytest.fixture(params=RELEASES, ids=str)
 def release(request, db):
-    policy = {"strategy": "last_turns", "max_turns": 2, "placement": "messages", "cache": False}
-    Policy.objects.create(name="Sample: two turns", **policy)  # In 0.1.0, an export only names its policy.
+    if str(request.param) == "0.1.0":  # Its export only names a policy.
+        policy = {"strategy": "last_turns", "max_turns": 2, "placement": "messages", "cache": False}
+        Policy.objects.create(name="Sample: two turns", **policy)
     call_command("import_conversations", request.param.folder / "export.jsonl", stdout=io.StringIO())
     return request.param
 
@@ -27,10 +28,10 @@ def conversations(api):
 def test_its_conversations_give_the_same_answers(release, api):
     now, then = conversations(api), deepcopy(release.notes["answers"]["conversations"])
     for chat in then.values():
-        for row in chat["exchanges"] + chat["summaries"] + chat["memory"]:
+        for row in chat["exchanges"] + chat["summaries"] + chat["memory"] + chat.get("feedback", []):
             del row["id"]  # An export does not carry these.
     assert now.keys() == then.keys()
-    assert differences(now, then) == []
+    assert differences(now, then, str(release)) == []
     assert Probe.objects.get().keywords == "48213"
 
 

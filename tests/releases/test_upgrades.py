@@ -71,7 +71,7 @@ def path_of(site, session_id):
 
 def assert_same_answers(now, release):
     then = release.notes["answers"]
-    assert differences(now, then) == []
+    assert differences(now, then, str(release)) == []
     assert now["charges"].keys() == then["charges"].keys()
 
 
@@ -101,6 +101,7 @@ def test_what_only_pages_show_is_still_there(site):
         f"{chat}/summary/": "A refund of $40 is promised.",
         f"{chat}/probes/": "Which order was it?",
         f"{path_of(site, 'regenerating')}/": "Teal.",
+        **site.release.notes.get("shown", {}),
     }
     assert [path for path, text in shown.items() if text not in site.operator.get(path).text] == []
 

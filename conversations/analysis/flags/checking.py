@@ -72,7 +72,9 @@ def _save(found: Sequence[Found]) -> None:
 def _replace_flags(found: Found) -> list[str]:
     """Returns the kinds that the conversation then has."""
     conversation = found.conversation
-    rows = conversation.flags.annotate(at=F("message__position"), is_replaced=F("message__superseded"))
+    rows = Flag.objects.filter(conversation=conversation).annotate(
+        at=F("message__position"), is_replaced=F("message__superseded")
+    )
     wanted = {_identity(flag): flag for flag in reversed(found.flags)}
     kinds, gone, moved = {flag.kind for flag in found.flags}, [], {}
     for flag in rows:

@@ -109,6 +109,7 @@ def _of_feedback(conversation: Conversation) -> Iterator[Flag]:
 def _add_calls(conversation: Conversation, flags: list[Flag]) -> None:
     if flags:
         calls = list(conversation.exchanges.main().values_list("last", "reply", "pk"))
-        by_message = {last: pk for last, _, pk in calls} | {reply: pk for _, reply, pk in calls}
+        by_message: dict[UUID | None, int] = {last: pk for last, _, pk in calls}
+        by_message |= {reply: pk for _, reply, pk in calls}
         for flag in flags:
             flag.exchange_id = by_message.get(flag.message_id)

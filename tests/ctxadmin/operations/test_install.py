@@ -34,9 +34,7 @@ def source_files(root):
 
 def commit_working_tree(copy):
     git = program("git")
-    left_out = shutil.ignore_patterns(
-        ".git", ".venv", ".*_cache", "__pycache__", "tests", "docs"
-    )
+    left_out = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "tests", "docs")
     shutil.copytree(ROOT, copy, ignore=left_out)
     settings = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     for arguments in (["init", "-q"], ["add", "."], [*settings, "commit", "-qm", "Everything"]):
