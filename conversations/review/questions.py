@@ -150,7 +150,7 @@ def _columns(reply: claude.Reply, shown: Sequence[Passage]) -> dict[str, Any]:
     except ValidationError:
         return {"verdict": Answer.Verdict.FAILED, "reason": "Claude's answer was not in the form asked for."}
     cited = next((each.message_id for each in shown if each.position == read.message), None)
-    if read.answer == Answer.Verdict.YES and cited is None:
+    if read.answer == "yes" and cited is None:
         return {
             "verdict": Answer.Verdict.UNCLEAR,
             "reason": "Claude said yes, but cited no message of the chat.",

@@ -63,7 +63,8 @@ def load() -> int:
         conversation.title = chat.title
         editing.relabel(conversation, ["title"])
         if chat.complaint:
-            feedback.add(conversation, FeedbackIn(score=0, name="thumbs", comment=chat.complaint))
+            score = FeedbackIn(score=0, name="thumbs", comment=chat.complaint, response_id="")
+            feedback.add(conversation, score)
     trial.load(GATEWAY_APP, random)
     cache_break.load(random)
     _add_budgets()

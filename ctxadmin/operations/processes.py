@@ -4,13 +4,14 @@ import asyncio
 import os
 import resource
 import signal
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import django
 import uvloop
-from celery.beat import EmbeddedService
+from celery.beat import Service
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready
 from django.apps import apps
@@ -139,7 +140,8 @@ def worker(*queues: str, with_beat: bool = False) -> None:
 
 
 def _start_beat(**signal: Any) -> None:
-    EmbeddedService(app, thread=True).start()
+    service = Service(app, max_interval=1, scheduler_cls=settings.CELERY_BEAT_SCHEDULER)
+    threading.Thread(target=service.start, name="beat", daemon=True).start()
 
 
 def beat() -> None:

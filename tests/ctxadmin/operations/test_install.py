@@ -99,3 +99,4 @@ def test_the_manuals_first_steps_end_in_a_saving(installed, site, tmp_path):
     before, after = map(json.loads, ran.stdout.splitlines()[-2:])
     assert before["calls"] == after["calls"] == 25
     assert 0 < Decimal(after["total_usd"]) < Decimal(before["total_usd"]) / 4
+    assert {each.name for each in site.folder.iterdir()} == {"data", "serve-0.log"}  # Nothing where it ran.
