@@ -15,8 +15,9 @@ from django.utils import timezone
 
 from costs.forms.prices import PriceForm
 from costs.models import Price
-from costs.pricing import PriceList, Unpriced
+from costs.pricing import PriceList, Unpriced, names
 from costs.pricing.rates import Rates
+from costs.reports import spellings
 from ctxkit import money
 from ctxkit.errors import Refused
 from ctxkit.tables import Row, Table
@@ -80,6 +81,13 @@ class Preview:
     def has_warnings(self) -> bool:
         return any(entry.warnings for entry in self.entries)
 
+    @property
+    def unknown_models(self) -> list[str]:
+        """Those with no price yet that no call has had either, which may be misspelt."""
+        called = {names.parse(model).plain for model in spellings.in_use()}
+        new = {entry.price.model for entry in self.entries if entry.rates_now is None}
+        return sorted(model for model in new if names.parse(model.partition(" (")[0]).plain not in called)
+
     def save(self) -> list[Price]:
         """Save every change or none. It returns the prices as they were and as they are."""
         with transaction.atomic():
@@ -124,7 +132,7 @@ def preview(file: IO[bytes]) -> Preview:
 
 
 def _entry(table: Table, row: Row, stored: dict[tuple[str, date], Price], prices: PriceList) -> Entry:
-    model, starts_on = row.cells["model"].lower(), table.day(row, "starts_on") or timezone.localdate()
+    model, starts_on = names.typed(row.cells["model"]), table.day(row, "starts_on") or timezone.localdate()
     old = stored.get((model, starts_on))
     price = copy(old) if old else Price()
     blank = PriceForm(instance=price)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 30
 BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "#n/a", "null", "none", "nan", r"\n"}
+TOTALS = {"total", "totals", "subtotal", "sum", "grand_total"}
+DOLLARS = {"", "usd", "$", "us$"}
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)")
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -65,7 +67,10 @@ class Table:
         if len(data := file.read(max_bytes + 1)) > max_bytes:
             raise Refused(f"The file is larger than the limit of {max_bytes:,} bytes.")
         text = data.decode("utf-8-sig", errors="replace")
+        if not text.strip():
+            raise Refused("The file is empty.")
         fields = {heading: field for field, others in columns.items() for heading in (field, *others)}
+        fields["currency"] = "currency"
         line, self._delimiter, header = _find_header(text, fields, required)
         self.fields = [fields.get(_heading(cell), "") for cell in header]
         if twice := next((field for field in self.fields if field and self.fields.count(field) > 1), None):
@@ -75,7 +80,9 @@ class Table:
             for cell, field in zip(header, self.fields, strict=True)
             if not field and cell.strip()
         ]
+        self._required = [self.fields.index(field) for field in required]
         self.rows = list(self._rows(text, line, header))
+        self._refuse_other_currencies(line, header)
         numeric = filter(None, map(_DAY_AND_MONTH.match, self._cells(dates)))
         self._is_day_first = {int(each[1]) > 12 for each in numeric if max(int(each[1]), int(each[2])) > 12}
         readings = (_marks(_bare_number(cell)) for cell in self._cells(amounts))
@@ -123,27 +130,35 @@ class Table:
         reader = _reader(lines, self._delimiter)
         try:
             for cells in reader:
-                line, filled = (
-                    header_line + reader.line_num,
-                    [cell for cell in cells if cell.strip(" \t\x1a")],
-                )
-                if (
-                    not filled
-                    or cells == header
-                    or _heading(filled[0]) in ("total", "totals", "sum", "grand_total")
-                ):
+                line, padded = header_line + reader.line_num, [*cells, *[""] * len(header)]
+                is_note = len(cells) == 1 and _SENTENCE.fullmatch(cells[0])
+                if cells == header or is_note or not self._is_data(padded):
                     continue
-                if filled[0].startswith("#") or (len(cells) == 1 and _SENTENCE.fullmatch(cells[0])):
-                    continue  # A note.
                 if "".join(cells[len(header) :]).strip():
                     raise Refused(f"Line {line} has {len(cells)} cells, and the header {len(header)}.")
-                padded = [*cells, *[""] * len(header)]
                 yield Row(
                     line,
                     {field: _cell(cell) for field, cell in zip(self.fields, padded, strict=False) if field},
                 )
         except csv.Error as error:
             raise Refused(f"Line {header_line + reader.line_num} is not valid CSV: {error}.") from None
+
+    def _is_data(self, cells: list[str]) -> bool:
+        """Not an empty row, a comment or a total. A whole row's workspace may be `#growth` or `Total`."""
+        if not (filled := {at: text for at, cell in enumerate(cells) if (text := cell.strip(" \t\x1a"))}):
+            return False
+        is_whole = all(at in filled for at in self._required)
+        telling = {at: filled[at] for at in self._required} if is_whole else filled
+        is_comment = telling.get(min(filled), "").startswith("#")
+        return not (is_comment or TOTALS.intersection(map(_heading, telling.values())))
+
+    def _refuse_other_currencies(self, header_line: int, header: list[str]) -> None:
+        for cell, field in zip(header, self.fields, strict=True):
+            if field and any(unicodedata.category(each) == "Sc" for each in _cell(cell).replace("$", "")):
+                raise Refused(f"Line {header_line}: the column {cell[:40]!r} is not in US dollars.")
+        for row in self.rows:
+            if row.cells.get("currency", "").lower() not in DOLLARS:
+                raise row.refused("currency", "is not US dollars.")
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
@@ -177,7 +192,9 @@ def _cell(cell: str) -> str:
 
 
 def _bare_number(cell: str) -> str:
-    text = re.sub(r"us\$|\$|usd|^'|^\+", "", cell.lower()).replace("−", "-").replace("’", "'").strip()
+    text = (
+        re.sub(r"us\$|\$|usd|^'|^\+|/ ?mtok$", "", cell.lower()).replace("−", "-").replace("’", "'").strip()
+    )
     return f"-{text[1:-1].strip()}" if text.startswith("(") and text.endswith(")") else text
 
 

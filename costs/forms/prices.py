@@ -44,7 +44,7 @@ class PriceForm(forms.ModelForm[Price]):
     needs_confirmation = False
 
     def clean_model(self) -> str:
-        return str(self.cleaned_data["model"]).lower()
+        return names.typed(self.cleaned_data["model"])
 
     def clean(self) -> None:
         super().clean()
@@ -86,7 +86,7 @@ class DiscountForm(forms.ModelForm[Discount]):
             self.initial["percent"] = self.instance.percent
 
     def clean_model(self) -> str:
-        if (model := self.cleaned_data["model"]) and not names.is_billed_by_anthropic(model):
+        if (model := names.typed(self.cleaned_data["model"])) and not names.is_billed_by_anthropic(model):
             raise forms.ValidationError("Anthropic does not bill this model. Give it a price of your own.")
         return names.parse(model).plain
 

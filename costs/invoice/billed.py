@@ -17,9 +17,6 @@ OTHER = "other"
 MAX_DOLLARS = 10**8  # For a row, and for a line. A 64-bit count of nano-dollars holds 90 times that.
 _LOCK = 0x6374_7820
 _AT_ONCE = 500
-_FAMILY_AND_VERSION = re.compile(
-    r"(?:claude-)?(?:([a-z]+)-(\d+(?:-\d\d?)?)|(\d+(?:-\d\d?)?)-([a-z]+))(?:-v\d)?"
-)
 
 
 def line_name(model: str, cost_type: str = "") -> str:
@@ -27,13 +24,7 @@ def line_name(model: str, cost_type: str = "") -> str:
     kind = " ".join(re.findall(r"[^\W_]+", cost_type.lower()))
     if kind == WEB_SEARCH or not model:
         return (OTHER if kind in ("", "token", "tokens") else kind)[:MAX_ID_LENGTH]
-    dashed = "-".join(re.sub(r"\(.*?\)", "", model).lower().split())
-    plain = names.parse(dashed).plain
-    if not (found := _FAMILY_AND_VERSION.fullmatch(plain.replace(".", "-"))):
-        return (plain or OTHER)[:MAX_ID_LENGTH]
-    family, version = found[1] or found[4], (found[2] or found[3]).removesuffix("-0")
-    # Before Claude 4, an id put the version first.
-    return f"claude-{version}-{family}" if version[0] == "3" else f"claude-{family}-{version}"
+    return (names.of_display_name(re.sub(r"\(.*?\)", "", model)) or OTHER)[:MAX_ID_LENGTH]
 
 
 @dataclass

@@ -180,7 +180,7 @@ class _Evidence:
             )
         elif key := _key_that_fits(row):
             yield Reason(
-                "unseen", f"Traffic that ctxadmin never saw: the API key {key} was billed this much."
+                "unseen", f"Traffic that ctxadmin never saw: the API key {key} was billed the difference."
             )
         elif row.day < self._first_recorded:
             yield Reason("unseen", "Traffic that ctxadmin never saw: its record had not begun.")

@@ -18,6 +18,10 @@ _RELEASE_SUFFIX = re.compile(r"(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest|default)|-
 _ON_A_CLOUD = re.compile(r"@|^(?:bedrock|vertex|azure|foundry|openrouter|arn:)|publishers/", re.IGNORECASE)
 _CLAUDE_2 = re.compile(r"claude-v?2\b")
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:-(\d\d?)\b)?")
+_FAMILY_AND_VERSION = re.compile(
+    r"(?:claude-)?(?:([a-z]+)-(\d+(?:-\d\d?)?)|(\d+(?:-\d\d?)?)-([a-z]+))(?:-v\d)?"
+)
+_DISPLAY_NAME = re.compile(r"(?:claude|opus|sonnet|haiku|fable|mythos) [^()]+")
 
 
 class ModelName(NamedTuple):
@@ -62,6 +66,21 @@ def is_billed_by_anthropic(model: str) -> bool:
     """As far as its id tells. A cloud may also answer under the plain name."""
     name = parse(model)
     return name.is_claude and not name.is_bedrock and not _ON_A_CLOUD.search(model)
+
+
+def of_display_name(name: str) -> str:
+    """The plain name of a Claude model, from one such as `Claude Sonnet 4.6` or from any of its ids."""
+    plain = parse("-".join(name.split())).plain
+    if not (found := _FAMILY_AND_VERSION.fullmatch(plain.replace(".", "-"))):
+        return plain
+    family, version = found[1] or found[4], (found[2] or found[3]).removesuffix("-0")
+    # Before Claude 4, an id put the version first.
+    return f"claude-{version}-{family}" if version[0] == "3" else f"claude-{family}-{version}"
+
+
+def typed(model: str) -> str:
+    """What a person means by this name. No call has a display name, so a price under one would never hold."""
+    return of_display_name(model) if _DISPLAY_NAME.fullmatch(model.lower()) else model.lower()
 
 
 def _other(model: str, name: str) -> ModelName:

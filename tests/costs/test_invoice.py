@@ -185,6 +185,9 @@ def test_a_display_name_meets_its_ids(name, ids):
         CLEAN.replace("2026-12-13", "13/12/2026").replace("2026-12-02", "02/12/2026"),
         CLEAN.replace("2026-12-13", "12/13/26").replace("2026-12-02", "12/2/26"),
         CLEAN.replace("2026-12-13", "2026-12-13T00:00:00Z").replace("2026-12-02", '"Dec 2, 2026"'),
+        CLEAN + "2026-12-13,Total,,,,,,1200.75\n2026-12-02,,,,,,Subtotal,3.00\n# Saved by finance\n",
+        "workspace,usage_date_utc,model,cost,currency\n#growth,2026-12-13,Claude Haiku 4.5,1200.75,USD\n"
+        "Total,2026-12-02,Claude Sonnet 4.6,3,usd\nTotal,,,1203.75,",
         CLEAN.replace("usage_date_utc", "Usage Date (UTC)").replace("cost_usd", "Cost (USD)"),
     ],
 )
@@ -207,7 +210,9 @@ def test_a_file_that_a_spreadsheet_saved_again_reads_the_same(text):
         (CLEAN.replace("shop", '"shop', 1), "not valid CSV"),
         (CLEAN.replace("cost_usd", "usage_output_tokens"), "no column cost_usd.* Cost page"),
         (HEADER, "no rows"),
-        ("", "no column"),
+        ("date,model,cost (€)\n2026-12-01,x,1", "Line 1: .* not in US dollars"),
+        ("date,model,cost,Currency\n2026-12-01,x,1,EUR", "Line 2: the currency 'EUR'"),
+        ("\n", "is empty"),
     ],
 )
 def test_a_file_that_cannot_be_read_whole_is_refused_with_the_cause(text, cause):
@@ -274,7 +279,7 @@ def test_the_record_explains_what_it_knows_to_be_missing():
 @pytest.mark.usefixtures("recorded")
 def test_the_key_that_was_never_seen_is_named():
     reasons((10, 100, f"{MODEL},shop"), (10, 37, f"{MODEL},notebook"))
-    assert "the API key notebook was billed this much" in gaps.between(december(10), december(10))[0].sentence
+    assert "key notebook was billed the difference" in gaps.between(december(10), december(10))[0].sentence
 
 
 @pytest.mark.usefixtures("recorded")

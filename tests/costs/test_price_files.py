@@ -46,6 +46,18 @@ def test_prices_are_saved_only_after_their_preview(admin_client, text):
     assert admin_client.get(saved.url).context["comparison"].total.new_nanos == to_nanos("0.8")
 
 
+@pytest.mark.parametrize("name", ["Claude Haiku 4.5", "haiku 4.5"])
+def test_a_price_under_a_display_name_holds_for_the_models_calls(admin_client, name):
+    confirm(admin_client, preview(admin_client, f"Model,Input,Output\n{name},$0.50 / MTok,$2 / MTok"))
+    assert spend("1").cost_nanos == to_nanos("0.5")
+
+
+def test_the_preview_names_models_that_may_be_misspelt(admin_client):
+    spend(model="house")
+    rows = "house,1,2\nhouse (flex),1,2\nclaude-opus-4-6,1,2\nclaude-sonet-4-6,1,2"
+    assert "their spelling: claude-sonet-4-6." in preview(admin_client, f"model,input,output\n{rows}").text
+
+
 def test_the_download_uploads_again_as_no_change(admin_client):
     rates = {"input_nanos": to_nanos("1.125"), "output_nanos": to_nanos(5), "web_search_nanos": 0}
     Price.objects.create(model="house", ends_on="2027-01-02", long_prompt_tokens=200_000, **rates)
