@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from costs import budgets
 from costs.models import Alert, DailyTotal, Delivery, Measure, PerformanceTotal
+from costs.pricing import names
 from costs.reports import performance, shared_budgets
 from costs.reports.selection import Selection
 from ctxadmin.models import GatewaySpool
@@ -46,7 +47,7 @@ def _spend() -> Iterator[Metric]:
     rows = list(real.values(*BY_MODEL).annotate(**{f"sum_{name}": Sum(name) for name in columns}))
 
     def each(column: str, *labels: str) -> list[tuple[Any, ...]]:
-        return [(row["app"], row["model"], *labels, row[f"sum_{column}"]) for row in rows]
+        return _by_plain_name((row["app"], row["model"], *labels, row[f"sum_{column}"]) for row in rows)
 
     yield _gauge("spend_usd", "What all priced calls have cost.", BY_MODEL, _in_dollars(each("cost_nanos")))
     yield _gauge("calls", "All charged calls.", BY_MODEL, each("calls"))
@@ -76,7 +77,7 @@ def _performance() -> Iterator[Metric]:
     failed = PerformanceTotal.objects.filter(
         is_sample=False, measure__in=[Measure.FAILED, Measure.FAILED_CHARGED]
     )
-    rows = failed.values_list(*BY_MODEL, "bucket").annotate(Sum("calls"))
+    rows = _by_plain_name(failed.values_list(*BY_MODEL, "bucket").annotate(Sum("calls")))
     yield _gauge("failed_calls", "All failed calls, by HTTP status. 0 is none.", [*BY_MODEL, "status"], rows)
     today = performance.grouped(Selection.last_days(1), "app", samples=False)
     for name, what in [("latency", "a whole reply"), ("first_token", "the first token")]:
@@ -122,6 +123,14 @@ def _gauge(name: str, description: str, labels: list[str], rows: Iterable[Sequen
     for *values, number in rows:
         gauge.add_metric(list(map(str, values)), float(number))
     return gauge
+
+
+def _by_plain_name(rows: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:
+    """A model's ids are one series, whose name stays the same when a new id turns up."""
+    sums = Counter[tuple[Any, ...]]()
+    for app, model, *labels, number in rows:
+        sums[app, names.parse(model).plain, *labels] += number
+    return [(*labels, number) for labels, number in sums.items()]
 
 
 def _in_dollars(rows: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:

@@ -34,7 +34,7 @@ def test_the_figures_are_those_of_the_ledger_without_samples_or_users(api):
     set_budget("8", scope="installation"), set_budget("1", user_id="ada")
     (
         spend("2", app=app, latency_ms=1200),
-        spend("0.5", app=app, days_ago=40),
+        spend("0.5", app=app, days_ago=40, model=f"{MODEL}-20251001"),
         spend("7", app=app, is_sample=True),
     )
     spend("1", app="old", model="no-such-model", days_ago=3)
