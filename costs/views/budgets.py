@@ -64,6 +64,7 @@ def edit(request: HttpRequest, scope: str, **names: str) -> HttpResponse:
     if "delete" in request.POST:
         require(request, "costs.delete_budget")
         limits.remove(budget)
+        request.audit_note = "Removed the budget"  # type: ignore[attr-defined]
         messages.success(request, f"Removed: {budget}.")
         return redirect("costs:budgets")
     form = BudgetForm(request.POST or None, instance=budget)

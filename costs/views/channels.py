@@ -18,6 +18,7 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     endpoint = get_object_or_404(Endpoint, pk=pk) if pk else Endpoint()
     if pk and "delete" in request.POST:
         delivery.remove_endpoint(endpoint)
+        request.audit_note = f"Removed the channel {endpoint}"  # type: ignore[attr-defined]
         messages.success(request, f"{endpoint} gets no more alerts.")
         return redirect("costs:alerts")
     name = endpoint.name
@@ -25,6 +26,7 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     if not form.is_valid():
         return render(request, "costs/channel.html", {"form": form, "endpoint": endpoint, "name": name})
     form.save()
+    request.audit_note = f"Saved the channel {endpoint}, at {endpoint.host}"  # type: ignore[attr-defined]
     messages.success(request, "Saved. Send a test to see that it arrives.")
     return redirect(endpoint)
 

@@ -49,6 +49,7 @@ def upload(request: HttpRequest) -> HttpResponse:
         return _page(request, form)
     bill = form.cleaned_data["file"]
     bill.save()
+    request.audit_note = f"Read the bill from {min(bill.days)} to {max(bill.days)}"  # type: ignore[attr-defined]
     messages.success(
         request, f"Read {money.display(bill.nanos)} on {len(bill.days):,} day{pluralize(len(bill.days))}."
     )
@@ -72,7 +73,8 @@ def forget(request: HttpRequest) -> HttpResponse:
     form = InvoiceFilterForm(request.POST)
     if request.POST.get("from") and request.POST.get("to") and form.is_valid():
         InvoiceDay.objects.filter(day__range=(form.first, form.last)).delete()
-        messages.success(request, f"Removed what was billed from {form.first} to {form.last}.")
+        request.audit_note = done = f"Removed what was billed from {form.first} to {form.last}"  # type: ignore[attr-defined]
+        messages.success(request, f"{done}.")
     return redirect("costs:invoice")
 
 

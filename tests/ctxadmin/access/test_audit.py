@@ -1,4 +1,5 @@
 import csv
+import io
 from datetime import timedelta
 
 import pytest
@@ -32,6 +33,18 @@ def test_a_sitting_with_a_conversation_is_one_reading(chat, time_machine):
     time_machine.move_to(timezone.now() + audit.REPEAT_WINDOW + timedelta(seconds=1))
     viewer.get(chat.get_absolute_url())
     assert len(log()) == 2
+
+
+def test_the_log_tells_what_a_form_did_to_prices_and_the_bill(db):
+    finance = signed_in_as("finance")
+    finance.post("/costs/prices/upload/", {"file": io.BytesIO(b"model,input,output\nhouse,1,2")})
+    finance.post("/costs/prices/discounts/new/", {"percent": "15", "starts_on": "2026-12-01"})
+    finance.post("/costs/invoice/forget/", {"from": "2026-12-01", "to": "2026-12-02"})
+    assert [entry.detail.partition(" (")[0] for entry in AuditEntry.objects.order_by("pk")] == [
+        "A preview, which saved nothing",
+        "Saved 15% off Claude from 2026-12-01",
+        "Removed what was billed from 2026-12-01 to 2026-12-02",
+    ]
 
 
 def test_a_refused_visit_is_no_reading(chat):
