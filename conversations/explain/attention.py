@@ -9,6 +9,8 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from conversations.analysis import findings
+from costs.alerts.attention import shown_anomalies
+from costs.models import Alert
 from costs.models.charge import MAIN_AGENT
 from costs.reports.selection import Selection
 from ctxkit import money
@@ -33,6 +35,8 @@ def cache_breaks(request: HttpRequest) -> Iterator[AttentionItem]:
     )
     if not (dearest := {each.app: (nanos, each) for nanos, each in losses if nanos >= LEAST_NANOS}):
         return
+    for app in shown_anomalies().filter(kind=Alert.Kind.CACHE).values_list("app", flat=True):
+        dearest.pop(app, None)  # Its alert is on the overview already.
     spent = dict(recent.totals().values_list("app").annotate(Sum("cost_nanos")))
     shares = ((nanos, nanos / int(spent.get(app) or nanos), each) for app, (nanos, each) in dearest.items())
     large = heapq.nlargest(

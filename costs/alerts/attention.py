@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -15,10 +16,14 @@ SHOWN_FOR = timedelta(days=3)  # So that Friday evening's is still there on Mond
 FAILING_AFTER = 3  # Attempts.
 
 
+def shown_anomalies() -> QuerySet[Alert]:
+    """The recent ones that nobody has acknowledged."""
+    return Alert.objects.open().filter(anomaly__isnull=False, created_at__gt=timezone.now() - SHOWN_FOR)
+
+
 def anomalies(request: HttpRequest) -> Iterator[AttentionItem]:
-    """Those that nobody has acknowledged. A spike from lost caching is left to the alert about that."""
-    recent = Alert.objects.open().filter(anomaly__isnull=False, created_at__gt=timezone.now() - SHOWN_FOR)
-    alerts = list(recent.order_by("-pk"))
+    """A spike from lost caching is left to the alert about that."""
+    alerts = list(shown_anomalies().order_by("-pk"))
     losing_cache = {alert.app for alert in alerts if alert.kind == Alert.Kind.CACHE}
     for alert in alerts:
         assert alert.anomaly

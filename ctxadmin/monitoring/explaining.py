@@ -40,6 +40,7 @@ def spike(app: str, anomaly: Anomaly, traffic: Traffic) -> Explanation:
     day, cost, usual = anomaly.day, anomaly.reading.cost, round(anomaly.usual)
     like = traffic.like(day, lambda reading: reading.cost) if traffic.is_known(day) else day - DAY
     found = change.compare(Selection(day, day, app=app), Selection(like, like, app=app))
+    profiling.catch_up(found.both, seconds=ANALYSIS_SECONDS)
     if not traffic.is_known(day):
         usually = "It is new, and has at least doubled the spend of all apps together."
     elif traffic.before(day, WEEK, 1):

@@ -187,6 +187,7 @@ def test_a_broken_cache_is_told_with_the_new_cause_and_its_cure_and_is_one_item_
         cache_bots.record([call | {"session_id": f"{call['session_id']}-{days_ago}"} for call in made])
     spike, fall = check()
     assert spike.anomaly["figures"]["effect"] == "caching"
+    assert "when its tools began to swap places" in spike.anomaly["cause"]
     assert re.match(
         r"The tools come in another order on each call, since Tuesday 09:0\d\. Sort", fall.anomaly["cause"]
     )
@@ -194,6 +195,9 @@ def test_a_broken_cache_is_told_with_the_new_cause_and_its_cure_and_is_one_item_
     assert_link_opens(fall)
     overview = signed_in_as("finance").get("/").text
     assert ("Cache hits fell" in overview, "Spend spike" in overview) == (True, False)
+    assert "losing money" not in overview
+    Alert.objects.acknowledge("finance")
+    assert "shop is losing money" in signed_in_as("finance").get("/").text
 
 
 def test_a_job_that_runs_uncached_and_fails_at_this_hour_every_day_is_usual(clock):
