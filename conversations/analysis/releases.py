@@ -67,6 +67,10 @@ class Release:
         return self.cost_nanos // priced if priced else None
 
     @property
+    def prompt_tokens_a_call(self) -> float | None:
+        return self.prompt_tokens / self.billed_calls if self.billed_calls else None
+
+    @property
     def cached_share(self) -> float | None:
         return self.read_tokens / self.prompt_tokens if self.prompt_tokens else None
 

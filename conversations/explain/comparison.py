@@ -85,11 +85,7 @@ def rows(old: Release | None, new: Release) -> list[Row]:
             lambda side: side.release.calls / (side.release.conversations or 1),
             _tenths,
         ),
-        amount(
-            "Prompt tokens a call",
-            lambda side: side.release.prompt_tokens / (side.release.billed_calls or 1),
-            number,
-        ),
+        amount("Prompt tokens a call", lambda side: side.release.prompt_tokens_a_call, number),
         cached(),
         amount("Median latency", lambda side: releases.percentile(side.sample.latencies, 50), latency, -1),
         amount("95th percentile", lambda side: releases.percentile(side.sample.latencies, 95), latency, -1),

@@ -14,6 +14,7 @@ from costs.reports.selection import MAX_DAYS, Selection
 from costs.views.shared import filtered_by
 
 LISTED = 5
+LEAST_SHARE = 0.01  # Of the largest effect of any agent. Smaller ones are only added up.
 USERS_LISTED = 50
 _TOKENS, _VERSIONS = {"Where the tokens go": "explain:tokens"}, {"Prompt versions": "explain:versions"}
 AGENT_PAGES = {
@@ -56,7 +57,7 @@ def index(request: HttpRequest, form: ChangeForm) -> HttpResponse:
         "sentence": change.sentence(found),
         "steps": steps,
         "figure": waterfall.figure(found, steps),
-        "parts": [part for part in parts if part.step.nanos or len(part.drivers) > 1],
+        "parts": [part for part in parts if part.drivers],
     }
     return render(request, "costs/change.html", context)
 
@@ -71,7 +72,10 @@ def by_user(request: HttpRequest, form: ChangeForm) -> HttpResponse:
 def _part(whole: SpendChange, step: waterfall.Step, effect: Effect) -> Part:
     """The agents are listed by size, since those that pull the other way may explain a small sum."""
     largest = sorted(whole.behind(effect), key=lambda each: -abs(each.effects[effect]))
-    drivers, rest = [_driver(whole, effect, each) for each in largest[:LISTED]], largest[LISTED:]
+    most = max((abs(nanos) for each in whole.workloads for nanos in each.effects.values()), default=0)
+    notable = sum(abs(each.effects[effect]) >= LEAST_SHARE * most for each in largest[:LISTED])
+    count = max(notable, 1) if step.nanos else notable
+    drivers, rest = [_driver(whole, effect, each) for each in largest[:count]], largest[count:]
     return Part(step, drivers, len(rest), sum(each.effects[effect] for each in rest))
 
 

@@ -211,6 +211,14 @@ def test_the_page_leads_from_an_effect_to_the_user_behind_it(admin_client):
     assert "Up $1.44, as the baseline has no calls." in admin_client.get(users[0].url).text
 
 
+def test_the_page_only_adds_up_agents_whose_share_is_tiny(admin_client):
+    calls(2), calls(1, count=20)
+    calls(2, app="tiny", read=0, input=10, output=1), calls(1, 11, app="tiny", read=0, input=10, output=2)
+    [part] = admin_client.get(f"/costs/change/?{DAY}").context["parts"]
+    assert [driver.workload.app for driver in part.drivers] == ["shop-bot"]
+    assert (part.others, part.others_nanos) == (1, 45_000)
+
+
 def test_the_page_reads_no_charge(admin_client, django_assert_max_num_queries):
     calls(2)
     calls(1, output=5)

@@ -75,6 +75,14 @@ def test_two_versions_are_compared():
     assert rows["Failed calls"].verdict == ""
 
 
+def test_a_version_whose_calls_all_failed_has_no_known_size():
+    [call] = Bot("shop").calls(made_up_chats(1, turns=(1, 1)))
+    record([call | {"response": None, "error": {"status": 400}}])
+    profiling.catch_up(seconds=60)
+    [release] = releases.of_agent(PromptVersion.objects.get())
+    assert {row.label: row.after for row in comparison.rows(None, release)}["Prompt tokens a call"] == "—"
+
+
 def test_few_conversations_get_no_verdict():
     _, version = traffic(chats=CHATS[:3])
     new, old = releases.of_agent(version)
