@@ -8,10 +8,13 @@ It needs the `benchmark` extra, and support-chats.jsonl, long-chats.jsonl and ex
 import argparse
 import json
 import math
+import os
 import statistics
 from collections import Counter, defaultdict
 from itertools import product
 from pathlib import Path
+
+import django
 
 from conversations.context import (
     STRATEGIES,
@@ -27,7 +30,6 @@ from conversations.context import (
 )
 from conversations.context.blocks import as_json, blocks_of, is_call
 from conversations.context.calibration import billed_ratio, count_request, factor_of
-from conversations.embeddings import Embedder
 from conversations.formats.openai import convert_messages
 from tests.benchmarks.rivals import IDENTIFIER, Bm25, identifier_list, langchain, texts
 from tests.support.validity import faults
@@ -176,6 +178,14 @@ def validity(path):
     print(f"\nFaults in {built:,} contexts built from recorded requests: {dict(faulty) or 'none'}")
 
 
+def load_embedder(name):
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    django.setup()
+    from conversations.embeddings import Embedder
+
+    return Embedder(name)
+
+
 def report(title, scores):
     print(f"\n{title}, over {len(scores['LangChain'])} cases")
     for name, values in scores.items():
@@ -188,7 +198,7 @@ def main():
     parser.add_argument("--embeddings", help="a model's name or folder")
     options = parser.parse_args()
     identifiers(options.data / "support-chats.jsonl")
-    evidence(options.data / "long-chats.jsonl", options.embeddings and Embedder(options.embeddings))
+    evidence(options.data / "long-chats.jsonl", options.embeddings and load_embedder(options.embeddings))
     validity(options.data / "exchanges.jsonl")
     token_error(options.data / "exchanges.jsonl")
 
