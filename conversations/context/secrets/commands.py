@@ -42,8 +42,15 @@ RULES = (
     *_argument(
         "-u", r" (?:-u|--user(?:name)?)[ =]?\S{1,100} (?-i:-[pPW]) ?(?=\S{0,100}[a-z])", is_sure=False
     ),
-    rule("user", rf"\buser(?:name)?:? \S{{1,100}} pass (?=\S{{0,100}}\d){_BARE}", _is_no_prose),
+    rule("pass", rf"\b(?:user(?:name)?|login):? \S{{1,100}} pass (?=\S{{0,100}}\d){_BARE}", _is_no_prose),
     *_option("sqlcmd ipmitool mosquitto_ zip unzip", "-P ?", is_sure=False),
+    *_option("ssh-keygen", "-[NP] ", is_sure=False),
+    *_argument("freerdp", rf"freerdp{_LINE} /p:"),
+    *_argument("http", rf"\bhttps? (?:{_LINE} )?(?:-a|--auth)[ =][\"']?[^\s:]{{1,100}}:"),
+    *_argument(
+        "rabbitmqctl wpa_pass",
+        r"\b(?:rabbitmqctl (?:add_user|change_password)|wpa_passphrase) (?:\"[^\"\n]{1,100}\"|\S{1,100}) ",
+    ),
     *_option("ldap", "-w ?", is_sure=False),
     *_option("curl lftp smbclient", r"(?:-u|-U|--user|--proxy-user)[ =]?[\"']?[^\s:%,]{1,100}[:%,]"),
     *_option("htpasswd", r"-\w{0,4}b\w{0,4} (?:-\w )?\S{1,200} \S{1,100} ", is_sure=False),

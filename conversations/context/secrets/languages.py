@@ -1,4 +1,4 @@
-"""Passwords and PINs that are named in any of some thirty languages.
+"""Passwords and PINs that are named in any of some forty languages.
 
 No grammar is known. The words after the name are read in order, until one starts another subject.
 """
@@ -23,20 +23,23 @@ _PASSWORDS = _words("""
 contraseña contrasena contrasenya passwort kennwort mot_de_passe senha palavra-passe parola_d'ordine
 wachtwoord lösenord adgangskode kodeord passord salasana hasło haslo heslo jelszó jelszav lozink geslo
 şifre sifre parolam parola_mea kata_sandi kata_laluan mật_khẩu mat_khau nenosiri
+slaptažod parool lykilorð fjalëkalim wagwoord sandi_saya parole_ir
+парола პაროლ գաղտնաբառ
 пароль пароля паролем паролата лозинк κωδικός_πρόσβασης συνθηματικό
 كلمة_المرور كلمة_السر كلمة_مرور كلمة_سر كلمه_المرور كلمه_السر الرقم_السري باسورد
 رمز_عبور گذرواژه پسورد پاس_ورڈ
 סיסמ पासवर्ड পাসওয়ার্ড கடவுச்சொல் รหัสผ่าน パスワード 비밀번호 패스워드
+పాస్\u200cవర్డ్ పాస్వర్డ్ ಪಾಸ್\u200cವರ್ಡ್ പാസ്\u200cവേഡ് પાસવર્ડ ਪਾਸਵਰਡ
 """)
 # These have other meanings too, or name what is never a plain word.
 _CODES = _words("""
-clave mdp κωδικός 암호 비번 暗証番号 geheimzahl prüfnummer sicherheitscode cryptogramme code_secret pincode
+clave mdp parola šifra шифра رمزم κωδικός 암호 비번 暗証番号 geheimzahl prüfnummer sicherheitscode cryptogramme code_secret pincode
 código_de_seguridad código_de_segurança codice_di_sicurezza
 codice_segreto código_secreto пин-код пинкод رمز_الأمان
 api-schlüssel clé_api clé_d'api chave_api chave_de_api api-ключ токен apiキー api_키
 """)
-_ENGLISH = _words("password passcode pin cvv cvc")  # Other languages borrow them.
-HINTS = _PASSWORDS | _CODES | _words("pass pin cv")
+_ENGLISH = _words("password passcode pw pwd pin cvv cvc")  # Other languages borrow them.
+HINTS = _PASSWORDS | _CODES | _words("pass pw pin cv")
 
 NAME = re.compile(
     # A compound or a possessive may surround a long name, as in "Zugangspasswort" and "şifrem".
@@ -51,7 +54,7 @@ _TOKEN = re.compile(
 )
 _IS = _words("""
 : = ： - – — -> es era sería ist war lautet heißt est c'est était è é e' är er on jest je ise este
-ay adalah ialah là ni это есть είναι هي هو היא הוא
+ir yra është е saya ay adalah ialah là ni это есть είναι هي هو היא הוא
 """)
 _IS_IN_ENGLISH = _words("is was it's")
 _BECOMES = _words("a por auf zu en par para in naar till to na на إلى الى")

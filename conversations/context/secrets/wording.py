@@ -90,6 +90,12 @@ RULES = (
     rule(
         "pass", r"(?<![!-~])" + _BARE + r"[\"'`]? (?:is|as) (?:my|the|our) (?:\w+ )?" + _PASSWORD, _is_no_word
     ),
+    rule(
+        "login credentials",
+        r"\b(?:login|credentials)(?: details)?(?: is| are|:) [\w.@+-]{1,100}(?::| ?/ ?)(?!/)"
+        r"(?=[^\s/]{0,100}\d)(?=[^\s/]{0,100}[a-z])(?![^\s]{0,100}/)" + _BARE,
+        _is_random,
+    ),
     rule("phrase", r"(?:pass ?|seed |recovery )phrase" + _IS + r"(?P<value>\w+(?: \w+){2,23})", _is_phrase),
     rule("key token secret", _KEY + _OF + f"(?:{_IS}| )" + _BARE, _is_random),
     rule("pin cv otp code", _CODE + _OF + f"(?:{_IS}| )" + r"[\"']?(?P<value>\d{3,8})\b"),
@@ -110,11 +116,11 @@ RULES = (
 )
 # Hints that ordinary words hold too, as "passenger" and "shipping" do, and how the rules need them to stand.
 HINTS_IN_PLACE = {
-    "pass": re.compile(r"pass(?: ?(?:word|code|phrase)|wd|[\"']?\s?[:=])"),
+    "pass": re.compile(r"pass(?: ?(?:word|code|phrase)|wd|[\"']?\s?[:=]| \S{0,100}\d)"),
     "zip": re.compile(r"zip .{0,200}-p"),
-    "login": re.compile(r"login.{0,200} -p"),
+    "login": re.compile(r"login(?:.{0,200} -p|.{1,120}[/:])"),
+    "http": re.compile(r"https? "),
     "net": re.compile(r"net user "),
-    "user": re.compile(r"user.{1,110} pass "),
     "pw": re.compile(r"pwd?(?![a-z])"),
     "pin": re.compile(r"pin(?<![a-z]pin)"),
     "otp": re.compile(r"otp(?<!\wotp)"),
