@@ -13,17 +13,21 @@ _QUOTED = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _SPEAKS = r"(?:sa(?:id|ys)|wr(?:ote|ites)|reads|replied|texted|e?mailed|posted|told (?:me|us)|claim(?:s|ed))"
+_RELAYS = r"(?:saying|stating|claiming|quoting|goes|(?:was|is) like|puts? it|(?:his|her|their|\w's) words)"
+_FICTION = r"in (?:my|a|the|this) (?:dream|game|story|novel|imagination)"
 _DOCUMENT = r"(?:e-?mail|message|letter|note|text|review|post|bio|profile|form|sentence|story|script|reply)"
 # From here to its end, the message is not the user's own word.
 _HANDS_OVER = pattern(
     rf"(?<!\bI )(?<!\bwe )\b{_SPEAKS}(?: (?:this|that|back|to me|me"
-    rf"|the following))?(?::|,? [\"“])(?!\s*{CUT})",
+    rf"|the following))?(?::|,? [\"“]| ?\n)(?!\s*{CUT})",
+    r"(?:^|\n)(?!(?:note|update|correction|edit|ps|fyi|btw|also|actually|hi|hello|important|reminder|me)\b)"
+    r"(?-i:[A-Z][a-z]{1,20}(?: [A-Z][a-z]{1,20})?): (?=(?:h\w+\W+)?(?:my name|I live|I'm [A-Z]|I am [A-Z]))",
     rf"\b(?:this|following|his|her|their|\w's|a|an|the) (?:\w+ )?{_DOCUMENT}\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
     rf"\b(?:from|by) (?:my|our|his|her|a|the) \w+:(?!\s*{CUT})",
     rf"\b(?:his|her|their|\w+'s) (?:\w+ )?{_DOCUMENT} (?:was|is|goes),(?!\s*{CUT})",
     rf"\b(?:translate|proofread|rewrite|rephrase|example|template)\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
     r"\b(?:forwarded|original) message\b|(?:^|\n)from: ",
-    r"\b(?:pretend|imagine|suppose(?<!I suppose)|let's (?:say|assume)"
+    r"\b(?:pretend|imagine|suppose(?<!I suppose)|let(?:'s| us) (?:say|assume)|sake of argument"
     r"|role-?play|hypothetically|(?<!I )assume)\b",
     rf"(?:(?<!我)说|写道|翻译[^：:\n]{{0,10}})[:：](?!\s*{CUT})|假装|假设|扮演",
 )
@@ -33,6 +37,7 @@ _COURTESY = pattern(
 _NEW_THOUGHT = pattern(r".*(?:;|\bbut\b|；|但是|不过)")
 _NOT_MEANT = pattern(
     r"\b(?:if|unless|assuming|supposing|in case|whether|wish|hope|dreame?[dt]?|maybe|perhaps|for example)\b",
+    rf"\b{_RELAYS}\b|\b(?:in theory|as a (?:test|joke)|{_FICTION})\b|(?:\b(?:not|never)|n't),[^,]*, $",
     r"^say\b|\be\.g\.|\b(?:when|once|until|before|had|should|were) $",
     rf"(?<!\bI )(?<!\bwe )(?<!\bI already )(?<!\bI just )\b(?:{_SPEAKS}|thinks?|thought|shows?)\b[^,]*,? ?$",
     r"\b(?:translate|how (?:do|would) (?:I|you) say|according to|I thought)\b",
@@ -45,8 +50,21 @@ _ASKING = pattern(
     r"(?:^|, )(?:did|do|does|is|are|was|can|could|would|should|why|what|how|who)\b[^,]*$",
     r"(?:难道|是不是)[^，]*$",
 )
-_LATER_CONDITION = pattern(
-    r"^[^,;]{0,40}\b(?:only if|if I|if we|in (?:my|a|the) (?:dream|game|story|novel))\b"
+_LATER_CONDITION = pattern(rf"^[^,;]{{0,40}}\b(?:only if|if I|if we|{_FICTION})\b")
+_OF_ONESELF = pattern(r"(?:I|we|my|our|call me)\b")
+_EARLIER_CLAUSES = pattern(
+    r".*(?:[,;:(!.…–—]|\s-\s|[^\x00-\x7f]|\b(?:and|but|so|because|since|as|(?:al)?though|which|why)\b)"
+)
+# All that may stand before a statement in its clause. Other words may deny it, or make it somebody else's.
+_LEAD_IN = pattern(
+    r"(?:\W|\d|\b(?:hi|hello|hey|there|good \w+|ok(?:ay)?|yes|yeah|yep|no|well|oh|um|sure|sorry|thanks"
+    r"|thank you|please|just|also|plus|then|now|today|currently|these days|lately|recently|again"
+    r"|(?:last|this|next) \w+|actually|anyway|however|honestly|personally|usually|generally|unfortunately"
+    r"|instead|in (?:fact|that case)|btw|fyi|by the way|for (?:now|reference|the record|this \w+)"
+    r"|from now on|of course|after all|I(?:'m| am) afraid"
+    r"|I (?:think|believe|guess|mean|confirm|(?:already |just )?(?:said|told you|mentioned))"
+    r"|(?:to let )?you know|you (?:can|may)|(?:can|could) you|feel free to|note|remember|keep in mind"
+    r"|that)\b)*+"
 )
 
 
@@ -68,6 +86,13 @@ def is_meant(match: re.Match[str]) -> bool:
         return True
     is_whole_question = not before and not re.search(r"\w", match.string[match.end() :].rstrip("吗呢？?"))
     return not (is_whole_question or _ASKING.search(before) or match[0].endswith(("吗", "呢")))
+
+
+def is_stated(match: re.Match[str]) -> bool:
+    """As `is_meant`, but words about oneself must also open their clause."""
+    before = match.string[max(match.start() - LOOK_BACK, 0) : match.start()]
+    is_embedded = _OF_ONESELF.match(match[0]) and not _LEAD_IN.fullmatch(_EARLIER_CLAUSES.sub("", before))
+    return not is_embedded and is_meant(match) and not re.search(_FICTION, match[0])
 
 
 def _is_speech(quote: str) -> bool:

@@ -12,7 +12,8 @@ from ctxkit.caches import Cache
 _WHAT = r"(?P<what>(?:(?! (?:and|but|so|because|since)\b)[^,.;!?，。；！？]){0,80})"
 _NOT = r"(?:(?:don't|do not|dont|no longer|won't|never)(?: really| actually| even)?)"
 _AM_NOT = r"(?:I'm|I am|we're|we are) (?:not|no longer)"
-_UNDONE = "cancel|close|delete|return|refund|send|ship|book|change|renew|upgrade|downgrade|order|move"
+_WILL = r"(?:I|we)(?:'ll| will|'m|(?: want|'d like| would like|(?:'ve| have)? decided) to|'d rather)"
+_UNDONE = "cancel|clos|delet|return|refund|send|ship|book|chang|renew|upgrad|downgrad|order|mov|switch"
 _ENDS_SOMETHING = pattern(r"\b(?:cancel|clos|delet|return|refund|terminat|unsubscrib|end\b|stop)|取消|退")
 
 WISH, KEEP, FACT = "a wish", "a wish to end something", "a fact"
@@ -24,17 +25,24 @@ _DENIALS = [
         (WISH, rf"\b(?:I|we) (?:actually )?{_NOT} (?:want|need|wish|plan|intend|prefer|be needing)\b{_WHAT}"),
         (WISH, rf"\b{_AM_NOT} (?:going|planning|trying|looking|interested)\b{_WHAT}"),
         (WISH, rf"\b(?:no need (?:to|for)|decided (?:not to|against)|I'd rather not|let's not)\b{_WHAT}"),
-        (WISH, rf"\b(?:{_NOT}|{_AM_NOT}) (?=(?:{_UNDONE})){_WHAT}"),
+        (WISH, rf"\b(?:{_NOT}|{_AM_NOT})(?: be)? (?=(?:{_UNDONE})){_WHAT}"),
+        (WISH, rf"\b(?:hold off(?: on)?|call off) {_WHAT}"),
+        (WISH, r"\b(?:the|my|our) (?P<what>\w+) is (?:off|called off)(?=\W*$)"),
+        (WISH, r"\bleave (?P<what>(?:the|my|our) \w+(?: \w+)?) (?:as it is|as is|alone|unchanged)"),
         (
             WISH,
             rf"\b(?:forget|ignore|disregard|never ?mind|withdraw|mind about) (?:about )?(?=the |my ){_WHAT}",
         ),
         (WISH, rf"\bchanged (?:my|our) minds? (?:about|on) {_WHAT}"),
-        (WISH, rf"(?:不想|不打算|不用|不需要|不要|(?<![特分区告级性类个识差])别(?![人的墅处])){_WHAT}"),
+        (
+            WISH,
+            rf"(?:不想|不打算|不用|不需要|不要|不(?=(?:取消|退|换|买|订)[^，。]{{0,6}}了)|(?<![特分区告级性类个识差])别(?![人的墅处])){_WHAT}",
+        ),
         (
             KEEP,
-            rf"\b(?:I'll|I will|(?:I|we)(?: want|'d like|'ve decided| decided) to|I'm) keep(?:ing)? {_WHAT}",
+            rf"\b(?:{_WILL}|let's|please) keep(?:ing)? (?!(?:me|us|in mind|your)\b){_WHAT}",
         ),
+        (KEEP, rf"\b{_WILL} stay(?:ing)?(?P<what>)(?: subscribed| with you| after all| then)?(?=\W*$)"),
         (
             "home",
             rf"\b(?:I {_NOT} live|{_AM_NOT} (?:living|based)|I (?:have |'ve )?moved (?:out|away))\b{_WHAT}",
@@ -50,10 +58,11 @@ _DENIALS = [
 ]
 # These name nothing, so they take back what was said last.
 NEVER_MIND = pattern(
-    r"\b(?:never ?mind|nvm|(?:forget|ignore|disregard|scratch) (?:about )?(?:it|that"
-    r"|what I (?:just )?said|(?:my|the) (?:last|previous) \w+)"
-    r"|changed (?:my|our) minds?|on second thoughts?|leave it as it is)(?: then"
-    r"| please)?(?=\s*(?:[-–—,.;:!]|$))",
+    r"\b(?:never ?mind|nvm|(?:forget|ignore|disregard|scratch|scrap|strike|undo) (?:about )?(?:it|that"
+    r"|what I (?:just )?said|(?:my|the) (?:(?:last|previous) \w+|request))"
+    r"|changed (?:my|our) minds?|on second thoughts?|reconsidered"
+    r"|leave it (?:as it is|as is|running|active|be))"
+    r"(?: then| please| lol| sorry| thanks)?(?=\s*(?:[-–—,.;:!]|$)| and\b)",
     r"\b(?:cancel|withdraw) (?:that|my) request\b"
     r"|^(?:(?:actually|wait|oh|no)\W+){1,3}(?:don't|stop|no|keep it)\W*$",
     r"算了|不用了|改主意了",
@@ -64,7 +73,7 @@ NOT_TRUE = pattern(
 _FILLER = frozenset(
     terms(
         "don isn want need like wish plan try look prefer longer anymore more after actually really please "
-        "thanks now today yet right one new going 想 要 再"
+        "thanks now today yet right one new going active running 想 要 再"
     )
 )
 
@@ -86,6 +95,8 @@ class Denial:
         if (self.scope == KEEP and not _ENDS_SOMETHING.search(text)) or any(denials_in(text)):
             return False
         subject = subject_of(text)
+        if self.scope == KEEP and not self.subject:
+            return is_wish(text)
         return bool(self.subject and subject) and (self.subject <= subject or subject <= self.subject)
 
 

@@ -25,6 +25,10 @@ class Slot:
 _IS = r"(?: is|'s| are| should be| (?:has )?changed to|:)(?: now| actually)?"
 _MY = r"\b(?:my|our) (?:new |correct |real |current )?"
 _NAME = r"(?-i:[A-ZÀ-Þ][\wÀ-ɏ'-]{1,30}(?: [A-ZÀ-Þ][\wÀ-ɏ'-]{1,30}){0,2})"
+_MOOD = (
+    r"(?:(?-i:[A-Z]{3,})|not|so|very|sorry|done|fine|good|ok(?:ay)?|back|here|ready|angry|happy|furious|upset"
+    r"|tired|confused|annoyed|disappointed|frustrated|interested|waiting|leaving|lost|stuck|new)"
+)
 _CLAUSE = r"(?:(?! (?:and|but|so|not|now|because|if|any ?more)\b)[^,.;!?()]){2,80}"
 # What is said about a value, in place of one: "my address is wrong".
 _NO_VALUE = (
@@ -50,7 +54,7 @@ SLOTS = (
         "name",
         pattern(
             rf"{_MY}(?:full )?name{_IS} {_NO_VALUE}(?:{_NAME}|[a-z]{{2,20}}(?=[,.!]|$))",
-            rf"(?:我叫(?![了你他她])|我的名字(?:叫|{_ZH_IS}))(?!什么)[一-鿿\w·]{{1,10}}(?=[，。！,.! ]|$)",
+            rf"(?:我叫(?![了你他她]|外卖|[个辆]|车[，。！]|的)|我的名字(?:叫|{_ZH_IS}))(?!什么)[一-鿿\w·]{{1,10}}(?=[，。！,.! ]|$)",
         ),
     ),
     Slot(
@@ -62,10 +66,11 @@ SLOTS = (
         Kind.USER_PROFILE,
         "home",
         pattern(
-            rf"\bI(?:'m|'ve| am| have)?(?: now| just)? "
-            r"(?:(?:live|living|based) in (?!fear|hope)"
+            r"\bI(?:'m|'ve| am| have)?(?: now| just)? "
+            r"(?:(?:live|living|based) in (?!fear|hope|a world)"
             r"|moved to (?=(?:the )?(?-i:[A-ZÀ-Þ])|a new (?:house|flat)))"
-            rf"(?![\w ]{{0,30}}\b(?:plan|tier|package|seat)\b){_CLAUSE}",
+            r"(?![\w ]{0,30}\b(?:plan|tier|package|seat)\b)(?!.{0,80}\b(?:(?:but|then) left|came back)\b)"
+            + _CLAUSE,
             rf"我(?:现在|已经|最近|刚)?(?:住在|搬到了?|搬去了?){_ZH_CLAUSE}",
         ),
     ),
@@ -73,7 +78,7 @@ SLOTS = (
         Kind.USER_PROFILE,
         "work",
         pattern(
-            rf"\bI(?: now)? work (?:as|at|for) (?!\d|hours|night|home|weekends){_CLAUSE}",
+            rf"\bI(?: now)? work (?:as|at|for) (?!\d|hours|night|home|weekends|no ?(?:one|body)){_CLAUSE}",
             rf"我(?:现在)?是一[名位]{_ZH_CLAUSE}|我的(?:工作|职业){_ZH_IS}{_ZH_CLAUSE}",
         ),
     ),
@@ -157,7 +162,7 @@ STATEMENTS = {
         r"\bI(?:'m| am) (?:allergic|vegan"
         r"|an? (?:\w+ )?(?:vegan|member|student|nurse|\w+(?:ian|ist|eer|[pghn]er)))\b",
         r"\bI(?:'m| am) vegetarian\b",
-        rf"^(?:(?:hi|hello|hey)\W+)?I(?:'m| am) {_NAME}(?=[,.!]| and\b|$)",
+        rf"^(?:(?:hi|hello|hey)\W+)?I(?:'m| am) (?!{_MOOD}\b){_NAME}(?=[,.!]| and\b|$)",
         r"我对[^，。]{1,12}过敏|我吃素|我来自",
     ),
     Kind.CONTEXT: pattern(

@@ -157,7 +157,7 @@ def _slots(sentence: str) -> Iterator[Candidate]:
 
 def _holds(match: re.Match[str] | None) -> bool:
     """Whether it is meant, and not taken back before the sentence ends."""
-    if match is None or not assertions.is_meant(match):
+    if match is None or not assertions.is_stated(match):
         return False
     return not any(cue.search(match.string, match.end()) for cue in (denials.NEVER_MIND, denials.NOT_TRUE))
 
