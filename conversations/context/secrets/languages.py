@@ -33,7 +33,8 @@ slaptažod parool lykilorð fjalëkalim wagwoord sandi_saya parole_ir
 """)
 # These have other meanings too, or name what is never a plain word.
 _CODES = _words("""
-clave mdp parola šifra шифра رمزم κωδικός 암호 비번 暗証番号 geheimzahl prüfnummer sicherheitscode cryptogramme code_secret pincode
+clave mdp parola šifra шифра رمزم κωδικός 암호 비번 暗証番号
+geheimzahl prüfnummer sicherheitscode cryptogramme code_secret pincode
 código_de_seguridad código_de_segurança codice_di_sicurezza
 codice_segreto código_secreto пин-код пинкод رمز_الأمان
 api-schlüssel clé_api clé_d'api chave_api chave_de_api api-ключ токен apiキー api_키
