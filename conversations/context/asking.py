@@ -51,7 +51,7 @@ _NAMES_A_VALUE = _folded(
     rf"{_NUMBER}|{_EMAIL}|\b(?:add?ress|dirección|endereço|indirizzo|адрес)|住所|주소|地址"
 )
 _GENERIC_NOUN, _EMAIL_NOUN = _folded(rf"{_NUMBER}|[ぁ-ん]"), _folded(_EMAIL)
-_QUESTION_MARK = re.compile(r"[?？؟¿]|か。?$")
+_QUESTION_MARK = re.compile(r"[?？؟¿]|か。?$|[α-ω][;\u037e]$")
 _REQUEST = _folded(
     r"(?<!you )(?<!you'll )(?<!you will )\b(?:need|require)"
     r"|\b(?:provide|resend|re-?enter|enter|remind|without)\b"
@@ -79,7 +79,8 @@ _ANYTHING_ELSE = _folded(
 )
 _REPEATS = _folded(
     r"\b(?:(?:as|like) i (?:said|told|mentioned|wrote)|i (?:already|just) (?:gave|told|said|sent|provided)"
-    r"|i told you|once again|wie gesagt|(?:schon|bereits) (?:gesagt|genannt"
+    r"|i told you|didn't i (?:say|tell|give)"
+    r"|once again|wie gesagt|(?:schon|bereits) (?:gesagt|genannt"
     r"|geschrieben)|ya (?:te |se |le )?(?:lo )?di"
     r"|como (?:dije|disse)|déjà (?:dit|donné)|comme je|já (?:disse|informei)"
     r"|già dett|уже (?:говорил|писал|называл))"
@@ -117,6 +118,11 @@ def names_a_value(reply: str) -> bool:
 
 def is_closing(reply: str) -> bool:
     return bool(_ending(reply, _ANYTHING_ELSE))
+
+
+def is_offer(reply: str) -> bool:
+    """Whether its last sentence is one, as "Would you like it in blue?" is."""
+    return any(map(_OFFERS.search, _ending(reply)[-1:]))
 
 
 def is_question(message: str) -> bool:

@@ -20,8 +20,10 @@ __all__ = ["answered_values", "forgotten", "requests_for_facts", "retyped"]
 LONGEST_ANSWER = 400  # Characters. A longer message does more than answer.
 MOST_WORDS_OF_ANSWER = 20
 MOST_WORDS_OF_BARE_ANSWER = 3
+LONGEST_FUNCTION_WORD = 4  # Letters. In most languages, "it is" and its like are short.
 
 _NAMED_KINDS = ("identifier", "address")
+_CLAUSE_BREAK = re.compile(r"[,.:;!?，。：！？、،؛؟।–—\n]")
 _WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|[^\s{UNSPACED}]*[^\W{UNSPACED}][^\s{UNSPACED}]*")
 
 
@@ -49,28 +51,40 @@ def retyped(dropped: History, sent: str, reply: str, answer: str) -> KeyFact | N
     for fact in _facts_of(dropped):
         value = values.get(_spelling(fact.value))
         is_lost = value and fact.speaker == "user" and not _holds(f"{sent}\n{reply}", fact.value)
-        if value and is_lost and _was_prompted(fact, reply, answer.replace(value, " ")):
+        if value and is_lost and _was_prompted(fact, reply, answer, value):
             return fact
     return None
 
 
-def _was_prompted(fact: KeyFact, reply: str, rest: str) -> bool:
-    """People also name their order again of their own accord. `rest` is their message without the value."""
+def _was_prompted(fact: KeyFact, reply: str, answer: str, value: str) -> bool:
+    """People also name their order again of their own accord."""
+    rest = answer.replace(value, " ")
     words = len(_WORD.findall(rest))
     if not words or asking.says_it_repeats(rest):
         return True
     if words > MOST_WORDS_OF_ANSWER:
         return False
+    if not asking.is_closing(reply) and _only_states(answer, value, fact.label):
+        return True
     is_about_it = asking.names_a_value(reply) or asking.overlap(
         asking.subject(fact.label), asking.subject(reply)
     )
     if asking.asks_something(reply):
-        is_unasked = asking.is_question(rest) or asking.is_yes_or_no(rest)
+        is_unasked = asking.is_question(rest) or asking.is_yes_or_no(rest) or asking.is_offer(reply)
         return not is_unasked or words <= 1 or asking.names_a_value(reply)
     if asking.is_question(rest) or asking.is_closing(reply):
         return False
     says_nothing_new = not asking.subject(rest) - asking.subject(fact.label)
     return says_nothing_new or (is_about_it and words <= MOST_WORDS_OF_BARE_ANSWER)
+
+
+def _only_states(answer: str, value: str, label: str) -> bool:
+    """Whether the value's clause is no more than "it is 48213", in any language, and no question follows."""
+    before, _, after = answer.partition(value)
+    clause = f"{_CLAUSE_BREAK.split(before)[-1]} {_CLAUSE_BREAK.split(after)[0]}"
+    words = [word for word in _WORD.findall(clause) if word.casefold() not in label.casefold()]
+    are_short = all(len(word) <= LONGEST_FUNCTION_WORD for word in words)
+    return len(words) < MOST_WORDS_OF_BARE_ANSWER and are_short and not asking.is_question(after)
 
 
 def _facts_of(dropped: History) -> Iterator[KeyFact]:
