@@ -8,6 +8,7 @@ from conversations.lab.report import Report, Row
 from conversations.lab.wording import counted, less_or_more
 
 KEEP_PERCENT = 98
+LEAST_SAVING = 0.01  # Costs are estimates, so less than this is no reason to leave anything out.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ def advise(report: Report, keep_percent: int = KEEP_PERCENT) -> Advice:
     best = enough[0]
     if best.policy.strategy == FULL:
         return Advice(_for_full_history(report, best, keep_percent), best)
+    if report.full in enough and (best.cost_change or 0) > -LEAST_SAVING:
+        closest = f"no candidate that keeps {keep_percent}% of needed facts saves {LEAST_SAVING:.0%}"
+        return Advice(f"Full history loses nothing, and {closest} {_over(report)}.", report.full)
     if turns := report.full.overflows:
         overflow = f", where full history would overflow the window on {counted(turns, 'turn')}"
         return Advice(f"{_gain(report, best)}{overflow}.", best)

@@ -11,7 +11,7 @@ from typing import Any
 
 import django
 import uvloop
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready
 from django.apps import apps
@@ -140,7 +140,7 @@ def worker(*queues: str, with_beat: bool = False) -> None:
 
 
 def _start_beat(**signal: Any) -> None:
-    service = Service(app, max_interval=1, scheduler_cls=settings.CELERY_BEAT_SCHEDULER)
+    service = Service(app, max_interval=1, scheduler_cls=Scheduler)  # The default one writes a file.
     threading.Thread(target=service.start, name="beat", daemon=True).start()
 
 

@@ -55,6 +55,12 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+// On a phone, the menu and the tabs scroll sideways.
+for (const link of document.querySelectorAll("nav [aria-current=page]")) {
+  const nav = link.closest("nav");
+  nav.scrollLeft += Math.max(0, link.getBoundingClientRect().right + 24 - nav.getBoundingClientRect().right);
+}
+
 const toast = document.querySelector("#toast");
 const complain = (text) => Object.assign(toast, { textContent: text, hidden: false });
 document.addEventListener("htmx:sendError", () => complain("The server did not answer. Check the connection, and try again."));

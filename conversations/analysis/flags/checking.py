@@ -5,7 +5,7 @@ conversations, and so does a reader that is about to filter by flag. A flag that
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db.models import F, QuerySet
@@ -72,7 +72,7 @@ def _save(found: Sequence[Found]) -> None:
 def _replace_flags(found: Found) -> list[str]:
     """Returns the kinds that the conversation then has."""
     conversation = found.conversation
-    rows = Flag.objects.filter(conversation=conversation).annotate(
+    rows: Iterable[Any] = conversation.flags.annotate(
         at=F("message__position"), is_replaced=F("message__superseded")
     )
     wanted = {_identity(flag): flag for flag in reversed(found.flags)}

@@ -39,6 +39,11 @@ def report(*rows, **traffic):
             "Full history is the cheapest over these 200 conversations, and it loses nothing.",
         ),
         (
+            [full(1000), row("summary", 997), row("window", 400, 400)],
+            "Full history loses nothing, and no candidate that keeps 98% of needed facts saves 1% over these "
+            "200 conversations.",
+        ),
+        (
             [full(), row("plain", 80, strategy="full", cache=False)],
             "Full history without cache markers is the cheapest over these 200 conversations, and it loses "
             "nothing.",
