@@ -15,6 +15,7 @@ from ctxadmin.gateway import snapshot, spool
 from ctxadmin.operations import database, processes
 from ctxadmin.operations.address import Address
 from ctxadmin.operations.supervisor import Supervisor, Target
+from ctxadmin.operations.warmup import warm_up
 from ctxkit import jobs
 from ctxkit.errors import Refused
 
@@ -72,6 +73,7 @@ class Command(BaseCommand):
             settings.GATEWAY_ADDRESS_FILE.write_text(gateway.url)
             greeting += f"\nThe gateway is at {settings.GATEWAY_URL or gateway.url}"
             greeting += f"\n\n{stand_in.invitation(gateway.url)}" if demo and loading.is_present() else ""
+            warm_up()  # Four processes then share one tokenizer, and none loads it while calls wait.
         database.disconnect()
         with Supervisor(_targets(roles, address) | _gateway_targets(gateway)) as supervisor:
             if gateway:
