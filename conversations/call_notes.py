@@ -43,6 +43,8 @@ def _gateway_notes(call: Exchange) -> Iterator[Note]:
 
 
 def _notes(call: Exchange, details: dict[str, Any]) -> Iterator[Note]:
+    if own_model := details.get("own_model"):
+        yield Note("Cheaper model", f"The bot asked for {own_model}, but a budget had no room left.", "warn")
     if provider := details.get("provider"):
         yield Note(str(provider), "The API that this call was made to.")
     if call.has_server_history:

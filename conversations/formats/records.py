@@ -245,7 +245,7 @@ class Failure(Record):
 
 
 class GatewayNote(Record):
-    """What the gateway's mode did with a call."""
+    """What the gateway did with a call."""
 
     outcome: Annotated[str, StringConstraints(max_length=20)] = ""
     trial: Count | None = None
@@ -255,6 +255,8 @@ class GatewayNote(Record):
     sent: RequestIn | None = None
     """What went upstream, where a policy chose other messages than the bot's."""
     rejection: str = ""
+    own_model: Label = ""
+    """The one that the bot asked for, where a spent budget chose a cheaper one."""
 
 
 def _if_made_here(note: Any) -> GatewayNote | None:
@@ -340,6 +342,7 @@ class CallIn(Tagged):
             "server_history": self.has_server_history or bool(self.previous_response_id),
             "content_cut": self.is_cut,
             "gateway_rejection": self.gateway and self.gateway.rejection,
+            "own_model": self.gateway and self.gateway.own_model,
             "provider": "" if self._is_anthropic else self.provider,
         }
         if response := self.response:

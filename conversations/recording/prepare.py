@@ -60,12 +60,15 @@ def prepare_calls(records: Sequence[CallIn], *, is_sample: bool = False) -> list
     calls = [_call(record, prices, seen, is_sample) for record in records]  # Any refusal precedes a write.
     known = Agents((record.app for record in records), map(_agent_label, records), is_sample=is_sample)
     for call in calls:
-        found = recognise(known, call.app, _agent_label(call.record), call.head, call.messages, call.reply)
+        note = call.record.gateway
+        # A small model is a sign of a side call only if the bot chose it.
+        own = call.head | {"model": note.own_model} if note and note.own_model else call.head
+        found = recognise(known, call.app, _agent_label(call.record), own, call.messages, call.reply)
         call.traits, call.agent = found.traits, found.roles
         if call.record.is_cut and call.traits and not call.traits.carried:
             call.traits = call.traits._replace(carried=(CUT_AWAY,))
         call.side_name = found.agent.name if found.agent else UNNAMED_AGENT
-        if call.messages and (note := call.record.gateway) and note.sent:
+        if call.messages and note and note.sent:
             # The agent is known by the bot's own prompt, and the exchange keeps the one that was sent.
             call.sent = [_incoming(each, seen) for each in note.sent.messages]
             call.head = _without_messages(note.sent)

@@ -140,7 +140,7 @@ class Round:
 
     def _when_spent(self, call: PlannedCall, status: BudgetStatus, reason: Reason) -> Decision:
         fallback = status.budget.fallback_model if status.budget else ""
-        if not fallback or call.is_batch:
+        if not (fallback and call.model) or call.is_batch:  # With no model, its body may be unreadable.
             return Decision(reason, status, retry_seconds=RETRY_SECONDS if reason == Reason.RESERVED else 0)
         own_cost, fallback_cost = self._cost(call), self._cost(call, fallback)
         if fallback_cost is None:

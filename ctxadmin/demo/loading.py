@@ -16,7 +16,7 @@ from conversations.summaries import rolling
 from conversations.summaries.memory import extraction
 from costs import budgets, failures, ledger, totals
 from costs.alerts import thresholds
-from costs.models import Alert, Budget, Charge, DailyTotal, Spender
+from costs.models import Alert, Budget, Charge, DailyTotal, Refusal, Spender
 from ctxadmin.access import audit
 from ctxadmin.demo import cache_break, chats, trial
 from ctxadmin.demo.calls import calls_of
@@ -86,6 +86,7 @@ def remove() -> None:
     ledger.remove(Charge.objects.filter(is_sample=True))
     failures.remove_samples()
     trial.remove(GATEWAY_APP)
+    Refusal.objects.filter(app=GATEWAY_APP, user_id__startswith="sample-").delete()
     with ledger.locked():
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()

@@ -1,13 +1,13 @@
 """Decides whether a call may go out.
 
 In the relay's process, on the event loop. Nothing here may block: read a `snapshot.Part`, and do database
-work with `await threads.run(function, …)`.
+work in a `threads.Pool`.
 
-- `admit` is awaited for each call whose `route.spends` (a message, or a new batch), before `modes`. It gives
+- `admit` is awaited for a message or a new batch, if it `is_needed`, before `modes`. It gives
   an `Admission`, or raises `errors.Refusal(402 or 429, message, headers)`. If it raises anything else, or
   takes more than `TIMEOUT_SECONDS`, the call goes out unreserved, or gets a 503 where
   CTXADMIN_GATEWAY_ON_FAILURE is `refuse`.
-- `ended` is awaited once for each call that was given a reservation, however it ended, after the bot has the
+- `ended` is called once for each call that was given a reservation, however it ended, after the bot has the
   last byte. It may run before or after `recorded`, and never runs if the process is killed.
 
 In whichever process empties the spool, where the ORM may be used (`recorder.record_now` is one way):
@@ -17,7 +17,7 @@ In whichever process empties the spool, where the ORM may be used (`recorder.rec
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from django.conf import settings
 from django.db.models import Q
@@ -26,8 +26,8 @@ from conversations.recording.calls import RecordedCall
 from costs.enforcement import reservations
 from costs.enforcement.decisions import Decision, PlannedCall, Reason
 from costs.models import Budget, Spender
-from ctxadmin.gateway import estimates, faults, reserving, snapshot
-from ctxadmin.gateway.calls import Call, Json, parse
+from ctxadmin.gateway import estimates, faults, modes, reserving, snapshot
+from ctxadmin.gateway.calls import Call, parse
 from ctxadmin.gateway.entries import Entry
 from ctxadmin.gateway.errors import Refusal
 from ctxadmin.gateway.replies import Reply
@@ -44,8 +44,6 @@ class Admission:
     """Asked for in place of the bot's."""
     reservation: str = ""
     """Comes back as `Entry.reservation`."""
-    note: Json = field(default_factory=dict)
-    """Comes back as `Entry.admission_note`."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +70,15 @@ _queue = reserving.Queue()
 _spent = SpentBudgets()
 
 
-async def admit(call: Call) -> Admission:
+def is_needed(call: Call) -> bool:
     labels = call.labels
-    if not _enforced.get().covers(Spender.of_call(labels.user_id, labels.app, labels.tags.items())):
-        return Admission()
-    is_batch = call.route is Route.NEW_BATCH
-    planned = PlannedCall(labels.user_id, labels.app, labels.tags, estimates.of_call(call), is_batch)
+    return _enforced.get().covers(Spender.of_call(labels.user_id, labels.app, labels.tags.items()))
+
+
+async def admit(call: Call) -> Admission:
+    labels, is_batch = call.labels, call.route is Route.NEW_BATCH
+    requests = estimates.of_call(call, modes.policy_for(labels))
+    planned = PlannedCall(labels.user_id, labels.app, labels.tags, requests, is_batch)
     try:
         decision = await _queue.decide(planned)
     except reserving.Unavailable:
@@ -89,7 +90,7 @@ async def admit(call: Call) -> Admission:
     return Admission(model=decision.model, reservation=str(planned.id))
 
 
-async def ended(call: Call, admission: Admission, reply: Reply) -> None:
+def ended(admission: Admission, reply: Reply) -> None:
     """`reply.message` has the model and the usage. It is None if nothing is known to have been billed."""
     _queue.end(int(admission.reservation), reply)
 

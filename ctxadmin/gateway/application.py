@@ -42,6 +42,8 @@ class Application:
         except Exception:
             logger.exception("The gateway failed on a request.")
             await bot.refuse(Refusal(500, "Something went wrong in the gateway. Its log has the cause."))
+        finally:
+            bot.stop_watching()
 
     async def _respond(self, bot: Bot) -> None:
         if bot.path == "/healthz" and bot.method in ("GET", "HEAD"):

@@ -22,6 +22,7 @@ class Bot:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             self.headers[name] = f"{self.headers[name]},{value}" if name in self.headers else value
         self.is_answered = self.is_gone = False
+        self._watching: asyncio.Task[None] | None = None
 
     @property
     def origin(self) -> str:
@@ -53,11 +54,20 @@ class Bot:
             pieces.append(piece)
         return b"".join(pieces)
 
-    async def hang_up(self) -> None:
-        """Wait until the bot has gone."""
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self.is_gone = True
+    def watch(self) -> asyncio.Task[None]:
+        """The task that sets `is_gone` when the bot hangs up. Start it only once the body has been read."""
+
+        async def wait() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            self.is_gone = True
+
+        self._watching = self._watching or asyncio.create_task(wait())
+        return self._watching
+
+    def stop_watching(self) -> None:
+        if self._watching:
+            self._watching.cancel()
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
         self.is_answered = True

@@ -14,6 +14,7 @@ from ctxadmin.gateway.labels import Labels
 from ctxadmin.gateway.routes import Route
 from ctxkit import inputs
 from ctxkit.errors import Refused
+from ctxkit.inputs import MAX_ID_LENGTH
 
 Json = dict[str, Any]
 
@@ -43,6 +44,8 @@ class Call:
     """`body`, after `parse`. It is not validated, so a field may be of any type. Never change it."""
     id: str = field(default_factory=lambda: uuid4().hex)
     started_at: float = field(default_factory=time.time)
+    own_model: str = ""
+    """The one that the bot asked for, if `with_model` has replaced it."""
 
     @property
     def model(self) -> str:
@@ -54,7 +57,7 @@ class Call:
 
     def with_model(self, model: str) -> Self:
         request = self.request | {"model": model}
-        return replace(self, request=request, body=encode(request))
+        return replace(self, request=request, body=encode(request), own_model=self.model[:MAX_ID_LENGTH])
 
 
 def parse(body: bytes) -> Json:

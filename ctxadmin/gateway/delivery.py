@@ -1,6 +1,5 @@
 """The upstream's response, on its way to the bot. Each piece is in the spool before the bot has it."""
 
-import asyncio
 import re
 
 import aiohttp
@@ -59,7 +58,7 @@ class Delivery:
     async def _stream(self) -> None:
         """Where the upstream breaks off, the response is left unfinished, so the bot sees a break too."""
         await self._bot.start(self.status, self._headers)
-        watching = asyncio.create_task(self._watch())
+        self._bot.watch().add_done_callback(lambda _: self._close_if_unwanted())
         content, is_last = self._response.content, False
         try:
             while not is_last:
@@ -70,8 +69,6 @@ class Delivery:
                 self._close_if_unwanted()
         except aiohttp.ClientError:
             self._journal.finish(None if self._is_unwanted else _BROKE_OFF)
-        finally:
-            watching.cancel()
 
     def _note(self, data: bytes, is_last: bool) -> None:
         self._journal.received(data)
@@ -83,10 +80,6 @@ class Delivery:
             self._is_billed_in_full |= b"message_stop" in data and bool(_LAST_EVENT.search(data))
         if is_last or self._is_billed_in_full:
             self._journal.finish()
-
-    async def _watch(self) -> None:
-        await self._bot.hang_up()
-        self._close_if_unwanted()
 
     def _close_if_unwanted(self) -> None:
         """Closing stops the model, and its bill. First, a stream must have said what its prompt cost.

@@ -7,6 +7,7 @@ import json
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from dataclasses import fields as fields_in
 from datetime import UTC, datetime
 from enum import Enum
 from typing import IO, Any, Self
@@ -41,9 +42,10 @@ class Entry:
     path: str = ""
     model: str = ""
     """The one that was asked of the upstream."""
+    own_model: str = ""
+    """The one that the bot asked for, if that was another."""
     is_sample: bool = False
     reservation: str = ""
-    admission_note: dict[str, Any] = field(default_factory=dict)
     mode_note: dict[str, Any] = field(default_factory=dict)
     fallback: str = ""
     """Why the bot's own request went out in place of its mode's: `failed`, `slow` or `rejected`."""
@@ -53,8 +55,6 @@ class Entry:
     """The bot's. Empty if the spool was nearly full, or its user has been erased."""
     sent: bytes = field(default=b"", repr=False)
     """What was answered in its place, if anything."""
-    betas: list[str] = field(default_factory=list)
-    """Those that were added for `sent`."""
     status: int | None = None
     content_type: str = ""
     response: bytes = field(default=b"", repr=False)
@@ -84,7 +84,8 @@ class Entry:
             else:
                 fields[kind.name.lower()] = data
         fields |= {"route": Route(fields["route"]), "labels": Labels(**fields["labels"])}
-        return cls(**fields, response=b"".join(response))
+        known = fields.keys() & {each.name for each in fields_in(cls)}  # Another version may have more.
+        return cls(**{name: fields[name] for name in known}, response=b"".join(response))
 
 
 def frames(file: IO[bytes]) -> Iterator[tuple[Frame, bytes]]:

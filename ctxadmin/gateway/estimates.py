@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from conversations.context.building import with_defaults
+from conversations.models import Policy
 from ctxadmin.gateway.calls import Call, Json, encode
 from ctxadmin.gateway.routes import Route
 from ctxkit.inputs import MAX_ID_LENGTH, clean_text
@@ -12,18 +14,19 @@ TOOLS_PROMPT_TOKENS = 700
 IMAGE_TOKENS = 4_784
 MAX_PROMPT_TOKENS = 1_000_000
 MAX_OUTPUT_TOKENS = 300_000
-# What the upstream fetches for itself is in no request, so these are guesses.
+# What is added on the way is in no request, so these are guesses.
 DOCUMENT_TOKENS = 100_000
 SERVER_TOOL_TOKENS = 50_000
+HISTORY_TOKENS = 50_000  # From a policy that has no token budget.
 SEARCHES = 10
 MAX_SEARCHES = 1_000
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "advisor", "tool_search", "mcp_toolset")
 
 
-def of_call(call: Call) -> list[tuple[str, Json]]:
-    """The model and the usage of its request, or of each in its batch."""
+def of_call(call: Call, policy: Policy | None = None) -> list[tuple[str, Json]]:
+    """The model and the usage of its request, or of each in its batch. `policy` may rebuild a message's."""
     if call.route is not Route.NEW_BATCH:
-        return [_of_request(call.request, call.body)]
+        return [_of_request(call.request, call.body, policy)]
     requests = [
         params
         for each in _objects(call.request.get("requests"))
@@ -33,7 +36,7 @@ def of_call(call: Call) -> list[tuple[str, Json]]:
     return [(model, usage | {"service_tier": "batch"}) for model, usage in estimates]
 
 
-def _of_request(request: Json, body: bytes) -> tuple[str, Json]:
+def _of_request(request: Json, body: bytes, policy: Policy | None = None) -> tuple[str, Json]:
     tokens = len(body) // BYTES_A_TOKEN
     if b'"source"' in body:
         tokens += sum(_attachments(request.get("messages")))
@@ -43,8 +46,10 @@ def _of_request(request: Json, body: bytes) -> tuple[str, Json]:
         tokens += TOOLS_PROMPT_TOKENS
     if request.get("mcp_servers") or any(str(tool.get("type")).startswith(_SERVER_TOOLS) for tool in tools):
         tokens += SERVER_TOOL_TOKENS * max(searches, 1)
+    if policy:
+        tokens += with_defaults(policy.settings()).token_budget or HISTORY_TOKENS
     most_output = request.get("max_tokens")
-    lifetime = "1h" if b'"1h"' in body else "5m"
+    lifetime = "1h" if policy or b'"1h"' in body else "5m"
     usage: Json = {
         # Writing it to the cache is the dearest thing that can happen to a prompt.
         "cache_creation": {f"ephemeral_{lifetime}_input_tokens": min(max(tokens, 1), MAX_PROMPT_TOKENS)},

@@ -28,6 +28,7 @@ class Journal:
         self._status: int | None = None
         self._content_type = ""
         self._copy: list[bytes] | None = None
+        self._error: dict[str, Any] | None = None
 
     def begin(self, call: Call, sent: bytes = b"", **fields: Any) -> None:
         """Raises a `Refusal` if the call cannot be spooled, and the operator would rather not send it."""
@@ -39,6 +40,8 @@ class Journal:
             "key_id": call.key.id,
             "labels": asdict(call.labels),
             "started_at": call.started_at,
+            "model": call.model,
+            "own_model": call.own_model,
         }
         # Without a batch's requests, its results could not be charged to their users.
         is_kept = call.route is Route.NEW_BATCH or capacity.has_room_for_text(len(call.body) + len(sent))
@@ -47,7 +50,7 @@ class Journal:
             faults.count(Fault.TEXT_LEFT_OUT)
 
     def rejected(self, message: str) -> None:
-        self._append(Frame.SENT.pack(b"") + pack_fields(fallback="rejected", rejection=message, betas=[]))
+        self._append(Frame.SENT.pack(b"") + pack_fields(fallback="rejected", rejection=message))
 
     def answered(self, status: int, content_type: str) -> None:
         self._status, self._content_type = status, content_type
@@ -64,12 +67,15 @@ class Journal:
 
     def finish(self, error: dict[str, Any] | None = None) -> None:
         """Only the first call counts."""
+        self._error = self._error or error
         if self._writer:
             self._append(pack_fields(latency_ms=self._elapsed_ms(), error=error))
             self._close()
 
     def reply(self) -> replies.Reply:
         """For a call with a reservation."""
+        if self._error and not self._copy:
+            return replies.Reply(error=self._error)
         return replies.read(self._status, self._content_type, b"".join(self._copy or []))
 
     def _open(self, entry_id: str, frames: bytes) -> bool:

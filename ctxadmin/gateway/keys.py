@@ -45,7 +45,7 @@ class _Lookups:
             if self._began_at < asked_at:
                 await asyncio.sleep(self._began_at + LOOKUP_PAUSE_SECONDS - time.monotonic())
                 self._began_at = time.monotonic()
-                await threads.run(by_digest.refresh)
+                await threads.keys.run(by_digest.refresh)
 
 
 _lookups = _Lookups()

@@ -28,8 +28,9 @@ class Labels:
         # Split first, so that a tag can hold an encoded comma or colon.
         pairs = tags.pairs(headers.get(f"{PREFIX}tags", ""))
         kept, warnings = tags.read([{_decoded(key): _decoded(value)} for key, value in pairs])
+        user_id = _label(headers, f"{PREFIX}user") or user_in(request) or _user_of_batch(request)
         return cls(
-            user_id=_label(headers, f"{PREFIX}user") or user_in(request) or UNKNOWN_USER,
+            user_id=user_id or UNKNOWN_USER,
             session_id=_label(headers, f"{PREFIX}session") or _label(headers, "x-claude-code-session-id"),
             app=_label(headers, f"{PREFIX}app") or key_name,
             agent=_label(headers, f"{PREFIX}agent"),
@@ -44,6 +45,13 @@ def user_in(request: Any) -> str:
         case {"metadata": {"user_id": str() | int() as user_id}}:
             return str(user_id)[:MAX_ID_LENGTH]
     return ""
+
+
+def _user_of_batch(request: Mapping[str, Any]) -> str:
+    """The user whom all of a batch's requests name, and whose budget it is then under."""
+    batch = requests if isinstance(requests := request.get("requests"), list) else []
+    users = {user_in(each.get("params")) for each in batch if isinstance(each, dict)}
+    return users.pop() if len(users) == 1 else ""
 
 
 def _label(headers: Mapping[str, str], name: str) -> str:

@@ -19,7 +19,7 @@ from conversations.context import (
 from conversations.context.betas import THINKING_BINDING
 from conversations.context.blocks import blocks_of, without_thinking
 from conversations.context.validity import RequestMessage, repaired
-from conversations.formats.records import CallIn, RequestIn
+from conversations.formats.records import CallIn, GatewayNote, RequestIn
 from conversations.models import Policy
 from conversations.models.rollout import Outcome
 from conversations.recording import digests
@@ -93,6 +93,7 @@ def _unanswered(call: Call) -> CallIn:
         agent=labels.agent,
         request=request,
         requested_model=request.model,
+        gateway=GatewayNote(own_model=call.own_model),
     )
 
 

@@ -1,4 +1,4 @@
-"""Adds to a spooled call's record what its mode did with it."""
+"""Adds to a spooled call's record what its mode and its budgets did with it."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ _FALLBACKS = {"slow": Outcome.LATE, "failed": Outcome.FAILED, "rejected": Outcom
 
 def with_note(entry: Entry, fields: Json) -> Json:
     """The transcript is made of the bot's messages, and the exchange holds those that went upstream."""
-    note = dict(entry.mode_note)
+    note = entry.mode_note | ({"own_model": entry.own_model} if entry.own_model else {})
     if entry.fallback == "rejected" and entry.status in INVALID:
         note["outcome"] = Outcome.INVALID
     elif entry.fallback:

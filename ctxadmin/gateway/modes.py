@@ -1,7 +1,7 @@
 """Decides what a call sends upstream, and where.
 
 In the relay's process, on the event loop. Nothing here may block: read a `snapshot.Part`, and do database
-work with `await threads.run(function, …)`.
+work in a `threads.Pool`.
 
 - `upstream_for` is called for every request, once its key is accepted.
 - `prepare` is awaited for each `POST /v1/messages` that `admission` let through, with its choice of model.
@@ -21,11 +21,13 @@ from django.conf import settings
 from django.db.models import Q
 
 from conversations.context.betas import THINKING_BINDING
-from conversations.models import Exchange, Rollout
+from conversations.models import Exchange, Policy, Rollout
+from conversations.models.policy import NEW_DEFAULTS
 from conversations.models.rollout import Mode, Outcome, Treatment
 from ctxadmin.gateway import marking, mending, recorder, samples, snapshot, splicing, threads
 from ctxadmin.gateway.calls import Call, Json, Upstream, encode
 from ctxadmin.gateway.keys import Key
+from ctxadmin.gateway.labels import Labels
 from ctxkit import caches
 
 logger = logging.getLogger(__name__)
@@ -55,6 +57,7 @@ class _Rewrite(NamedTuple):
 class _Rollouts(NamedTuple):
     current: dict[str, Rollout]
     have_had_policy: set[str]
+    default_policy: Policy
 
 
 def _read_rollouts() -> _Rollouts:
@@ -63,6 +66,7 @@ def _read_rollouts() -> _Rollouts:
     return _Rollouts(
         {rollout.app: rollout for rollout in Rollout.objects.current()},
         set(with_policy.values_list("app", flat=True).distinct()),
+        Policy.objects.filter(is_default=True).first() or Policy(**NEW_DEFAULTS),
     )
 
 
@@ -73,6 +77,15 @@ _changes = marking.Changes()
 def upstream_for(key: Key) -> Upstream | None:
     """None stands for ANTHROPIC_BASE_URL, with ANTHROPIC_API_KEY."""
     return samples.upstream() if key is samples.KEY else None
+
+
+def policy_for(labels: Labels) -> Policy | None:
+    """The app's policy, if it may build this session's requests."""
+    known = rollouts.get()
+    if not (labels.session_id and (rollout := known.current.get(labels.app))):
+        return None
+    mode, policy = rollout.treatment if rollout.treats(labels.user_id, labels.session_id) else rollout.rest
+    return (policy or known.default_policy) if mode == Mode.POLICY else None
 
 
 def last_resort(call: Call, prepared: Prepared) -> Prepared | None:
@@ -166,4 +179,4 @@ async def _once_recorded(call: Call, work: Callable[[], T], seconds: float) -> T
         return work()
 
     async with asyncio.timeout(seconds):
-        return await threads.run(run)
+        return await threads.policies.run(run)

@@ -41,7 +41,7 @@ class Relay:
 
     async def _run_recorded(self, body: bytes) -> None:
         call = self._read(body)
-        admitted = await _admit(call) if self._route.spends else admission.Admission()
+        admitted = await self._admit(call) if self._route.spends else admission.Admission()
         try:
             await (await self._call(call, body, admitted)).run()
         except Refusal as refusal:
@@ -50,7 +50,7 @@ class Relay:
         finally:
             self._journal.finish()
             if admitted.reservation:
-                await self._end(call, admitted)
+                self._end(admitted)
 
     def _read(self, body: bytes) -> Call:
         headers = self._bot.headers
@@ -63,6 +63,18 @@ class Relay:
         labels = samples.labels_for(self._key, Labels.read(headers, request, self._key.name))
         return Call(self._route, self._key, labels, headers, body, request)
 
+    async def _admit(self, call: Call) -> admission.Admission:
+        try:
+            if admission.is_needed(call):
+                self._bot.watch()
+                async with asyncio.timeout(admission.TIMEOUT_SECONDS):
+                    return await admission.admit(call)
+        except Refusal:
+            raise
+        except Exception:
+            faults.pass_or_refuse(Fault.UNCHECKED, "The budgets could not be checked.")
+        return admission.Admission()
+
     async def _call(self, call: Call, body: bytes, admitted: admission.Admission) -> Delivery:
         headers = self._headers
         plain = {name: value for name, value in headers.items() if name != "content-encoding"}
@@ -70,16 +82,15 @@ class Relay:
             call = call.with_model(admitted.model)
             body, headers = call.body, plain
         prepared, fallback = await _prepare(call)
+        if self._bot.is_gone:  # Its SDK may be trying again, and both calls would be billed.
+            raise Refusal(408, "The bot hung up while its call waited, so it was not sent.")
         self._journal.begin(
             call,
             prepared.body or b"",
             path=self._bot.path,
-            model=call.model,
             is_sample=self._upstream.is_sample,
             reservation=admitted.reservation,
-            admission_note=admitted.note,
             mode_note=prepared.note,
-            betas=list(prepared.betas),
             fallback=fallback,
         )
         if not prepared.body:
@@ -106,22 +117,11 @@ class Relay:
             raise upstream.refusal_for(error, self._route) from None
         return Delivery(response, bot, self._route, self._journal, self._upstream.api_key)
 
-    async def _end(self, call: Call, admitted: admission.Admission) -> None:
+    def _end(self, admitted: admission.Admission) -> None:
         try:
-            await admission.ended(call, admitted, self._journal.reply())
+            admission.ended(admitted, self._journal.reply())
         except Exception:
             logger.exception("A call's reservation could not be settled.")
-
-
-async def _admit(call: Call) -> admission.Admission:
-    try:
-        async with asyncio.timeout(admission.TIMEOUT_SECONDS):
-            return await admission.admit(call)
-    except Refusal:
-        raise
-    except Exception:
-        faults.pass_or_refuse(Fault.UNCHECKED, "The budgets could not be checked.")
-        return admission.Admission()
 
 
 async def _prepare(call: Call) -> tuple[modes.Prepared, str]:

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from django.conf import settings
@@ -132,7 +133,7 @@ class Queue:
             return True
         self._round_started = now
         try:
-            decisions = await threads.run(_transact, waiters, ended, refused, renewals)
+            decisions = await threads.budgets.run(partial(_transact, waiters, ended, refused, renewals))
         except Exception as error:
             for waiter in waiters:
                 if not waiter.has_left:

@@ -3,24 +3,30 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
 from django.conf import settings
 from django.db import close_old_connections
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
-_pool = ThreadPoolExecutor(settings.WEB_THREADS, thread_name_prefix="gateway")
+
+class Pool:
+    """Each kind of work has its own, so that slow policies cannot keep budgets or keys from being checked."""
+
+    def __init__(self, name: str, size: int = 1) -> None:
+        self._executor = ThreadPoolExecutor(size, thread_name_prefix=name)
+
+    async def run(self, function: Callable[[], T]) -> T:
+        """If the caller stops waiting, a function that has begun still runs to its end."""
+
+        def work() -> T:
+            try:
+                return function()
+            finally:
+                close_old_connections()
+
+        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
 
 
-async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """If the caller stops waiting, a function that has begun still runs to its end."""
-
-    def work() -> T:
-        try:
-            return function(*args, **kwargs)
-        finally:
-            close_old_connections()
-
-    return await asyncio.get_running_loop().run_in_executor(_pool, work)
+budgets, keys, policies = Pool("budgets"), Pool("keys"), Pool("policies", settings.WEB_THREADS)

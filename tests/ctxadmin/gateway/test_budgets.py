@@ -8,10 +8,11 @@ from decimal import Decimal
 from uuid import uuid4
 
 import anthropic
+import httpx2
 import pytest
 
 from tests.support.claude import Answer, FakeClaude, message, streamed
-from tests.support.gateway import MODEL, Gateway
+from tests.support.gateway import MODEL, Gateway, label_headers
 from tests.support.postgres import Postgres
 from tests.support.waiting import wait_until
 
@@ -143,6 +144,27 @@ def test_failures_fallbacks_unpriced_models_and_the_rate_limit(site, name):
     assert (too_fast.status_code, 0 < int(too_fast.headers["retry-after"]) <= 60) == (429, True)
     assert spent(site, name) == A_CALL + Decimal("0.002")
     assert refused(site, name) == {"unpriced": 2, "fell_back": 1, "too_fast": 1}
+
+
+def test_a_body_that_cannot_be_read_is_not_replaced_for_a_fallback(site, name):
+    set_budget(site, name, daily_usd=0, fallback_model=CHEAP)
+    answer = site.bot.post("/v1/messages", content=b'{"model": "', headers=label_headers(**labels(name)))
+    assert (answer.status_code, site.claude.requests) == (402, [])
+
+
+def test_a_call_whose_bot_gave_up_while_it_waited_is_not_sent_and_holds_nothing(site, name):
+    set_budget(site, name, daily_usd="0.001")
+    failing = threading.Event()
+    site.claude.answers.append(lambda request: failing.wait(60) and Answer({}, 500))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(site.call, **labels(name))
+        wait_until(lambda: site.claude.requests)
+        with pytest.raises(httpx2.ReadTimeout):
+            site.bot.post("/v1/messages", json=HELLO, headers=label_headers(**labels(name)), timeout=1)
+        site.bot.get("/healthz")
+        failing.set()
+    assert site.call("Again", **labels(name)).status_code == 200
+    assert [request["messages"][0]["content"] for request in site.claude.requests] == ["Hello", "Again"]
 
 
 def test_a_running_call_keeps_its_reservation_and_a_killed_gateways_lapses(site, name):

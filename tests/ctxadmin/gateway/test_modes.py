@@ -6,12 +6,16 @@ import re
 import sqlite3
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
+from uuid import UUID
 
 import anthropic
 import httpx2
 import pytest
+from django.urls import reverse
 
 from conversations.context import count_text, default_factor
 from tests.support.billing_claude import BillingClaude
@@ -147,6 +151,42 @@ def test_a_rejected_request_is_followed_by_the_bots_own_and_counted(site, claude
     chat(site, lamps(4), window=5, app="mended", user="rejected", session="s")
     assert [len(request["messages"]) for request in claude.requests] == [1, 3, 5, 7, 5]
     assert outcomes(site, "rejected") == ["built", "built", "built", "rejected"]
+
+
+def block_at(site, user, **budget):
+    """Returns once the gateway knows of the budget, which it shows by refusing a model with no price."""
+    site.api.put(f"/api/v1/users/{user}/budget", json={"block": True, **budget}).raise_for_status()
+    probe = {"model": "probe", "max_tokens": 1, "messages": []}
+    site.claude.objection = lambda request: "No such model."
+    wait_until(lambda: site.call(probe, user=user).status_code == 402, 30, "the budget")
+    site.claude.reset()
+
+
+def test_a_call_that_falls_back_to_a_cheaper_model_is_still_mended_and_says_so(site, claude):
+    block_at(site, "thrifty", daily_usd="0.000001", fallback_model="claude-haiku-4-5")
+    chat(site, lamps(3), window=1, app="mended", user="thrifty", session="s")
+    sent = [(request["model"], len(request["messages"])) for request in claude.requests]
+    assert sent == [(MODEL, 1), ("claude-haiku-4-5", 3), ("claude-haiku-4-5", 5)]
+    site.wait_until_recorded()
+    [call] = site.rows("SELECT conversation_id, MAX(id) FROM conversations_exchange")
+    page = site.operator.get(reverse("conversations:call", args=[UUID(call[0]), call[1]]))
+    assert f"The bot asked for {MODEL}" in page.text
+
+
+def test_parallel_calls_that_a_policy_makes_far_longer_pass_a_limit_by_one_at_most(site, claude):
+    said = [{"role": role, "content": f"{n} {RULE * 30}"} for n in range(8) for role in ("user", "assistant")]
+    for session in "abcdef":
+        posted = {"user_id": "long", "session_id": session, "app": "mended", "messages": said}
+        site.api.post("/api/v1/conversations", json=posted).raise_for_status()
+    block_at(site, "long", daily_usd="0.01")
+    site.call(app="mended", user="long", session="short")
+    claude.objection = lambda request: time.sleep(0.5)
+
+    def call(session):
+        return site.call(app="mended", user="long", session=session, agent="main").status_code
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sorted(pool.map(call, "abcdef")) == [200] + [402] * 5
 
 
 def test_a_request_that_is_invalid_as_the_bot_sent_it_gets_its_error_and_is_no_fallback(site, claude):

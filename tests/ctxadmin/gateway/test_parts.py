@@ -28,6 +28,8 @@ from tests.support.server import ROOT
         ({"x-ctxadmin-user": "a+b%20100%"}, {"metadata": {"user_id": "x"}}, Labels("a+b 100%", app="key")),
         ({"x-ctxadmin-user": "Jos\xc3\xa9", "x-ctxadmin-app": "caf\xe9"}, {}, Labels("José", app="café")),
         ({"x-ctxadmin-user": "a%00"}, {"metadata": 5}, Labels("a\ufffd", app="key")),
+        ({}, {"requests": [{"params": {"metadata": {"user_id": "a"}}}] * 2}, Labels("a", app="key")),
+        ({}, {"requests": [{"params": {"metadata": {"user_id": "a"}}}, {}]}, Labels("unknown", app="key")),
         ({"x-claude-code-session-id": "s"}, {}, Labels("unknown", "s", "key")),
         ({"x-ctxadmin-tags": "a:1:2,, b%3Ac : d"}, {}, Labels(app="key", tags={"a": "1:2", "b:c": "d"})),
     ],

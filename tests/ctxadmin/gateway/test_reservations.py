@@ -6,7 +6,7 @@ import pytest
 
 from costs.enforcement import reservations
 from costs.models import Spender
-from ctxadmin.gateway import recorder
+from ctxadmin.gateway import journal, recorder
 from ctxadmin.gateway.routes import Route
 from tests.ctxadmin.gateway.test_spool import WHOLE, new_batch, read_results, succeeded
 
@@ -40,3 +40,9 @@ def test_a_batch_keeps_its_reservation_until_its_results_are_charged(spooled):
 def test_a_batch_that_was_not_made_holds_nothing(spooled):
     spooled({"requests": []}, {"type": "error"}, route=Route.NEW_BATCH, reservation="7")
     assert standing() == (0, 0, 0)
+
+
+def test_a_call_that_was_never_sent_is_settled_as_failed():
+    unsent = journal.Journal()
+    unsent.finish({"status": 503})
+    assert unsent.reply().error == {"status": 503}
