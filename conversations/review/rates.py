@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.utils import timezone
 
 from conversations.models import Conversation, Flag
@@ -24,6 +24,8 @@ class Rate:
 class AppRates:
     app: str
     chats: int
+    unchecked: int
+    """Those of the chats whose flags are yet to be worked out."""
     rates: list[Rate]
 
 
@@ -35,8 +37,10 @@ def by_app(only: str | None = None) -> list[AppRates]:
     flags = Flag.objects.filter(conversation__in=active).values_list("conversation__app", "kind")
     for app, kind, chats in flags.annotate(Count("conversation", distinct=True)):
         flagged[app][kind] = chats
-    totals = active.values_list("app").annotate(chats=Count("pk")).order_by("-chats", "app")
-    return [
-        AppRates(app, total, [Rate(kind, (n := flagged[app].get(kind, 0)), n / total) for kind in FlagKind])
-        for app, total in totals
-    ]
+
+    def rates(app: str, total: int) -> list[Rate]:
+        return [Rate(kind, (n := flagged[app].get(kind, 0)), n / total) for kind in FlagKind]
+
+    counts = {"chats": Count("pk"), "unchecked": Count("pk", filter=Q(unchecked_changes__gt=0))}
+    totals = active.values_list("app").annotate(**counts).order_by("-chats", "app")
+    return [AppRates(app, total, unchecked, rates(app, total)) for app, total, unchecked in totals]

@@ -190,6 +190,13 @@ def test_rates_count_chats_and_not_flags(api, admin_client, failures):
     assert "50%" in admin_client.get("/apps/shop/").text
 
 
+def test_an_apps_rates_say_how_many_chats_are_yet_to_be_checked(api, admin_client):
+    post(api, failed_lookup(), "new", app="shop")
+    assert "1 of them still waits" in admin_client.get("/apps/shop/").text
+    flag_conversations()
+    assert "still wait" not in admin_client.get("/apps/shop/").text
+
+
 def test_more_flags_take_no_more_queries(api, admin_client, failures):
     def queries():
         flag_conversations()
