@@ -20,6 +20,7 @@ PAGES = {
     "Why spend changed": "/costs/change/",
     "The same for one app": "/costs/change/?app=shop",
     "Whose spend changed": "/costs/change/users/",
+    "The same for one agent": "/costs/change/users/?app=shop&agent=main",
     "`GET /spend/change`": "/api/v1/spend/change?from={week_ago}",
     "Latency and errors": "/costs/performance/",
     "The same for one model": "/costs/performance/?model=claude-sonnet-4-6",

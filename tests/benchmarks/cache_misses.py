@@ -95,7 +95,7 @@ def run(options):
         if app in FAULTS:
             waste = sum(Decimal(item["wasted_usd"]) for item in items if item["cause"] == FAULTS[app])
             true = Decimal(bill(own) - bill(traffic["plain"])).scaleb(-9)
-            figures = f"${waste:.2f} | ${true:.2f} | {waste / true - 1:+.0%}".replace("-", "−")
+            figures = f"${waste:.2f} | ${true:.2f} | {waste / true - 1:+z.0%}".replace("-", "−")
         print(f"| {app.capitalize()} | {causes} | {figures} | {len(versions)} |")
     print(f"\n{len(calls):,} calls. The analysis took {1000 * took / len(calls):.1f} ms of CPU for each.")
 
