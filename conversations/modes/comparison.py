@@ -139,11 +139,12 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        when, verb = ("In this trial", "ended") if self.trial.ended_at else ("So far", "is")
         if findings := [row.finding for row in self.rows if row.sign]:
-            return f"So far, the {self.trial.share}% {get_text_list(list(findings), 'and')} than the rest."
+            return f"{when}, the {self.trial.share}% {get_text_list(list(findings), 'and')} than the rest."
         if min(group.sessions for group in self.groups) < LEAST_CONVERSATIONS:
-            return f"It is too early to tell: each group needs at least {LEAST_CONVERSATIONS} sessions."
-        return "It is too early to tell: chance can explain every difference so far."
+            return f"It {verb} too early to tell: each group needs at least {LEAST_CONVERSATIONS} sessions."
+        return f"It {verb} too early to tell: chance can explain every difference."
 
     def _row(self, measure: Measure) -> Row:
         treated, rest = (list(map(measure.of, group.tallies)) for group in self.groups)

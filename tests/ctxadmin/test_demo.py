@@ -5,7 +5,9 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from conversations.models import Agent, Conversation, LabRun, PromptVersion
-from costs.models import Alert, Budget, Charge, DailyTotal
+from costs.enforcement import refusals
+from costs.enforcement.decisions import Decision, PlannedCall, Reason
+from costs.models import Alert, Budget, Charge, DailyTotal, Refusal
 from ctxadmin.demo import chats, loading
 from tests.support.chats import forgetful_chat
 
@@ -74,3 +76,10 @@ def test_a_load_commits_as_it_goes_and_one_that_stops_halfway_is_replaced(short_
     call_command("load_demo")
     assert (loading.samples().count(), Charge.objects.count()) == halfway
     assert LabRun.objects.get().state == LabRun.State.DONE
+
+
+def test_removal_takes_the_refusals_of_the_sample_key_and_no_others(db):
+    calls = [PlannedCall("sample-ann", "sample-bot", {}, []), PlannedCall("ann", "bot", {}, [])]
+    refusals.log((call, Decision(Reason.SPENT)) for call in calls)
+    loading.remove()
+    assert list(Refusal.objects.values_list("user_id", flat=True)) == ["ann"]

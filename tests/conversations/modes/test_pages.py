@@ -75,6 +75,11 @@ def test_with_enough_sessions_it_names_only_the_differences_that_are_clear(admin
     assert "So far, the 10% costs less and hits the cache more than the rest." in page
     assert page.count("No clear difference yet") == 3
 
+    admin_client.post("/apps/shop/mode/roll-back/", {"rollout": trial.pk})
+    page = words(admin_client.get("/apps/shop/"))
+    assert "In this trial, the 10% costs less" in page
+    assert "difference yet" not in page
+
 
 def test_a_conversation_from_before_the_trial_is_in_neither_group(trial):
     record_calls([call("old")])

@@ -14,6 +14,7 @@ from conversations.models import App, Conversation, Exchange, Message
 from costs.models import Charge
 from ctxadmin import tasks
 from ctxadmin.gateway import faults, journal, recorder, recording, spool, status
+from ctxadmin.gateway.entries import pack_fields
 from ctxadmin.gateway.errors import Refusal
 from ctxadmin.gateway.faults import Fault
 from ctxadmin.gateway.routes import Route
@@ -67,6 +68,13 @@ def test_an_entry_that_outlives_its_commit_is_charged_once(spooled):
         assert (Exchange.objects.count(), spool.has_entries()) == (2, False)
         for path, content in saved.items():
             path.write_bytes(content)
+
+
+def test_an_entry_with_a_field_from_another_version_is_charged(spooled):
+    spooled()
+    [path] = spool.paths(spool.READY)
+    path.write_bytes(path.read_bytes() + pack_fields(new_field=1))
+    assert charges() == [("ann", WHOLE)]
 
 
 def test_a_call_in_flight_is_left_alone(spooled):
