@@ -41,6 +41,6 @@ def by_app(only: str | None = None) -> list[AppRates]:
     def rates(app: str, total: int) -> list[Rate]:
         return [Rate(kind, (n := flagged[app].get(kind, 0)), n / total) for kind in FlagKind]
 
-    counts = {"chats": Count("pk"), "unchecked": Count("pk", filter=Q(unchecked_changes__gt=0))}
-    totals = active.values_list("app").annotate(**counts).order_by("-chats", "app")
+    due = Count("pk", filter=Q(unchecked_changes__gt=0))
+    totals = active.values_list("app").annotate(chats=Count("pk"), due=due).order_by("-chats", "app")
     return [AppRates(app, total, unchecked, rates(app, total)) for app, total, unchecked in totals]
