@@ -7,11 +7,15 @@ from conversations import patterns
 
 _UNIT = r"(?:minute|hour|day|night|week|weekend|fortnight|month|year)s?"
 _WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
-_COUNT = r"(?:\d{1,3}|an?|one|two|three|four|five|six|seven|ten|a few|a couple of)"
+_COUNT = r"(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|a few|a couple of)"
 _SPACED = (
-    rf"to(?:day|morrow|night)|tmrw|yesterday|(?<!every ){_WEEKDAY}(?!,? (?:\w{{3,9}} \d|\d\d?\w* [A-Z]))"
+    rf"to(?:day|morrow|night)|tmrw?|yesterday|(?<!every ){_WEEKDAY}(?!,? (?:\w{{3,9}} \d|\d\d?\w* [A-Z]))"
     rf"|(?:next|last|this|coming) (?:{_UNIT}|morning|afternoon|evening)|in {_COUNT} {_UNIT}"
-    rf"|{_UNIT} (?:ago|from now)"
+    rf"|{_UNIT} (?:ago|from now|after next)|end of the (?:day|week|month|year)"
+    r"|(?:next|last|this) (?:mon|tues?|wed|thur?s?|fri|sat|spring|summer|autumn|fall|winter)"
+    r"|(?:in|vor|en|hace|dans|il y a|tra|fra|em|há|через) \w{1,8} "
+    r"(?:tagen|wochen|d[ií]as|semanas|jours|semaines|giorni|settimane|дн(?:я|ей)|недели)"
+    r"|huomenna|tänään|eilen|zítra|dnes|včera|holnap|tegnap|mâine|astăzi|αύριο|σήμερα|χθες|сьогодні|вчора"
     r"|hoy|mañana|ayer|anoche|semana (?:que viene|pasada|passada|que vem)|próxim[oa] (?:semana|mes|mês)"
     r"|hoje|amanhã|ontem|oggi|(?:dopo)?domani|ieri|stasera|prossim[oa] (?:settimana|mese)"
     r"|aujourd['’]hui|demain|ce soir|(?:semaine|mois) (?:prochain|derni)\w*"
