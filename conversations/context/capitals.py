@@ -9,6 +9,8 @@ _NOUN = (
     r"|c[oó]digo|codice|n[uú]mero|référence|localizador|\w*nummer|\w+code|код|номер"
 )
 _NAMES_A_CODE = re.compile(rf"(?:\b(?:{_NOUN})s?\b(?:\W+\w+){{0,1}}|[号码]\w?)\W*$", re.IGNORECASE)
+# People also say what they think of "the code" or "your number".
+_NAMES_NO_KIND = re.compile(r"\b(?:the|your|this|that) (?:code|number)\b(?: is| was)?$", re.IGNORECASE)
 _MAY_HAVE_ONE = re.compile(
     r"\b(?:reserv|booking|order|ticket|flight|trip|case|invoice|buchung|pedido|commande)|预订|订单",
     re.IGNORECASE,
@@ -24,7 +26,7 @@ _UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{5}|^[^AEIOUY]+$|Q[^U]|[JVXZ][BCDFGHJKM
 
 def is_code(word: str, label: str) -> bool:
     """`label` is what the words around it, or the question before it, say that it is."""
-    if _SAID_OF_A_CODE.fullmatch(word) and _is_common(word):
+    if (_SAID_OF_A_CODE.fullmatch(word) or _NAMES_NO_KIND.search(label)) and _is_common(word):
         return False
     if _NAMES_A_CODE.search(label) and not (label.isupper() and _is_common(word)):
         return True

@@ -104,6 +104,7 @@ def test_facts_rank_by_who_said_them_then_by_reuse_and_recency():
         "My order is LATE and I am LIVID.",
         "Das ist DRINGEND, es ist KAPUTT.",
         "I flew with RYANAIR to LONDON.",
+        "Your code SUCKS, and the number is ABSURD.",
         '{"status": "PENDING"}',
     ],
 )
