@@ -1,12 +1,13 @@
 """A local HTTP server that answers as the Messages API does, for the real SDK to call."""
 
 import json
-import threading
 import uuid
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.local_server import LocalServer
 
 
 @dataclass
@@ -59,12 +60,11 @@ def usual(request):
     return Answer(message(text, model=request["model"]))
 
 
-class FakeClaude(ThreadingHTTPServer):
+class FakeClaude(LocalServer):
     """Gives the queued answers in order, and then the `usual`. `requests` holds the bodies it was sent."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.requests = []
         self.answers = deque()  # Each an Answer, or a function from the request's body to one.
 
@@ -74,14 +74,6 @@ class FakeClaude(ThreadingHTTPServer):
     def fail(self, status, kind="api_error", reason="Something went wrong.", headers=None):
         body = {"type": "error", "error": {"type": kind, "message": reason}}
         self.answers.append(Answer(body, status, headers or {}))
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

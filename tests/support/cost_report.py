@@ -1,13 +1,13 @@
 """A local HTTP server that answers as the Admin API's cost report does."""
 
 import json
-import threading
 from collections import deque
 from datetime import date, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
 from tests.support.claude import Answer
+from tests.support.local_server import LocalServer
 
 ADMIN_KEY = "sk-ant-admin-test"
 
@@ -20,12 +20,12 @@ def error(status, reason="No.", **headers):
     return Answer({"type": "error", "error": {"type": "api_error", "message": reason}}, status, headers)
 
 
-class FakeCostReport(ThreadingHTTPServer):
+class FakeCostReport(LocalServer):
     """Serves `costs` by day up to `today`, seven days a page. A queued answer comes first; None skips one."""
 
     def __init__(self, today):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.today = f"http://127.0.0.1:{self.server_port}", today
+        super().__init__(_Handler)
+        self.today = today
         self.costs, self.queries, self.answers = {}, [], deque()
 
     def page(self, query):
@@ -38,14 +38,6 @@ class FakeCostReport(ThreadingHTTPServer):
         return Answer(
             {"data": buckets, "has_more": has_more, "next_page": str(following) if has_more else None}
         )
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -2,13 +2,13 @@
 
 import json
 import select
-import threading
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from tests.support.claude import message, streamed
+from tests.support.local_server import LocalServer
 
 
 @dataclass
@@ -19,28 +19,19 @@ class Received:
     body: bytes
 
 
-class Upstream(ThreadingHTTPServer):
+class Upstream(LocalServer):
     """Each of `scripts` is a function that is given a `Line`. After them, `default` answers."""
 
     request_queue_size = 2048
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Line)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Line)
         self.requests = []
         self.scripts = deque()
         self.default = reply
 
     def will_answer(self, body, status=200, headers=None):
         self.scripts.append(lambda line: line.answer(body, status, headers))
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
 
 
 class Line(BaseHTTPRequestHandler):
