@@ -1,5 +1,6 @@
 """Recognising an imported call that was also recorded live, where the export lacks its response id."""
 
+import re
 from datetime import timedelta
 
 from django.db.models import Exists, OuterRef
@@ -14,6 +15,8 @@ from costs.models import Charge
 from costs.usage import Usage
 
 STARTED_WITHIN = timedelta(seconds=10)  # Both the tracer and the bot note when the call began.
+
+_PROVIDERS_PREFIX = re.compile(r"msg_|resp_|chatcmpl-")
 
 
 def with_live_id(call: CallIn) -> CallIn:
@@ -30,6 +33,8 @@ def with_live_id(call: CallIn) -> CallIn:
         created_at__range=(at - STARTED_WITHIN, at + STARTED_WITHIN),
         output_tokens=tokens.output,
     )
+    if prefix := _PROVIDERS_PREFIX.match(response.id):
+        nearby = nearby.exclude(key__startswith=prefix[0])  # Two ids of one kind are two calls.
     live = [
         Billed(
             charge.key,

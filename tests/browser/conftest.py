@@ -66,6 +66,11 @@ def operator(visitor, site):
     return visitor
 
 
+def _is_fault(entry):
+    """htmx logs these two when a newer request takes the place of one that is under way."""
+    return entry.type == "error" and not entry.text.startswith(("htmx:afterRequest", "htmx:sendAbort"))
+
+
 @contextmanager
 def _watched_page(browser, url):
     """An error in its console, such as a breach of the Content-Security-Policy, fails the test."""
@@ -73,7 +78,7 @@ def _watched_page(browser, url):
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.errors = []
-        page.on("console", lambda entry: entry.type == "error" and page.errors.append((page.url, entry.text)))
+        page.on("console", lambda entry: _is_fault(entry) and page.errors.append((page.url, entry.text)))
         page.on("pageerror", lambda error: page.errors.append((page.url, str(error))))
         yield page
     assert page.errors == []

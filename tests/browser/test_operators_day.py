@@ -54,6 +54,7 @@ def test_what_the_bot_saw_and_what_was_dropped(operator):
 
 def test_a_summary_is_fixed_goes_out_next_turn_and_is_undone(operator):
     fix = "The launch has moved to the spring."
+    operator.goto("/conversations/?app=meeting-notes")
     follow(operator, "Planning: the new stock service")
     tab = operator.locator(".tabs").get_by_role("link", name="Summary")
     tab.click()

@@ -36,6 +36,7 @@ from costs.models import (
     Reservation,
     UtcTotal,
 )
+from ctxadmin.models import BatchRequest, GatewaySpool
 from ctxkit.models import CacheClearing, Trigger
 from tests.support.chats import forgetful_chat, saved_chat
 
@@ -60,10 +61,12 @@ def test_every_model_but_the_raw_stores_is_registered_with_a_search():
     assert {model for model in OURS if not admin.site.is_registered(model)} == {
         App,
         Arrival,
+        BatchRequest,
         CacheClearing,
         Discount,
         Endpoint,
         FailedCall,
+        GatewaySpool,
         ImportedChange,
         ImportedCharge,
         InvoiceDay,

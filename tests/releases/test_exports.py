@@ -17,6 +17,7 @@ def release(request, db):
     if str(request.param) == "0.1.0":  # Its export only names a policy.
         policy = {"strategy": "last_turns", "max_turns": 2, "placement": "messages", "cache": False}
         Policy.objects.create(name="Sample: two turns", **policy)
+        Policy.objects.filter(pk=Policy.objects.default().pk).update(strategy="hybrid")
     call_command("import_conversations", request.param.folder / "export.jsonl", stdout=io.StringIO())
     return request.param
 

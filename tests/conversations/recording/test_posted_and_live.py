@@ -66,16 +66,21 @@ def test_a_post_between_a_guardrail_and_the_main_call_keeps_its_order(api):
 
 @pytest.mark.parametrize(
     ("difference", "charges"),
-    [({}, 1), ({"minute": 2}, 2), ({"sent": SAID[2:3]}, 2), ({"response": message(output_tokens=7)}, 2)],
-    ids=["none", "time", "question", "tokens"],
+    [
+        ({}, 1),
+        ({"minute": 2}, 2),
+        ({"sent": SAID[2:3]}, 2),
+        ({"response": message(id="chatcmpl-1", output_tokens=7)}, 2),
+        ({"response": message()}, 2),
+    ],
+    ids=["none", "time", "question", "tokens", "another id from Anthropic"],
 )
 def test_an_exported_call_with_an_id_of_its_own_is_the_live_one_unless_it_differs(
     api, tmp_path, difference, charges
 ):
     Chat(api, call(SAID[:1], SAID[1], minute=1))
-    (tmp_path / "calls.jsonl").write_text(
-        jsonl(call(**{"sent": SAID[:1], "reply": SAID[1], "minute": 1.02} | difference))
-    )
+    same = {"sent": SAID[:1], "reply": "", "response": message(SAID[1], id="chatcmpl-1"), "minute": 1.02}
+    (tmp_path / "calls.jsonl").write_text(jsonl(call(**same | difference)))
 
     for _ in range(2):
         assert not import_path(tmp_path / "calls.jsonl").failed

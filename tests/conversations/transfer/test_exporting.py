@@ -93,7 +93,7 @@ def everything(api):
 
 def stored():
     """Every column but the keys that an installation makes up for itself."""
-    own = {"id", "serial", "next_serial", "revision", "charge", "held", "extra", "probe"}
+    own = {"id", "serial", "next_serial", "revision", "unchecked_changes", "charge", "held", "extra", "probe"}
     tables = {
         model.__name__: sorted(
             map(
@@ -157,7 +157,7 @@ def test_conversations_are_read_in_batches_of_bounded_size(monkeypatch, django_a
     monkeypatch.setattr(exporting, "MESSAGES_AT_ONCE", 10)
     sessions = [saved_chat("a", "b").session_id for _ in range(10)]
 
-    with django_assert_num_queries(2 + 2 * 13):
+    with django_assert_num_queries(2 + 2 * 18):
         records = [json.loads(line) for line in exporting.lines(Conversation.objects.all())]
 
     assert [record["session_id"] for record in records] == sessions

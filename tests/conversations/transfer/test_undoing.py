@@ -42,7 +42,7 @@ def everything():
         for model in (Conversation, Message, Exchange, Charge)
     }
     for row in stored["Conversation"]:
-        del row["revision"], row["next_serial"]
+        del row["revision"], row["next_serial"], row["unchecked_changes"]
         row["tags"] = Conversation(pk=row["id"]).tags.by_key()
     keys = {row.pop("id"): row["key"] for row in stored["Charge"]}  # One that is put back may be a new row.
     for row in stored["Message"]:

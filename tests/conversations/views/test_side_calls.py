@@ -6,6 +6,7 @@ from django.db.models import Sum
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
+from conversations.contextmap.finding import any_part
 from conversations.lab import candidates, runs
 from conversations.lab.report import Report
 from conversations.models import Conversation, Exchange
@@ -166,7 +167,7 @@ def test_what_the_provider_did_is_shown_and_is_no_cut(admin_client, held_by_serv
     assert transcript.context["page"].first_cut is None
     assert " dropped</a>" not in transcript.text
     row = drawn.context["map"].recorded
-    assert (set(row.fates), row.place_of("48213", [0])) == ({"sent"}, "server's history")
+    assert (set(row.fates), row.place_of(any_part("48213"), was_said=True)) == ({"sent"}, "server's history")
 
 
 def test_the_lab_misses_no_fact_on_the_server_and_counts_side_calls_apart(admin_client, held_by_server):

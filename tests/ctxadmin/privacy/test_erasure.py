@@ -1,3 +1,4 @@
+import gc
 import random
 import sqlite3
 from contextlib import closing
@@ -143,6 +144,7 @@ def test_the_command_only_previews_until_it_is_told_yes(transactional_db, monkey
 def test_scrubbing_gives_way_and_is_tried_again_later(transactional_db, run_jobs, monkeypatch, busy_with):
     if connection.vendor != "sqlite":
         pytest.skip("PostgreSQL's files are autovacuum's.")
+    gc.collect()  # An iterator that an earlier test left half read would still be reading.
     monkeypatch.setattr(scrubbing, "WRITERS_WAIT_SECONDS", 0)
     monkeypatch.setattr(scrubbing, "CHECK_EVERY_INSTRUCTIONS", 1)
     name = connection.settings_dict["NAME"]

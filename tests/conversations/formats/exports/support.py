@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from conversations.formats import files
 from conversations.formats.files import Found, Options, Problem
+from conversations.models import Upload
+from conversations.recording import journal
 from conversations.transfer.importing import Tally, import_file
 from costs.models import Charge
 
@@ -66,8 +68,9 @@ def read(content, name="export", **options):
 
 def load(content, *, refused=0, **options):
     """Import under a name that says nothing. Returns the report: its problems, and then its notes."""
-    tally = Tally()
-    problems = list(import_file(io.BytesIO(as_bytes(content)), "export", Options(**options), tally, int))
+    tally, file = Tally(), io.BytesIO(as_bytes(content))
+    with journal.importing(Upload.objects.create(name="export", size=0).pk):
+        problems = list(import_file(file, "export", Options(**options), tally, int))
     assert len(problems) == refused, problems
     return "\n".join([*map(str, problems), *tally.notes])
 
