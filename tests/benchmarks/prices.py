@@ -59,10 +59,13 @@ def main():
             DJANGO_SETTINGS_MODULE="ctxadmin.settings", CTXADMIN_DATA_DIR=folder, DATABASE_URL=""
         )
         django.setup()
+        from conversations.arrivals.tally import tally
+
         call_command("migrate", verbosity=0)
         client = signed_in_client()
         for path in options.files:
             run(client, path)
+        tally.write()  # Or it would be written at exit, when the folder has gone.
 
 
 if __name__ == "__main__":

@@ -47,6 +47,23 @@ _OTHERS = [
     r"(?:التحدث|التكلم|أتحدث|اتحدث) (?:مع|إلى|الى) (?:موظف|شخص حقيقي|إنسان|انسان|ممثل)",
 ]
 _REQUEST = re.compile("|".join([*_ENGLISH, *_OTHERS]))
+# In ASCII, each of those patterns holds one of these. Looking for them is many times quicker.
+_HINTS = [
+    *[
+        "human",
+        "person",
+        "people",
+        "agent",
+        "operator",
+        "rep",
+        "advisor",
+        "supervisor",
+        "manager",
+        "customer",
+    ],
+    *["staff", "someone", "somebody", "hablar", "comunicarme", "pasa", "falar", "parl", "discuter", "eine"],
+    *["spreken", "praten"],
+]
 # As a whole message, "agent" or "manager" may answer a question about someone's job.
 _WHOLE = re.compile(r"\W*(?:(?:human|(?:real|live) (?:person|human|agent)|human agent|representative)\W*)+")
 _WITHDRAWN = re.compile(
@@ -59,11 +76,17 @@ _CLAUSES = re.compile(r"[.!?,;:\n。!?,、]| but | - ")
 def asks_for_person(text: str) -> bool:
     ends = text if len(text) <= 2 * MOST_READ else f"{text[:MOST_READ]}\n{text[-MOST_READ:]}"
     folded = fold_case(ends).replace("’", "'").replace("i'd", "i 'd")
+    if not _may_ask(folded):
+        return False
     if len(folded) <= 100 and _WHOLE.fullmatch(folded):
         return True
     clauses = (" ".join(clause.split()) for clause in _CLAUSES.split(re.sub(r", (?=please\b)", " ", folded)))
     return any(
         not _WITHDRAWN.search(clause[: match.start()]) and "nicht" not in clause.split()
         for clause in clauses
-        if (match := _REQUEST.search(clause))
+        if _may_ask(clause) and (match := _REQUEST.search(clause))
     )
+
+
+def _may_ask(text: str) -> bool:
+    return not text.isascii() or any(hint in text for hint in _HINTS)
