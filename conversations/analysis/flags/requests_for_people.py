@@ -49,20 +49,9 @@ _OTHERS = [
 _REQUEST = re.compile("|".join([*_ENGLISH, *_OTHERS]))
 # In ASCII, each of those patterns holds one of these. Looking for them is many times quicker.
 _HINTS = [
-    *[
-        "human",
-        "person",
-        "people",
-        "agent",
-        "operator",
-        "rep",
-        "advisor",
-        "supervisor",
-        "manager",
-        "customer",
-    ],
-    *["staff", "someone", "somebody", "hablar", "comunicarme", "pasa", "falar", "parl", "discuter", "eine"],
-    *["spreken", "praten"],
+    *["human", "person", "people", "agent", "operator", "rep", "advisor", "supervisor", "manager"],
+    *["customer", "staff", "someone", "somebody"],
+    *["hablar", "comunicarme", "pasa", "falar", "parl", "discuter", "eine", "spreken", "praten"],
 ]
 # As a whole message, "agent" or "manager" may answer a question about someone's job.
 _WHOLE = re.compile(r"\W*(?:(?:human|(?:real|live) (?:person|human|agent)|human agent|representative)\W*)+")
