@@ -170,7 +170,7 @@ def test_what_an_operator_wrote_is_only_in_the_contexts_of_later_turns(admin_cli
 
 
 def test_an_earlier_turn_has_a_memory_item_as_it_was_before_the_edit(api):
-    chat = order_chat(20)
+    chat = order_chat(20, created_at=timezone.now() - timedelta(hours=1))
     edit_memory(api, chat)
     assert (
         "Has a lamp."
