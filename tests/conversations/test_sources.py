@@ -44,7 +44,7 @@ def test_a_fetch_takes_as_many_queries_whatever_is_stored(fetch, run_jobs):
         run_jobs()
         for number in range(edits):
             versions.edit(chat, f"Edit {number}", author="ana", base=None)
-            chat.memory.create(kind="context", text=f"Item {number}", message=chat.messages.first())
+            chat.memory.create(kind="context", text=f"Item {number}", message=chat.messages.current()[0])
         with CaptureQueriesContext(connection) as queries:
             fetch(chat)
         counts.append(len(queries))

@@ -70,7 +70,7 @@ def test_a_link_says_so_when_the_conversation_has_changed_or_the_run_is_gone(adm
     result = LabResult.objects.get(missed__gt=0)
     url = miss_url(result, result.misses[0])
     assert "have changed since" not in admin_client.get(url).text
-    item = chat.memory.create(kind=MemoryItem.Kind.CONTEXT, text="Paid.", message=chat.messages.first())
+    item = chat.memory.create(kind=MemoryItem.Kind.CONTEXT, text="Paid.", message=chat.messages.current()[0])
     MemoryItem.objects.update(
         edited_by="admin", text="Sam, $120, 48213, ZX-9911.", created_at=chat.created_at
     )
@@ -143,7 +143,9 @@ def correct_fact(api, chat):
 
 
 def edit_memory(api, chat):
-    item = chat.memory.create(kind=MemoryItem.Kind.CONTEXT, text="Has a lamp.", message=chat.messages.first())
+    item = chat.memory.create(
+        kind=MemoryItem.Kind.CONTEXT, text="Has a lamp.", message=chat.messages.current()[0]
+    )
     item.edit(kind=item.kind, text="Has lamp 77120.", author="admin")
 
 

@@ -24,7 +24,7 @@ WHERE = "Where is the parcel?"
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_every_strategy_sends_items_and_messages_with_their_dates(past, sent, strategy):
-    day = timezone.localdate(past("My name is Nora Vale.", PARCEL).messages.first().created_at)
+    day = timezone.localdate(past("My name is Nora Vale.", PARCEL).messages.current()[0].created_at)
 
     text = sent(WHERE, strategy=strategy)
 

@@ -53,7 +53,7 @@ def test_the_newest_summary_and_the_memory_stand_beside_the_messages(admin_clien
     assert "None yet." in shown(admin_client, conversation)
     for version, text in enumerate(["An old summary", "A new summary"], 1):
         conversation.summaries.create(version=version, summary=text, source="operator")
-    conversation.memory.create(kind="context", text="Likes tents", message=conversation.messages.first())
+    conversation.memory.create(kind="context", text="Likes tents", message=conversation.messages.current()[0])
 
     page = shown(admin_client, conversation)
 

@@ -76,7 +76,7 @@ def test_an_export_names_each_conversation_or_its_user(chat, admin_client, tmp_p
 
 
 def test_the_admin_is_no_way_around_the_log(chat, admin_client):
-    admin_client.get(f"/admin/conversations/message/{chat.messages.first().pk}/change/")
+    admin_client.get(f"/admin/conversations/message/{chat.messages.current()[0].pk}/change/")
     admin_client.get("/admin/conversations/message/")
     admin_client.post(f"/admin/conversations/conversation/{chat.pk}/delete/", {"post": "yes"})
     assert log() == [
