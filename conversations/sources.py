@@ -139,8 +139,9 @@ def _memory(conversation: Conversation) -> list[StoredMemory]:
     rows = items.values_list(
         "kind", "text", "message__created_at", "message__position", _position("ended_by")
     )
+    zone = timezone.get_current_timezone()
     return [
-        StoredMemory(kind, dated(text, timezone.localdate(said_at)), position, ended_at)
+        StoredMemory(kind, dated(text, said_at.astimezone(zone)), position, ended_at)
         for kind, text, said_at, position, ended_at in rows
         if ended_at != position
     ]

@@ -72,7 +72,10 @@ class Route:
             pass
 
     def fetch(self):
-        assert self.api.post(f"{self.url}/context", {"message": QUESTION}).status_code == 200
+        assert (
+            self.api.post(f"{self.url}/context", {"message": QUESTION, "strategy": "hybrid"}).status_code
+            == 200
+        )
 
 
 def measure(kind, path, turns):

@@ -1,6 +1,6 @@
 """Replay recorded streams through the SDK and the recorder into a real server, and compare with the SDK.
 
-python -m tests.benchmarks.streams streams.jsonl     (a line holds `request` and `sse`)
+PYTHONPATH=client python -m tests.benchmarks.streams streams.jsonl     (a line holds `request` and `sse`)
 """
 
 import argparse
