@@ -74,7 +74,7 @@ def source_of(conversation: Conversation) -> Iterator[Source]:
             system_prompt=conversation.system_prompt,
             tools=conversation.tools,
             summaries=_summaries(conversation),
-            memory=_memory(conversation),
+            memory=_memory(conversation, history),
             facts=[text for text, _ in facts],
             fact_times=[written_at for _, written_at in facts],
             corrections=stored_corrections(conversation, history),
@@ -134,14 +134,23 @@ def _summaries(conversation: Conversation) -> list[StoredSummary]:
     ]
 
 
-def _memory(conversation: Conversation) -> list[StoredMemory]:
+def _memory(conversation: Conversation, history: History) -> list[StoredMemory]:
     items = conversation.memory.cited().filter(is_deleted=False, edited_by="")  # The edited are corrections.
     rows = items.values_list(
         "kind", "text", "message__created_at", "message__position", _position("ended_by")
     )
     zone = timezone.get_current_timezone()
+    undated = history.cached("undated memory", set[int])  # Hashes of texts that need no date.
+
+    def with_date(text: str, said_at: datetime) -> str:
+        if hash(text) in undated:
+            return text
+        if (result := dated(text, said_at.astimezone(zone))) == text:
+            undated.add(hash(text))
+        return result
+
     return [
-        StoredMemory(kind, dated(text, said_at.astimezone(zone)), position, ended_at)
+        StoredMemory(kind, with_date(text, said_at), position, ended_at)
         for kind, text, said_at, position, ended_at in rows
         if ended_at != position
     ]
