@@ -10,6 +10,7 @@ from pydantic import ConfigDict
 from conversations.models import App, Policy, Rollout
 from conversations.models.rollout import ALL_SESSIONS, Mode, Treatment
 from conversations.modes import rollouts
+from ctxkit.audit_notes import set_audit_note
 from ctxkit.errors import Refused
 from ctxkit.inputs import Identifier
 
@@ -62,7 +63,7 @@ def configure_app(request: HttpRequest, app: Identifier, body: Body[AppIn]) -> d
     with transaction.atomic():
         App.configure(app, **body.model_dump(include={"usage_only"}, exclude_unset=True))
         if given - {"usage_only"}:
-            request.audit_note = str(_change_mode(request, app, body))  # type: ignore[attr-defined]
+            set_audit_note(request, str(_change_mode(request, app, body)))
         rollouts.check_content(Rollout.of(app))
     return get_app(request, app)
 

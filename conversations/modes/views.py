@@ -15,6 +15,7 @@ from conversations.lab import candidates
 from conversations.models import LabCandidate, Rollout
 from conversations.modes import rollouts
 from conversations.modes.forms import ModeForm, RollbackForm
+from ctxkit.audit_notes import set_audit_note
 from ctxkit.errors import Refused
 
 may_change = permission_required("conversations.change_app", raise_exception=True)
@@ -60,9 +61,9 @@ def _answer(request: HttpRequest, app: str, apply: Callable[..., Rollout]) -> Ht
         with transaction.atomic():
             rollout = apply(author=request.user.get_username())
     except Refused as refusal:
-        request.audit_note = "Refused"  # type: ignore[attr-defined]
+        set_audit_note(request, "Refused")
         messages.error(request, str(refusal))
     else:
-        request.audit_note = f"{app}: {rollout}"  # type: ignore[attr-defined]
+        set_audit_note(request, f"{app}: {rollout}")
         messages.success(request, f"Within 5 seconds, the gateway's mode is {rollout}.")
     return redirect("apps:detail", app)

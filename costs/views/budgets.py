@@ -14,6 +14,7 @@ from costs.models import Budget, Period, Spender, TagTotal
 from costs.reports import shared_budgets, users
 from costs.views.shared import require
 from ctxkit import tags
+from ctxkit.audit_notes import set_audit_note
 from ctxkit.inputs import MAX_ID_LENGTH
 
 PAGE_SIZE = 50
@@ -64,7 +65,7 @@ def edit(request: HttpRequest, scope: str, **names: str) -> HttpResponse:
     if "delete" in request.POST:
         require(request, "costs.delete_budget")
         limits.remove(budget)
-        request.audit_note = "Removed the budget"  # type: ignore[attr-defined]
+        set_audit_note(request, "Removed the budget")
         messages.success(request, f"Removed: {budget}.")
         return redirect("costs:budgets")
     form = BudgetForm(request.POST or None, instance=budget)

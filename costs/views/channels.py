@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST
 from costs.alerts import delivery
 from costs.forms.channels import ChannelForm
 from costs.models import Endpoint
+from ctxkit.audit_notes import set_audit_note
 
 
 @permission_required("costs.change_endpoint", raise_exception=True)
@@ -18,7 +19,7 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     endpoint = get_object_or_404(Endpoint, pk=pk) if pk else Endpoint()
     if pk and "delete" in request.POST:
         delivery.remove_endpoint(endpoint)
-        request.audit_note = f"Removed the channel {endpoint}"  # type: ignore[attr-defined]
+        set_audit_note(request, f"Removed the channel {endpoint}")
         messages.success(request, f"{endpoint} gets no more alerts.")
         return redirect("costs:alerts")
     name = endpoint.name
@@ -26,7 +27,7 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     if not form.is_valid():
         return render(request, "costs/channel.html", {"form": form, "endpoint": endpoint, "name": name})
     form.save()
-    request.audit_note = f"Saved the channel {endpoint}, at {endpoint.host}"  # type: ignore[attr-defined]
+    set_audit_note(request, f"Saved the channel {endpoint}, at {endpoint.host}")
     messages.success(request, "Saved. Send a test to see that it arrives.")
     return redirect(endpoint)
 

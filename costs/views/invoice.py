@@ -22,6 +22,7 @@ from costs.models import InvoiceDay
 from costs.reports.charts import day_axis
 from costs.reports.selection import Selection
 from ctxkit import charts, locks, money
+from ctxkit.audit_notes import set_audit_note
 from ctxkit.spreadsheet import csv_response
 
 PAGE_SIZE = 100
@@ -49,7 +50,7 @@ def upload(request: HttpRequest) -> HttpResponse:
         return _page(request, form)
     bill = form.cleaned_data["file"]
     bill.save()
-    request.audit_note = f"Read the bill from {min(bill.days)} to {max(bill.days)}"  # type: ignore[attr-defined]
+    set_audit_note(request, f"Read the bill from {min(bill.days)} to {max(bill.days)}")
     messages.success(
         request, f"Read {money.display(bill.nanos)} on {len(bill.days):,} day{pluralize(len(bill.days))}."
     )
@@ -73,7 +74,8 @@ def forget(request: HttpRequest) -> HttpResponse:
     form = InvoiceFilterForm(request.POST)
     if request.POST.get("from") and request.POST.get("to") and form.is_valid():
         InvoiceDay.objects.filter(day__range=(form.first, form.last)).delete()
-        request.audit_note = done = f"Removed what was billed from {form.first} to {form.last}"  # type: ignore[attr-defined]
+        done = f"Removed what was billed from {form.first} to {form.last}"
+        set_audit_note(request, done)
         messages.success(request, f"{done}.")
     return redirect("costs:invoice")
 

@@ -14,6 +14,7 @@ from costs.pricing import PriceList
 from costs.reports import prices
 from costs.repricing_scope import Scope
 from costs.views.shared import require
+from ctxkit.audit_notes import set_audit_note
 from ctxkit.errors import Refused
 from ctxkit.spreadsheet import csv_response
 
@@ -76,7 +77,7 @@ def upload(request: HttpRequest) -> HttpResponse:
     """A file is previewed. The preview carries its text, and is read again when it is confirmed."""
     context: dict[str, Any] = {"columns": price_files.COLUMNS}
     if request.method == "POST":
-        request.audit_note = "A preview, which saved nothing"  # type: ignore[attr-defined]
+        set_audit_note(request, "A preview, which saved nothing")
         file = request.FILES.get("file")
         data = file.read(price_files.MAX_BYTES + 1) if file else request.POST.get("text", "").encode()
         try:
@@ -105,6 +106,6 @@ def _save_all(request: HttpRequest, preview: price_files.Preview) -> HttpRespons
 
 
 def _offer_repricing(request: HttpRequest, done: str, scope: Scope | None) -> HttpResponse:
-    request.audit_note = done  # type: ignore[attr-defined]
+    set_audit_note(request, done)
     messages.success(request, f"{done}. Stored calls keep their cost until repriced.")
     return redirect(scope.url if scope else "costs:prices")

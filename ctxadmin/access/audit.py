@@ -83,7 +83,7 @@ def actor_of(request: HttpRequest) -> str:
 class AuditMiddleware(MiddlewareMixin):
     """A view whose URL does not name its conversations sets `request.audit_subjects` to their ids.
 
-    One whose URL does not say what it changed sets `request.audit_note`, with no user's data in it.
+    One whose URL does not say what it changed calls `ctxkit.audit_notes.set_audit_note`.
     """
 
     def process_view(self, request: Any, view: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
