@@ -25,6 +25,7 @@ from ctxadmin.models import AuditEntry
 SEED = 51
 # Given as a key, this word has the gateway answer from the stand-in, under this app.
 GATEWAY_KEY, GATEWAY_APP = "sample", "sample-bot"
+GATEWAY_USER_PREFIX = "sample-"
 LOADED = {"actor": "command", "action": AuditEntry.Action.CHANGED, "detail": "ctxadmin load_demo"}
 CENT = 10_000_000
 DOLLAR = 100 * CENT
@@ -86,7 +87,7 @@ def remove() -> None:
     ledger.remove(Charge.objects.filter(is_sample=True))
     failures.remove_samples()
     trial.remove(GATEWAY_APP)
-    Refusal.objects.filter(app=GATEWAY_APP, user_id__startswith="sample-").delete()
+    Refusal.objects.filter(app=GATEWAY_APP, user_id__startswith=GATEWAY_USER_PREFIX).delete()
     with ledger.locked():
         for model in (LabRun, Alert, Budget):
             model.objects.filter(is_sample=True).delete()

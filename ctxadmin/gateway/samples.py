@@ -39,7 +39,8 @@ def labels_for(key: Key, labels: Labels) -> Labels:
     """A sample call joins no real app, user or tag, and so no real conversation or budget."""
     if key is not KEY:
         return labels
-    user_id = f"sample-{labels.user_id.removeprefix('sample-')}"[:MAX_ID_LENGTH]
+    prefix = loading.GATEWAY_USER_PREFIX
+    user_id = f"{prefix}{labels.user_id.removeprefix(prefix)}"[:MAX_ID_LENGTH]
     return replace(labels, user_id=user_id, app=KEY.name, tags={})
 
 
