@@ -266,8 +266,9 @@ def test_the_key_sample_is_answered_by_the_stand_in_and_recorded_as_sample(site,
     assert all(text.startswith("[Sample answer") and "48213" in text for text in texts)
     assert claude.requests == []
     site.wait_until_recorded()
-    charges = site.rows("SELECT user_id, app, is_sample FROM costs_charge WHERE key LIKE 'msg_sample_%'")
-    assert charges.count(("sample-five", "sample-bot", 1)) == 2
+    own = "key LIKE 'msg_sample_%' AND user_id LIKE '%five'"  # Another test uses the key too.
+    charges = site.rows(f"SELECT user_id, app, is_sample FROM costs_charge WHERE {own}")
+    assert charges == [("sample-five", "sample-bot", 1)] * 2
 
 
 @pytest.mark.parametrize("headers", [{}, {"x-api-key": "sample", "x-forwarded-for": "192.0.2.1"}])
