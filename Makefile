@@ -4,8 +4,10 @@ PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.1
 BIN := .venv/bin
 # More than a small machine has cores, since the tests of services often wait.
 WORKERS ?= 3
+# Decides the order of the tests.
+SEED ?= 1
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder --randomly-seed $(SEED)
 
 # pip compiles nothing, so each module is compiled once, when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE

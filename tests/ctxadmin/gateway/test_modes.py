@@ -55,7 +55,7 @@ def site(tmp_path_factory):
         yield site
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def claude(site):
     site.claude.reset()
     return site.claude

@@ -37,7 +37,7 @@ def gateway(running):
     return running[0]
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def upstream(running):
     running[1].requests.clear()
     running[1].scripts.clear()
