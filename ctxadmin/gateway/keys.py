@@ -62,20 +62,33 @@ def secrets_in(headers: Mapping[str, str]) -> list[str]:
 
 
 async def authenticate(headers: Mapping[str, str]) -> Key:
-    digests = [ApiKey.hash(secret) for secret in secrets_in(headers)]
+    secrets = secrets_in(headers)
+    digests = [ApiKey.hash(secret) for secret in secrets]
     if not digests:
         raise Refusal(401, f"Send a gateway key as x-api-key, or as a bearer token. {_MAKE_ONE}")
     key = _find(digests)
-    if key is None and not by_digest.is_stale:  # It may have been made a moment ago.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(_lookups.read_again(), LOOKUP_SECONDS)
-        key = _find(digests)
+    if key is None and any(secret.startswith(ApiKey.PREFIX) for secret in secrets):
+        key = await _find_new(digests)
     if key is None:
         raise Refusal(401, f"This is not a ctxadmin gateway key. {_MAKE_ONE}")
     if key.is_revoked:
         raise Refusal(401, "This key has been revoked.")
     if key.scope != ApiKey.Scope.GATEWAY:
         raise Refusal(403, f"This key's scope is {key.scope}, not gateway. {_MAKE_ONE}")
+    return key
+
+
+async def _find_new(digests: list[str]) -> Key | None:
+    """A key may be newer than the last reading, so only a fresh one can show that it is none of ours."""
+    is_fresh = False
+    if not by_digest.is_stale:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(_lookups.read_again(), LOOKUP_SECONDS)
+            is_fresh = not by_digest.is_stale
+    key = _find(digests)
+    if key is None and not is_fresh:
+        message = "This key is new to the gateway, and the database could not be asked about it."
+        raise Refusal(503, message, {"retry-after": "5"})
     return key
 
 

@@ -11,6 +11,7 @@ from ctxadmin.gateway import faults, keys, labels
 from ctxadmin.gateway.calls import Upstream
 from ctxadmin.gateway.errors import Refusal
 from ctxadmin.gateway.routes import Route
+from ctxadmin.models import ApiKey
 
 ANTHROPIC = "https://api.anthropic.com"
 CONNECT_SECONDS = 10
@@ -84,7 +85,7 @@ class Client:
 
 def request_headers(given: Mapping[str, str]) -> dict[str, str]:
     dropped = _NOT_SENT | {name.strip() for name in given.get("connection", "").lower().split(",")}
-    secrets = [secret for secret in keys.secrets_in(given) if secret.startswith("ctx_")]
+    secrets = [secret for secret in keys.secrets_in(given) if secret.startswith(ApiKey.PREFIX)]
     return {
         name: value
         for name, value in given.items()

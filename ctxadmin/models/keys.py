@@ -17,6 +17,8 @@ MAX_NAME_LENGTH = 100
 class ApiKey(models.Model):
     """A bearer key. The secret is shown once; it is random, so a plain hash of it is safe to keep."""
 
+    PREFIX = "ctx_"
+
     class Scope(models.TextChoices):
         FULL = "full", "Full"
         RECORD = "record", "Record only"
@@ -58,7 +60,7 @@ class ApiKey(models.Model):
                 f"A key's name takes 1 to {MAX_NAME_LENGTH} characters; this one has {len(name.strip())}."
             )
         seed = f"{nonce or secrets.token_urlsafe(32)}:{created_by and created_by.pk}:{scope}:{name}"
-        secret = "ctx_" + urlsafe_base64_encode(salted_hmac("API key", seed, algorithm="sha256").digest())
+        secret = cls.PREFIX + urlsafe_base64_encode(salted_hmac("API key", seed, algorithm="sha256").digest())
         key, _ = cls.objects.get_or_create(
             digest=cls.hash(secret),
             defaults={

@@ -1,5 +1,6 @@
 """The gateway's parts that need no server."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -75,6 +76,23 @@ def test_a_part_of_the_snapshot_outlasts_an_outage_and_a_restart(settings, tmp_p
         restarted.get()
     restarted.restore()
     assert restarted.get() == {"limit": 5}
+
+
+@pytest.mark.parametrize(
+    ("database", "secret", "status"),
+    [("up", "ctx_new", 401), ("down", "ctx_new", 503), ("slow", "ctx_new", 503), ("down", "sk-ant-1", 401)],
+)
+def test_a_key_is_called_wrong_only_if_that_is_known(
+    settings, tmp_path, monkeypatch, database, secret, status
+):
+    settings.GATEWAY_DIR, readings = tmp_path, [{}] * (1 if database == "down" else 2)
+    monkeypatch.setattr(snapshot, "_parts", [])
+    monkeypatch.setattr(keys, "by_digest", snapshot.Part(lambda: readings.pop()))
+    monkeypatch.setattr(keys, "LOOKUP_SECONDS", 0 if database == "slow" else 60)
+    keys.by_digest.refresh()
+    with pytest.raises(Refusal) as refusal:
+        asyncio.run(keys.authenticate({"x-api-key": secret}))
+    assert refusal.value.status == status
 
 
 @pytest.mark.parametrize("is_our_own", [True, False])
