@@ -67,9 +67,9 @@ def held(rows: Sequence[L]) -> QuerySet[L]:
     return model._default_manager.filter(same_attempt, Q(state=model.WORKING))
 
 
-def keeping(rows: Sequence[L]) -> AbstractContextManager[None]:
+def keeping(rows: Sequence[L], **changes: Any) -> AbstractContextManager[None]:
     """Renew the lease on these rows until the block is left."""
-    return renewing(lambda: held(rows).update(due_at=expiry()))
+    return renewing(lambda: held(rows).update(due_at=expiry(), **changes))
 
 
 @contextmanager

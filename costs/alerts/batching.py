@@ -30,9 +30,7 @@ def take_next() -> list[Delivery]:
         # A slow server must leave worker threads free for sweeps.
         if first is None or _mails_in_flight() >= max(1, settings.WORKER_THREADS // 2):
             return []
-        alike = due().filter(in_digest=first.in_digest)
-        alert_ids = _with_same_addresses(first, alike) if first.in_digest else [first.alert_id]
-        return leases.take(alike.filter(alert__in=alert_ids), tried_at=timezone.now())
+        return leases.take(_in_mail_with(first), tried_at=timezone.now())
 
 
 def take_next_post(endpoint: Endpoint) -> list[Delivery]:
@@ -55,6 +53,16 @@ def _mails() -> QuerySet[Delivery]:
     return Delivery.objects.filter(channel=Delivery.Channel.EMAIL)
 
 
+def _in_mail_with(first: Delivery) -> QuerySet[Delivery]:
+    if not first.in_digest:
+        return due().filter(in_digest=False, alert=first.alert_id)
+    if first.unconfirmed_copies:
+        # It may have arrived, so it goes again with the same alerts, which make its Message-ID.
+        return _mails().filter(in_digest=True, state=State.PENDING, tried_at=first.tried_at)
+    gathered = due().filter(in_digest=True, unconfirmed_copies=0)
+    return gathered.filter(alert__in=_with_same_addresses(first, gathered))
+
+
 def _in_flight(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
     return deliveries.filter(state=State.SENDING, due_at__gt=timezone.now())
 
@@ -65,15 +73,17 @@ def _mails_in_flight() -> int:
 
 
 def _hold_overflow(deliveries: QuerySet[Delivery], most_a_minute: int) -> None:
-    """Past the minute's share, deliveries join the digest that is waiting to leave, or start one."""
+    """Past the minute's share, deliveries join the digest that is waiting to leave, or start one.
+
+    One that may have arrived stays on its own, so that its second copy is known as such.
+    """
     now = timezone.now()
     recent = deliveries.filter(tried_at__gt=now - timedelta(minutes=1), in_digest=False)
     if _count_alerts(recent.filter(state__in=[State.SENDING, State.SENT])) >= most_a_minute:
         latest = now + timedelta(seconds=DIGEST_WAIT_SWEEPS * settings.SWEEP_SECONDS)
-        waiting = deliveries.filter(state=State.PENDING, in_digest=True, due_at__lte=latest)
-        leaves_at = waiting.aggregate(at=Min("due_at"))["at"] or latest
-        overflow = deliveries.filter(in_digest=False, state=State.PENDING, due_at__lte=now)
-        overflow.update(in_digest=True, due_at=leaves_at)
+        waiting = deliveries.filter(state=State.PENDING, unconfirmed_copies=0)
+        leaves_at = waiting.filter(in_digest=True, due_at__lte=latest).aggregate(at=Min("due_at"))["at"]
+        waiting.filter(in_digest=False, due_at__lte=now).update(in_digest=True, due_at=leaves_at or latest)
 
 
 def _with_same_addresses(first: Delivery, deliveries: QuerySet[Delivery]) -> list[int]:

@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from costs.alerts import batching, mail, outcomes
+from costs.alerts import attempts, batching, mail, outcomes
 from costs.alerts.thresholds import schedule_delivery
 from costs.models import Alert, Delivery, Endpoint
-from ctxkit import jobs, leases, locks
+from ctxkit import jobs, locks
 
 logger = logging.getLogger(__name__)
 
@@ -23,12 +24,10 @@ REMOVED = "Its channel was removed."
 
 def deliver() -> None:
     """Mail all that is due, and stop early if the mail server is out of reach."""
+    attempts.release_abandoned()
     _address_new_alerts()
-    while batching.due().exists() and (deliveries := batching.take_next()):
-        with leases.keeping(deliveries):
-            results = mail.send(deliveries)
-        outcomes.record(deliveries, results)
-        if outage := next((outcome for outcome in results.values() if outcome.is_channel_down), None):
+    while not attempts.stopping.is_set() and batching.due().exists() and (deliveries := batching.take_next()):
+        if outage := attempts.make(deliveries, partial(mail.send, deliveries)):
             logger.warning("Mail cannot be sent. %s", outage.error)
             outcomes.apply_to_all(batching.due(), outage)
             return

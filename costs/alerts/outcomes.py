@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -33,7 +32,7 @@ def record(deliveries: Sequence[Delivery], outcomes: Mapping[str, Outcome]) -> N
     with transaction.atomic():
         alerts = lock_alerts({delivery.alert_id for delivery in deliveries})
         for (outcome, state, wait), group in groups.items():
-            changes: dict[str, Any] = {"state": state, "error": outcome.error, "due_at": now + wait}
+            changes = {"state": state, "error": outcome.error, "due_at": now + wait, "is_overdue": False}
             if outcome.state == State.UNCONFIRMED:
                 changes["unconfirmed_copies"] = F("unconfirmed_copies") + 1
             if state == State.SENT:
@@ -45,10 +44,11 @@ def record(deliveries: Sequence[Delivery], outcomes: Mapping[str, Outcome]) -> N
 
 def apply_to_all(due: QuerySet[Delivery], outage: Outcome) -> None:
     """Each would wait out the same timeout, or try the same wrong password until the account is locked."""
-    last = 0
-    while deliveries := leases.take(due.filter(pk__gt=last).order_by("pk")[:BATCH]):
-        record(deliveries, {delivery.address: outage for delivery in deliveries})
-        last = deliveries[-1].pk
+    ids = sorted(set(due.values_list("alert", flat=True)))
+    for start in range(0, len(ids), BATCH):
+        with locks.holding(locks.MAIL):  # Nothing is sent, so nobody must see them as being sent.
+            deliveries = leases.take(due.filter(alert__in=lock_alerts(ids[start : start + BATCH])))
+            record(deliveries, {delivery.address: outage for delivery in deliveries})
         locks.pause()
 
 
@@ -60,11 +60,13 @@ def lock_alerts(ids: Collection[int]) -> list[int]:
 
 def sum_up(alert_ids: Collection[int]) -> None:
     deliveries = defaultdict(list)
-    for delivery in Delivery.objects.filter(alert__in=alert_ids).order_by("pk"):
-        deliveries[delivery.alert_id].append(delivery)
+    rows = Delivery.objects.filter(alert__in=alert_ids).order_by("pk").values_list("alert", "state", "error")
+    for alert_id, state, error in rows:
+        deliveries[alert_id].append((state, error))
     groups = defaultdict(list)
     for alert_id, own in deliveries.items():
-        groups[_state_of(own), next((each.error for each in own if each.error), "")].append(alert_id)
+        states, errors = zip(*own, strict=True)
+        groups[_state_of(set(states)), next(filter(None, errors), "")].append(alert_id)
     for (state, error), ids in groups.items():
         Alert.objects.filter(pk__in=ids).update(state=state, error=error)
 
@@ -84,9 +86,8 @@ def _settled(delivery: Delivery, outcome: Outcome) -> tuple[Outcome, State, time
     return outcome, state, wait
 
 
-def _state_of(deliveries: Sequence[Delivery]) -> Alert.State:
-    states = {delivery.state for delivery in deliveries}
-    if any(delivery.is_waiting for delivery in deliveries):
+def _state_of(states: set[str]) -> Alert.State:
+    if states & {State.PENDING, State.SENDING}:
         return Alert.State.PENDING
     if State.SENT in states:
         return Alert.State.SENT if len(states) == 1 else Alert.State.PARTIAL

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from django.db import InterfaceError, OperationalError
 
-from costs.alerts import batching, outcomes, slack, webhooks
+from costs.alerts import attempts, batching, outcomes, slack, webhooks
 from costs.models import Alert, Delivery, Endpoint
 from costs.models.delivery import Outcome
-from ctxkit import leases
 
 logger = logging.getLogger(__name__)
 
@@ -17,6 +16,7 @@ SENDERS = {Delivery.Channel.SLACK: slack.send, Delivery.Channel.WEBHOOK: webhook
 
 def post_due() -> None:
     """The channels take turns, so that one with a backlog or a slow server does not keep the rest waiting."""
+    attempts.release_abandoned()
     while sum(_post_next(endpoint) for endpoint in _with_due_deliveries()):
         pass
 
@@ -30,19 +30,17 @@ def _with_due_deliveries() -> list[Endpoint]:
 
 def _post_next(endpoint: Endpoint) -> bool:
     """Whether there was something to post."""
-    deliveries = batching.take_next_post(endpoint)
+    deliveries = [] if attempts.stopping.is_set() else batching.take_next_post(endpoint)
     if not deliveries:
         return False
-    with leases.keeping(deliveries):
-        outcome = _send(endpoint, deliveries)
-    outcomes.record(deliveries, {delivery.address: outcome for delivery in deliveries})
-    if outcome.is_channel_down:
-        logger.warning("Alerts cannot be posted to the channel %s. %s", endpoint.pk, outcome.error)
+    addresses = [delivery.address for delivery in deliveries]
+    if outage := attempts.make(deliveries, lambda: dict.fromkeys(addresses, _send(endpoint, deliveries))):
+        logger.warning("Alerts cannot be posted to the channel %s. %s", endpoint.pk, outage.error)
         # A test shows the channel as it is now, so it gets an attempt of its own.
         others = Delivery.due().filter(
             endpoint=endpoint, alert__in=Alert.objects.exclude(kind=Alert.Kind.TEST)
         )
-        outcomes.apply_to_all(others, outcome)
+        outcomes.apply_to_all(others, outage)
     return True
 
 

@@ -20,9 +20,9 @@ from ctxkit.inputs import clean_text
 
 State = Delivery.State
 
+GOODBYE = 221
 SEND_THE_TEXT = 354
 CLOSING = 421
-QUIT_SECONDS = 2
 MAX_ANSWER_LENGTH = 500
 
 
@@ -57,8 +57,10 @@ class _Connection(smtplib.SMTP):
         return code, text
 
     def quit(self) -> tuple[int, bytes]:
-        self.timeout, self.awaits_confirmation = QUIT_SECONDS, False
-        return super().quit()
+        """Its answer is not awaited: until the outcome is stored, a crash would send the mail again."""
+        self.putcmd("quit")
+        self.close()
+        return GOODBYE, b""
 
 
 class _TlsConnection(_Connection, smtplib.SMTP_SSL):

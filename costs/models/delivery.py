@@ -1,4 +1,4 @@
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from django.db import models
 
@@ -33,8 +33,9 @@ class Delivery(Leased):
     tried_at = models.DateTimeField(null=True, blank=True, db_index=True)
     sent_at = models.DateTimeField(null=True, blank=True)
     unconfirmed_copies = models.PositiveSmallIntegerField(
-        default=0, help_text="Sent in full, with no answer from the server."
+        default=0, help_text="Attempts that may have arrived: the server did not answer, or the worker died."
     )
+    is_overdue = models.BooleanField(default=False, help_text="Its worker has missed a renewal of the lease.")
     error = models.TextField(blank=True)
 
     class Meta:
@@ -46,6 +47,11 @@ class Delivery(Leased):
 
     def __str__(self) -> str:
         return self.address
+
+    @classmethod
+    def due(cls) -> models.QuerySet[Self]:
+        """Those of a dead worker are due only once `costs.alerts.attempts` has released them."""
+        return super().due().filter(state=cls.WAITING)
 
     @property
     def is_waiting(self) -> bool:

@@ -5,11 +5,12 @@ python -m tests.benchmarks.faults [--rounds 3] [--seconds 10] [--bots 6] [--seed
 
 import argparse
 import random
+import re
 import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ CALL_NANOS = 6_000_000  # 1,000 tokens in and 200 out, at Sonnet 4.6's prices.
 CALLS_TO_LIMIT = 3
 PREFIX = "faults-"
 SETTLING_SECONDS = 240
+MAILS_AT_ONCE = 2
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Load:
         self.api = cluster.site.api
         self.chats = []
         self.answers = []  # When the request was sent, when it was answered, and the response or None.
+        self.in_doubt = set()  # Users whose alert was being mailed as its worker or the mail server died.
         self.stopping = threading.Event()
         self.gateway = GatewayLoad(cluster, self.stopping)
         self._numbers = count()
@@ -125,11 +128,23 @@ def busy_worker(cluster):
     released.set()
 
 
+@contextmanager
+def unanswered_mail(cluster):
+    """The mail server has the whole of one mail, and accepts it when the block is left."""
+    mailbox = cluster.mailbox
+    mailbox.is_stalling, offers = True, mailbox.offers
+    wait_until(lambda: mailbox.offers > offers, SETTLING_SECONDS, "a mail")
+    yield
+    mailbox.is_stalling = False
+
+
 def kill_workers(cluster, load, seconds):
     with busy_worker(cluster):  # Either may be the one.
         for name in ("worker-1", "worker-2"):
             cluster.machines[name].server.kill()
     load.carries_on(seconds)
+    sending = "SELECT alert_id FROM costs_delivery WHERE state = 'sending'"
+    load.in_doubt.update(*cluster.rows(f"SELECT user_id FROM costs_alert WHERE id IN ({sending})"))
     for server in [cluster.start("worker-1"), cluster.start("worker-2")]:
         server.wait_until_ready()
 
@@ -153,17 +168,22 @@ def restart_redis(cluster, load, seconds):
 
 def stop_smtp(cluster, load, seconds):
     with stopped(cluster.mailbox):
+        load.in_doubt.update(*map(_alerted_in, cluster.mailbox.messages[-MAILS_AT_ONCE:]))
         load.carries_on(seconds)
 
 
 def crash_postgres(cluster, load, seconds):
-    with stopped(cluster.postgres):
+    with unanswered_mail(cluster):
+        cluster.postgres.stop()
+    try:
         down = time.monotonic()
         time.sleep(seconds)
         answers = wait_until(lambda: load.answered_since(down), what="an answer without a database")
         load.gateway.carries_on()
         kill_gateway(cluster, load, 0)  # It must also start without the database.
         load.gateway.carries_on()
+    finally:
+        cluster.postgres.start()
     for response in answers:
         assert response.status_code == 503, response.text
         assert response.headers["Retry-After"]
@@ -228,15 +248,37 @@ def losses(cluster, load):
         "calls stored twice or unacknowledged": list(charged - acknowledged),
         "transcripts that differ": [chat.user_id for chat in load.chats if not _is_stored(load, chat)],
         "totals that differ from their charges": set().union(*wrong_totals),
-        "alerts missing": [
-            chat.user_id for chat in load.over_budget() if not cluster.mail_about(chat.user_id)
-        ],
+        "alerts missing": {chat.user_id for chat in load.over_budget()} - _message_ids(cluster).keys(),
         "still waiting": _waiting(cluster),
         "jobs failed": cluster.rows("SELECT kind, error FROM ctxkit_job WHERE state = 'failed'"),
         "answers of 500": [each.url for each in load.answered_since(0) if each and each.status_code == 500],
         **load.gateway.losses(cluster),
     }
     return {name: cases for name, cases in found.items() if cases}
+
+
+def repeats(cluster, load):
+    """The users whose alert came again though it need not have, or in a mail that passes for a new one."""
+    again = {user_id: ids for user_id, ids in _message_ids(cluster).items() if len(ids) > 1}
+    found = {
+        "alerts repeated by a worker that could know better": sorted(again.keys() - load.in_doubt),
+        "alerts repeated under another Message-ID": [user for user, ids in again.items() if len({*ids}) > 1],
+    }
+    return {name: cases for name, cases in found.items() if cases}
+
+
+def _message_ids(cluster):
+    """For each user, that of every mail with their alert."""
+    ids = defaultdict(list)
+    for mail in cluster.mailbox.messages:
+        for user_id in _alerted_in(mail):
+            ids[user_id].append(mail["Message-ID"])
+    return dict(ids)
+
+
+def _alerted_in(mail):
+    text = f"{mail['Subject']} {mail.get_body(['plain']).get_content()}"
+    return set(re.findall(rf"({PREFIX}\d+) has reached", text))
 
 
 def _is_stored(load, chat):
@@ -256,7 +298,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         load = run(cluster, faults, seconds=options.seconds, bots=options.bots)
         statuses = Counter(each.status_code if each else "none" for each in load.answered_since(0))
-        mails = [len(cluster.mail_about(chat.user_id)) for chat in load.over_budget()]
+        repeated_alerts = sum(len(ids) > 1 for ids in _message_ids(cluster).values())
+        mails = [mail["Message-ID"] for mail in cluster.mailbox.messages]
         [(jobs, repeated)] = cluster.rows(
             "SELECT count(*), count(*) FILTER (WHERE attempts > 1) FROM ctxkit_job"
         )
@@ -268,9 +311,10 @@ def main():
         print(
             f"The gateway: {len(load.gateway.billed):,} calls billed, {charged:,} charged, {partial} partial"
         )
-        print(f"{len(mails)} alerts due, {sum(n > 1 for n in mails)} of them mailed more than once")
+        print(f"{len(load.over_budget())} alerts due, {repeated_alerts} of them mailed more than once")
+        print(f"{len(mails)} mails, {len(mails) - len(set(mails))} of them with an earlier one's Message-ID")
         print(f"{jobs} jobs, {repeated} of them tried more than once")
-        lost = losses(cluster, load)
+        lost = losses(cluster, load) | repeats(cluster, load)
     print(lost or "Nothing was lost.")
     sys.exit(bool(lost))
 

@@ -4,14 +4,13 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from unittest import mock
 
 import pytest
 from django.core.management import call_command
 from django.urls import reverse
 
 from costs import ledger, limits, tasks
-from costs.alerts import delivery, outcomes
+from costs.alerts import delivery
 from costs.models import Alert, Charge, Delivery
 from tests.costs.books import MODEL, at_once, charge, set_budget, spend
 from tests.support.chats import saved_chat
@@ -101,18 +100,6 @@ def test_only_a_temporary_refusal_is_tried_again(smtp, clock, answer, state, mai
     clock.shift(10)
     delivery.deliver()
     assert len(smtp.messages) == mails
-
-
-def test_a_worker_that_dies_after_sending_leaves_a_copy_with_the_same_message_id(smtp, clock):
-    spend("2")
-    with mock.patch.object(outcomes, "record", side_effect=SystemExit), pytest.raises(SystemExit):
-        delivery.deliver()
-    delivery.deliver()
-    assert len(smtp.messages) == 1
-    clock.shift(30)
-    delivery.deliver()
-    first, second = smtp.messages
-    assert first["Message-ID"] == second["Message-ID"]
 
 
 @pytest.mark.django_db(transaction=True)

@@ -322,7 +322,8 @@ def test_a_post_whose_worker_died_is_taken_over(channel, clock):
     hook.endpoint.deliveries.update(state="sending", due_at=timezone.now() + timedelta(seconds=30))
     sweep()
     assert hook.posts == []
-    clock.shift(30), sweep()
+    for _ in range(2):
+        clock.shift(15), sweep()
     assert len(hook.posts) == 1
 
 
