@@ -13,9 +13,13 @@ _QUOTED = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _SPEAKS = r"(?:sa(?:id|ys)|wr(?:ote|ites)|reads|replied|texted|e?mailed|posted|told (?:me|us)|claim(?:s|ed))"
+_SPEAKS_ABROAD = (
+    r"(?:[ée]crit|dit|escribió|dijo|dice|schrieb|schreibt|geschrieben|sagte?|escreveu|disse|scritto|detto"
+    r"|schreef|zei|(?:напис|сказ)ал[аи]?|пишет|كتب|قال)"
+)
 _RELAYS = r"(?:saying|stating|claiming|quoting|goes|(?:was|is) like|puts? it|(?:his|her|their|\w's) words)"
 _FICTION = r"in (?:my|a|the|this) (?:dream|game|story|novel|imagination)"
-_DOCUMENT = r"(?:e-?mail|message|letter|note|text|review|post|bio|profile|form|sentence|story|script|reply)"
+_DOCUMENT = r"(?:e?-?mail|message|letter|note|text|review|post|bio|profile|form|sentence|story|script|reply)"
 # From here to its end, the message is not the user's own word.
 _HANDS_OVER = pattern(
     rf"(?<!\bI )(?<!\bwe )\b{_SPEAKS}(?: (?:this|that|back|to me|me"
@@ -26,6 +30,16 @@ _HANDS_OVER = pattern(
     rf"\b(?:from|by) (?:my|our|his|her|a|the) \w+:(?!\s*{CUT})",
     rf"\b(?:his|her|their|\w+'s) (?:\w+ )?{_DOCUMENT} (?:was|is|goes),(?!\s*{CUT})",
     rf"\b(?:translate|proofread|rewrite|rephrase|example|template)\b[^.:\n]{{0,60}}:(?!\s*{CUT})",
+    rf"(?<![a-z]){_SPEAKS_ABROAD} ?:(?!\s*{CUT})",
+    # A sentence that announces somebody else's text, or asks for work on one.
+    rf"\b(?:here(?:'s| is)|below is|this is|I(?:'m| am)? (?:past|forward)(?:ed|ing)) "
+    rf"(?:what \w+ (?:\w+ )?(?:wrote|sent|said)"
+    rf"|(?:the|an?|his|her|their|(?:my )?\w+'s) (?:\w+ )?{_DOCUMENT}\b(?! (?:about|to|for)\b))"
+    rf"(?![^.\n]{{0,60}}{CUT}| I (?:use|sent|wrote)\b| address)",
+    rf"(?:^|[.!?\n] ?|please |you )(?:translate|proofread|rewrite|rephrase|summari[sz]e|correct|fix|check)"
+    rf" (?:the (?:grammar|spelling)|th(?:is|ese|e following)(?: {_DOCUMENT}s?\b|(?= (?:in|into|to) |[.?\n]))"
+    rf"(?<!fix this)(?<!check this)(?<!correct this))(?![^.\n]{{0,60}}{CUT})",
+    r"\b(?:write|continue|tell me) (?:me )?(?:an?|this|the) (?:\w+ )?(?:story|poem|song|script|dialogue)\b",
     r"\b(?:forwarded|original) message\b|(?:^|\n)from: ",
     r"\b(?:pretend|imagine|suppose(?<!I suppose)|let(?:'s| us) (?:say|assume)|sake of argument"
     r"|role-?play|hypothetically|(?<!I )assume)\b",
@@ -36,7 +50,8 @@ _COURTESY = pattern(
 )
 _NEW_THOUGHT = pattern(r".*(?:;|\bbut\b|；|但是|不过)")
 _NOT_MEANT = pattern(
-    r"\b(?:if|unless|assuming|supposing|in case|whether|wish|hope|dreame?[dt]?|maybe|perhaps|for example)\b",
+    r"\b(?:if|unless|assuming|supposing|provided(?= I| we| that)|as long as"
+    r"|in case|whether|wish|hope|dreame?[dt]?|maybe|perhaps|for example)\b",
     rf"\b{_RELAYS}\b|\b(?:in theory|as a (?:test|joke)|{_FICTION})\b|(?:\b(?:not|never)|n't),[^,]*, $",
     r"^say\b|\be\.g\.|\b(?:when|once|until|before|had|should|were) $",
     rf"(?<!\bI )(?<!\bwe )(?<!\bI already )(?<!\bI just )\b(?:{_SPEAKS}|thinks?|thought|shows?)\b[^,]*,? ?$",

@@ -15,6 +15,7 @@ _AM_NOT = r"(?:I'm|I am|we're|we are) (?:not|no longer)"
 _WILL = r"(?:I|we)(?:'ll| will|'m|(?: want|'d like| would like|(?:'ve| have)? decided) to|'d rather)"
 _UNDONE = "cancel|clos|delet|return|refund|send|ship|book|chang|renew|upgrad|downgrad|order|mov|switch"
 _ENDS_SOMETHING = pattern(r"\b(?:cancel|clos|delet|return|refund|terminat|unsubscrib|end\b|stop)|取消|退")
+_WHEN = pattern(r" (?:(?:last|this) \w+|\w+ \w+ ago|in \d{4}|recently|yesterday)$")
 
 WISH, KEEP, FACT = "a wish", "a wish to end something", "a fact"
 
@@ -49,6 +50,7 @@ _DENIALS = [
         ),
         ("home", rf"我(?:已经|现在)?不再?住在?{_WHAT}"),
         ("work", rf"\b(?:I {_NOT} work|{_AM_NOT} working) (?=at|for|as|there){_WHAT}"),
+        ("work", r"\bI(?:'ve| have| just)? (?:quit|left|resigned from) (?P<what>(?-i:[A-Z])[^,.;!?]{1,80})"),
         ("form of address", rf"\b(?:{_NOT}|stop|not to) call(?:ing)? me {_WHAT}"),
         (FACT, rf"\b{_AM_NOT} (?:an? )?{_WHAT}"),
         (FACT, r"\b(?P<what>my (?:\w+ ){1,3}(?:is not|isn't|is no longer) [^\s,;]{1,80}(?: [^\s,.;]+)?)"),
@@ -60,12 +62,16 @@ _DENIALS = [
 NEVER_MIND = pattern(
     r"\b(?:never ?mind|nvm|(?:forget|ignore|disregard|scratch|scrap|strike|undo) (?:about )?(?:it|that"
     r"|what I (?:just )?said|(?:my|the) (?:(?:last|previous) \w+|request))"
+    r"|don't bother|(?:that|it)(?:'s| is) (?:no longer|not) (?:necessary|needed)(?: any ?more)?"
     r"|changed (?:my|our) minds?|on second thoughts?|reconsidered"
     r"|leave it (?:as it is|as is|running|active|be))"
     r"(?: then| please| lol| sorry| thanks)?(?=\s*(?:[-–—,.;:!]|$)| and\b)",
     r"\b(?:cancel|withdraw) (?:that|my) request\b"
     r"|^(?:(?:actually|wait|oh|no)\W+){1,3}(?:don't|stop|no|keep it)\W*$",
     r"算了|不用了|改主意了",
+    r"olv[ií]d[ae]lo|cambi[eé] de (?:idea|opini)|vergiss (?:es|das)|vergessen sie (?:es|das)|anders überlegt"
+    r"|laisse[zr]? tomber|changé d'avis|deixa pra lá|mudei de ideia|lascia (?:stare|perdere)|cambiato idea"
+    r"|laat maar|передумал|غيرت رأيي|やっぱりやめ|気が変わ|마음이 바뀌",
 )
 NOT_TRUE = pattern(
     r"\b(?:(?:just|only|was) (?:kidding|joking)|I take (?:that|it) back)\b", r"开玩笑|当我没说"
@@ -109,7 +115,8 @@ def denials_in(sentence: str) -> Iterator[Denial]:
     for scope, denial in _DENIALS:
         for match in denial.finditer(sentence):
             if is_meant(match):
-                yield Denial(scope, subject_of(match["what"]))
+                what = match["what"] if scope in (WISH, KEEP, FACT) else _WHEN.sub("", match["what"])
+                yield Denial(scope, subject_of(what))
 
 
 def is_wish(text: str) -> bool:

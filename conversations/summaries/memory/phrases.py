@@ -152,7 +152,8 @@ STATEMENTS = {
         r"(?:我们?|那就|最终|最后)(?:已经|还是)?(?:决定|选定|商定|选择了)|就(?:用|选|定)|改用|决定[:：]",
     ),
     Kind.PREFERENCES: pattern(
-        r"\bI(?:'d| would)?(?: really| much| always| now)? (?:prefer|rather)\b",
+        r"\bI(?:'d| would)?(?: really| much| always| now)? (?:prefer|rather)\b"
+        r"(?! not(?: to)? (?:say|answer|tell)\b)",
         r"\bI (?:really |also )?(?:(?:don't|do not|no longer) )?(?:like|love|enjoy|hate|dislike) "
         r"(?!(?:how|that|the|it|this|these|those|what|you|your|them)\b)",
         r"\bplease (?:always|never)\b|\bfrom now on\b|\b(?:keep|make) (?:your )?(?:answers|replies) \w",

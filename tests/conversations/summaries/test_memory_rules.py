@@ -49,6 +49,14 @@ def remembered(*said):
         "If I moved to London, would you deliver?",
         "Suppose I live in Perth. My budget is $900.",
         "Pretend my name is Tom.",
+        "I prefer not to say.",
+        "Here is the mail I got.\n\nHello,\nMy name is Greg Hall.",
+        "Here's what my landlord sent. I live in Kiel.",
+        "Write a story that starts like this. My name is Ishmael.",
+        "Fix the grammar of this sentence. I live in Paris since two years.",
+        "Proofread this. My name is Jo.",
+        "Mon collègue a écrit : my name is Luc.",
+        "Provided I move, my address is 5 Elm Road.",
         "Assume my budget is $500.",
         "This is from my son: my name is Tim and I like dinosaurs.",
         "My colleague's message was, my name is Tom Ashby.",
@@ -200,3 +208,26 @@ def test_taking_back_something_else_ends_nothing(later):
 )
 def test_a_newer_wish_replaces_an_older_one_on_the_same_matter(first, later):
     assert remembered(first, "My name is Sam.", later) == ["My name is Sam", later]
+
+
+@pytest.mark.parametrize(
+    ("said", "later"),
+    [
+        ("I live in Leeds.", "I moved out of Leeds last year."),
+        ("I work at Globex.", "I quit Globex two weeks ago."),
+        (CANCEL, "That is no longer necessary."),
+        (CANCEL, "You know what, don't bother."),
+        (CANCEL, "Olvídalo."),
+        (CANCEL, "Я передумал."),
+    ],
+)
+def test_a_retraction_with_a_date_or_in_another_language_ends_its_item(said, later):
+    assert remembered(said)
+    assert remembered(said, later) == []
+
+
+@pytest.mark.parametrize(
+    "opening", ["Can you fix this?", "This is the email I use.", "This is a message about my order."]
+)
+def test_an_opening_that_announces_no_quote_hides_nothing(opening):
+    assert remembered(f"{opening} My name is Ada Park.") == ["My name is Ada Park"]
