@@ -42,8 +42,9 @@ _TOOL_CALL = re.compile(r'^\S{1,100} \{".*', re.MULTILINE)
 _LIST_ITEM = re.compile(r"[-*•·]\s|\d\d?[.)、]")
 
 _NUMBER = (
-    r"\b(?:numbers?|ids?|codes?|references?|nr|número|numer|numar|código|codice|kod|nomor|číslo|broj|mã|số)"
+    r"\b(?:numbers?|ids?|codes?|references?|nr|número|numer|numar|código|codice|kod|nomor|číslo|broj)"
     r"[aiuesınz]{0,6}\b|(?:numm|kod)(?:er|ret|e)n?\b|(?<=[a-z]{4})(?:numero|szám|code)[a-z]{0,4}\b"
+    r"|\b(?:mã|số)(?= (?:đơn|số|vận|đặt|khách|điện|tài|hóa|vé)\b)"  # Folded, they are common words elsewhere.
     r"|\b(?:номер|код|αριθμ|شماره|(?:ال|ب)?رقم|מספר)\w*|नंबर|संख्या|หมายเลข|番号|번호|号码|号"
 )
 _EMAIL = r"\b(?:e-?mail|correo|courriel|почт|بريد|البريد)\w*|メール|이메일|邮箱"

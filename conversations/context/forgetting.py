@@ -24,6 +24,7 @@ LONGEST_FUNCTION_WORD = 4  # Letters. In most languages, "it is" and its like ar
 
 _NAMED_KINDS = ("identifier", "address")
 _CLAUSE_BREAK = re.compile(r"[,.:;!?，。：！？、،؛؟।–—\n]")
+_ENDING = re.compile(r"(?<=\d)-[a-z]{1,4}$")  # Of grammar, as in the Hungarian "81207-es".
 _WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|[^\s{UNSPACED}]*[^\W{UNSPACED}][^\s{UNSPACED}]*")
 
 
@@ -47,7 +48,8 @@ def answered_values(message: str) -> list[str]:
 
 def retyped(dropped: History, sent: str, reply: str, answer: str) -> KeyFact | None:
     """The customer's own dropped fact that they had to give again, in `answer` to `reply`."""
-    values = {_spelling(value): value for value in answered_values(answer)}
+    given = [each for value in answered_values(answer) for each in (_ENDING.sub("", value), value)]
+    values = {_spelling(value): value for value in given}
     for fact in _facts_of(dropped):
         value = values.get(_spelling(fact.value))
         is_lost = value and fact.speaker == "user" and not _holds(f"{sent}\n{reply}", fact.value)
