@@ -6,8 +6,8 @@ from conversations.context.corrections import Corrections, StoredCorrection
 from conversations.context.extractive import summarise
 from conversations.context.facts import KeyFact, key_facts
 from conversations.context.history import Entry, History
-from conversations.context.masking import masked_text
-from conversations.context.secrets import MASK, has_secret, mask
+from conversations.context.masking import known_secrets, masked_text
+from conversations.context.secrets import MASK, KnownSecrets, has_secret, mask
 from conversations.context.source import Settings, Source, StoredMemory, StoredSummary
 from conversations.context.strategies import STRATEGIES
 from conversations.context.summary_timing import summary_coverage, summary_due, summary_tokens
@@ -25,6 +25,7 @@ __all__ = [
     "Fate",
     "History",
     "KeyFact",
+    "KnownSecrets",
     "Settings",
     "Source",
     "StoredCorrection",
@@ -38,6 +39,7 @@ __all__ = [
     "family",
     "has_secret",
     "key_facts",
+    "known_secrets",
     "mask",
     "masked_text",
     "sentences",

@@ -13,7 +13,7 @@ import numpy as np
 from conversations.context.blocks import block_text, blocks_of, is_call
 from conversations.context.dates import dated
 from conversations.context.history import History
-from conversations.context.masking import masked_text
+from conversations.context.masking import known_secrets, masked_text
 from conversations.context.secrets import MASK, mask
 from conversations.context.tokens import count_text
 from conversations.context.words import sentences, terms
@@ -99,7 +99,8 @@ def summarise(history: History, start: int, end: int, previous: str = "", tokens
     kept = _trimmed(mask(previous), round(tokens * PREVIOUS_SHARE))
     room = max(tokens - count_text(kept), round(tokens * (1 - PREVIOUS_SHARE)))
     chosen = _choose(history, history.index(SentenceIndex, end).best(start, end), room, set(terms(kept)))
-    return "\n".join(filter(None, [kept, *(line.text for line in chosen)]))
+    text = "\n".join(filter(None, [kept, *(line.text for line in chosen)]))
+    return known_secrets(history, end).mask(text)
 
 
 def _sentences_of(history: History, position: int) -> Iterator[str]:

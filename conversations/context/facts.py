@@ -4,6 +4,7 @@ import math
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from conversations.context.blocks import blocks_of, is_call
 from conversations.context.corrections import REMOVED, Corrections
 from conversations.context.dates import note
 from conversations.context.history import History
-from conversations.context.masking import MaskedTexts, masked_text
+from conversations.context.masking import known_secrets, masked_text
 from conversations.context.values import FoundValue, find_values
 from conversations.unicode import ascii_digits
 
@@ -129,7 +130,13 @@ def corrected_facts(facts: Iterable[KeyFact], corrections: Corrections) -> Itera
 
 
 def ranked_facts(history: History, end: int) -> Iterator[KeyFact]:
-    secrets = history.index(MaskedTexts, end).first_seen
+    secrets = known_secrets(history, end)
+
+    @cache
+    def text_at(position: int) -> str:
+        """A later message may have shown a value to be a secret, or a part of one."""
+        return secrets.mask(masked_text(history, position))
+
     for ((value, kind, label), first_at, speaker, times), score in history.index(FactIndex, end).ranked(end):
-        if secrets.get(value, end) >= end:  # A later message may have shown it to be one.
-            yield KeyFact(value, kind, label, first_at, speaker, times, score)
+        if not secrets or value in text_at(first_at):
+            yield KeyFact(value, kind, secrets.mask(label), first_at, speaker, times, score)

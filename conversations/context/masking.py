@@ -1,14 +1,15 @@
 """A history's text as summarisers and extractors may see it."""
 
 import re
+from bisect import bisect_left
+from itertools import islice
 
 from conversations.context.history import History
-from conversations.context.secrets import MASK, mask, secrets_in
+from conversations.context.secrets import MASK, KnownSecrets, mask, secrets_in
 from conversations.context.secrets.languages import NAME
 from conversations.context.secrets.rule import is_word
 from conversations.context.words import sentences
 
-SHORTEST_REMEMBERED = 6  # A three-digit security code would also mask prices.
 MOST_REMEMBERED = 200
 
 _ASKS = re.compile(
@@ -32,7 +33,8 @@ class MaskedTexts:
 
     def __init__(self) -> None:
         self.texts: list[str] = []
-        self.first_seen: dict[str, int] = {}
+        self._secrets = KnownSecrets()
+        self._found_at: list[int] = []  # The position of each secret.
 
     def add(self, history: History, position: int) -> None:
         text = history.entries[position].text
@@ -42,11 +44,13 @@ class MaskedTexts:
         if position and (answer := _answer(self.texts[-1][-200:], text)):
             found, text = [answer], MASK
         for secret in found:
-            if len(secret) >= SHORTEST_REMEMBERED and len(self.first_seen) < MOST_REMEMBERED:
-                self.first_seen.setdefault(secret, position)
-        for secret in self.first_seen:
-            text = text.replace(secret, MASK)
-        self.texts.append(text)
+            if len(self._secrets) < MOST_REMEMBERED:
+                self._secrets.add(secret)
+        self._found_at += [position] * (len(self._secrets) - len(self._found_at))
+        self.texts.append(self._secrets.mask(text))
+
+    def secrets_before(self, end: int) -> KnownSecrets:
+        return KnownSecrets(islice(self._secrets, bisect_left(self._found_at, end)))
 
 
 def _answer(asked: str, text: str) -> str:
@@ -66,4 +70,11 @@ def _answer(asked: str, text: str) -> str:
 
 
 def masked_text(history: History, position: int) -> str:
+    """Without the secrets that were known by then. A later message may show another: see `known_secrets`."""
     return history.index(MaskedTexts, position + 1).texts[position]
+
+
+def known_secrets(history: History, upto: int | None = None) -> KnownSecrets:
+    """Those of the first `upto` messages."""
+    end = len(history) if upto is None else upto
+    return history.index(MaskedTexts, end).secrets_before(end)

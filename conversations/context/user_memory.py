@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from conversations.context.masking import MOST_REMEMBERED, known_secrets
 from conversations.context.plan import Plan
 from conversations.context.record import Record, frame_tokens, line_tokens, memory_line
 from conversations.context.scene import Cut, Scene
+from conversations.context.secrets import KnownSecrets, secrets_in
 from conversations.context.source import PastItem, PastMessage, Recollection, StoredMemory
 
 ITEMS = "Memory from this user's other conversations"
@@ -34,7 +36,7 @@ def with_user_memory(scene: Scene, plan_for: Callable[[Scene], Plan]) -> Plan:
     plan = plan_for(scene.reserving(max(min(share, scene.room - scene.size(Cut(scene.latest_cut))), 0)))
     left = scene.room - scene.size(plan.cut) - plan.record.tokens - plan.turn_record.tokens
     shared_frame = frame_tokens() if plan.turn_record.sections else 0
-    record = _record(found, min(left + shared_frame, max(share, USUAL_TOKENS)))
+    record = _record(found, min(left + shared_frame, max(share, USUAL_TOKENS)), _own_secrets(scene))
     return replace(plan, turn_record=plan.turn_record.after(record))
 
 
@@ -46,20 +48,25 @@ def _known_until(scene: Scene) -> datetime | None:
     return entries[max(min(scene.question, scene.stored - 1), 0)].created_at
 
 
-def _record(found: Recollection, room: int) -> Record:
+def _own_secrets(scene: Scene) -> KnownSecrets:
+    """Another conversation may hold one of this one's with no label."""
+    newest = secrets_in(scene.message.text) if scene.message else []
+    return KnownSecrets([*known_secrets(scene.history, scene.stored), *newest[:MOST_REMEMBERED]])
+
+
+def _record(found: Recollection, room: int, secrets: KnownSecrets) -> Record:
     record = Record(room)
     left = record.left(ITEMS) - line_tokens(f"{MESSAGES}:")
     first = _fitting_items(found.items, int(left * FIRST_ITEM_SHARE))
     messages, spare = _fitting_messages(found.messages, left - _size(first))
     items = first + _fitting_items((item for item in found.items if item not in first), spare)
     for item in sorted(items, key=lambda item: item.said_at):
-        record.add(ITEMS, _item_line(item))
+        record.add(ITEMS, secrets.mask(_item_line(item)))
 
     day = None
     for message, line in found.read(sorted(messages, key=lambda message: (message.said_at, message.number))):
-        if record.add(
-            MESSAGES, line if message.said_at.date() == day else f"{message.said_at.date()}\n{line}"
-        ):
+        heading = "" if message.said_at.date() == day else f"{message.said_at.date()}\n"
+        if record.add(MESSAGES, heading + secrets.mask(line)):
             day = message.said_at.date()
     return record
 

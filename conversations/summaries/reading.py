@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from conversations.context import History, count_text, masked_text
+from conversations.context import History, count_text, known_secrets, masked_text
 from conversations.corrections import corrections_of
 from conversations.models import Conversation
 from conversations.sources import history_of
@@ -49,11 +49,13 @@ def passages_in(history: History, conversation: Conversation, start: int, end: i
     messages = conversation.messages.current().filter(
         position__gte=start, position__lt=min(end, len(history))
     )
-    correct = corrections_of(conversation).apply
+    corrections, secrets = corrections_of(conversation), known_secrets(history)
+
+    def text_at(position: int) -> str:
+        return corrections.apply(secrets.mask(masked_text(history, position)))
+
     return [
-        Passage(
-            pk, at, history.entries[at].speaker, timezone.localdate(sent), correct(masked_text(history, at))
-        )
+        Passage(pk, at, history.entries[at].speaker, timezone.localdate(sent), text_at(at))
         for pk, at, sent in messages.values_list("pk", "position", "created_at")
     ]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from conversations import claude
-from conversations.context import StoredSummary, count_text, mask, summarise, summary_tokens
+from conversations.context import StoredSummary, count_text, known_secrets, mask, summarise, summary_tokens
 from conversations.corrections import corrected_summary, corrections_of
 from conversations.models import Bookmark, Conversation, Summary
 from conversations.sources import history_of
-from conversations.summaries import by_claude, reading, versions
+from conversations.summaries import by_claude, late_secrets, reading, versions
 from conversations.summaries.memory import extraction
 from ctxkit import jobs
 from ctxkit.errors import Refused
@@ -62,6 +62,7 @@ def request(conversation: Conversation, *, afresh: bool = False) -> Job:
 def roll(job: Job) -> str | None:
     """Add a version, or return a sentence that says why there is none."""
     conversation = reading.conversation_of(job)
+    late_secrets.mask_stored(conversation)
     step = plan(conversation, afresh=job.arguments.get("afresh", False))
     if step.is_empty:
         return "Nothing to summarise: the remaining messages are recent, and are sent word for word."
@@ -76,6 +77,7 @@ def roll(job: Job) -> str | None:
         with history_of(conversation) as history:
             worth = max(history.totals[step.end] // MIN_COMPRESSION, SHORTEST_EXTRACTS)
             text = summarise(history, step.start, step.end, step.previous.text, min(tokens, worth))
+            text = known_secrets(history).mask(text)
         written = Summary(summary=text, source=Summary.Source.EXTRACTIVE)
     text = corrections_of(conversation).apply(written.summary, step.previous.operator_sentences)
     written.summary = "\n".join(

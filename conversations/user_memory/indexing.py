@@ -13,17 +13,17 @@ from django.db import OperationalError
 from django.db.models import Q
 from django.dispatch import receiver
 
-from conversations.context import MASK, Entry, History, count_text
+from conversations.context import Entry, History, KnownSecrets, count_text, known_secrets, masked_text
 from conversations.context.archive import MESSAGE, TERM, Segment, hashed_terms
-from conversations.context.masking import MaskedTexts
 from conversations.models import Conversation, Message, RecallIndex
 from conversations.signals import message_redacted
 from costs import ledger
 
-VERSION = 1  # Raise it when terms or masking change, and every index is made again.
+VERSION = 2  # Raise it when terms or masking change, and every index is made again.
 LONGEST_QUOTE = 20_000  # Characters. A longer message could never fit.
 READ_AT_ONCE = 50
 LOADED_AT_ONCE = 500
+MOST_REREAD = 400
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -41,6 +41,7 @@ class Index(NamedTuple):
     revision: int
     segment: Segment
     masked: dict[str, str]  # By position, the texts that held a secret.
+    secrets: tuple[str, ...] = ()  # Never stored.
 
     def is_of(self, state: State) -> bool:
         return (self.revision, len(self.segment.messages)) == (state.revision, state.message_count)
@@ -58,6 +59,11 @@ def indexes_of(user_id: str, states: Sequence[State], known: dict[UUID, Index]) 
     return {each.pk: found[each.pk] for each in states}
 
 
+def secrets_of(indexes: Iterable[Index]) -> KnownSecrets:
+    """One conversation may repeat, with no label, what another has shown to be a secret."""
+    return KnownSecrets(secret for index in indexes for secret in index.secrets)
+
+
 def microseconds(moment: datetime) -> int:
     return (moment - EPOCH) // MICROSECOND
 
@@ -73,12 +79,15 @@ def _stored(pks: Sequence[UUID]) -> Iterator[tuple[UUID, Index]]:
         for pk, revision, messages, terms, masked in rows.values_list(
             "pk", "revision", "messages", "terms", "masked"
         ):
-            yield (
-                pk,
-                Index(
-                    revision, Segment(np.frombuffer(messages, MESSAGE), np.frombuffer(terms, TERM)), masked
-                ),
-            )
+            segment = Segment(np.frombuffer(messages, MESSAGE), np.frombuffer(terms, TERM))
+            yield pk, Index(revision, segment, masked, _secrets_at(pk, map(int, masked)) if masked else ())
+
+
+def _secrets_at(pk: UUID, positions: Iterable[int]) -> tuple[str, ...]:
+    """Read again from the messages that held them. The message before each may have asked for it."""
+    wanted = {at for position in sorted(positions)[:MOST_REREAD] for at in (position - 1, position)}
+    messages = Message.objects.current().filter(conversation=pk, position__in=wanted)
+    return tuple(known_secrets(History(Entry(each.role, each.body, 0) for each in messages)))
 
 
 def _made(states: Sequence[State], stale: dict[UUID, Index]) -> dict[UUID, Index]:
@@ -120,8 +129,9 @@ def _joined(old: Index, new: Index) -> Index | None:
 def _index(revision: int, messages: Sequence[Message]) -> Index:
     history = History(Entry(each.role, each.body, 0) for each in messages)
     rows, terms, masked = [], list[int](), {}
-    for position, (message, text) in enumerate(zip(messages, _masked_texts(history), strict=True)):
-        entry = history.entries[position]
+    secrets = known_secrets(history)
+    for position, (message, entry) in enumerate(zip(messages, history.entries, strict=True)):
+        text = secrets.mask(masked_text(history, position))
         if text != entry.text:
             masked[str(position)] = text[:LONGEST_QUOTE]
         is_quoted = entry.role != "system" and text.strip() and len(text) <= LONGEST_QUOTE
@@ -131,16 +141,7 @@ def _index(revision: int, messages: Sequence[Message]) -> Index:
             (message.pk.bytes, microseconds(message.created_at), tokens, len(hashes), crc32(text.encode()))
         )
         terms += hashes
-    return Index(revision, Segment(np.array(rows, MESSAGE), np.array(terms, TERM)), masked)
-
-
-def _masked_texts(history: History) -> Iterable[str]:
-    """A later message may show that a word in an earlier one was a secret."""
-    masking = history.index(MaskedTexts, len(history))
-    for text in masking.texts:
-        for secret in masking.first_seen:
-            text = text.replace(secret, MASK)
-        yield text
+    return Index(revision, Segment(np.array(rows, MESSAGE), np.array(terms, TERM)), masked, tuple(secrets))
 
 
 def _store(user_id: str, made: dict[UUID, Index]) -> None:
@@ -161,7 +162,7 @@ def _store(user_id: str, made: dict[UUID, Index]) -> None:
                 terms=segment.terms.tobytes(),
                 masked=masked,
             )
-            for pk, (revision, segment, masked) in made.items()
+            for pk, (revision, segment, masked, _) in made.items()
             if (pk, revision) in unchanged
         ]
         RecallIndex.objects.bulk_create(

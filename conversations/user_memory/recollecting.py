@@ -62,6 +62,7 @@ class _Past:
         self.timeline: Timeline = old.timeline if old and is_same else Timeline(others)
         self.timeline.index_terms()
         self.current = self.timeline.current()
+        self.secrets = indexing.secrets_of(self.indexes.values())
         self.removals = withholding.removals(self.timeline.statements, self.current)
 
         starts = dict(zip(self.order, self.archive.starts.tolist(), strict=False))
@@ -161,7 +162,8 @@ class _Turn:
             for each in heapq.nlargest(MOST_ITEMS, reversed(self.current), key=rank)
             if each.kind in LASTING_KINDS or each.conversation_id == latest or max(rank(each)) >= LEAST_SCORE
         ]
-        return [PastItem(each.kind, each.text, each.said_at.astimezone(self.zone)) for each in best]
+        mask = self.past.secrets.mask
+        return [PastItem(each.kind, mask(each.text), each.said_at.astimezone(self.zone)) for each in best]
 
     def _messages(self) -> Iterator[PastMessage]:
         numbers = self.past.archive.ranked(self.scores)
@@ -193,7 +195,7 @@ class _Turn:
         for at in (number, number - 1) if position else (number,):
             for statement in filter(self._is_withheld, past.at_message.get(at, ())):
                 text = withholding.without(statement, text, is_its_message=at == number)
-        return past.removals.apply(text)
+        return past.secrets.mask(past.removals.apply(text))
 
     def _is_withheld(self, statement: Statement) -> bool:
         if statement.is_removed:

@@ -34,22 +34,24 @@ _CARD = (
     r"(?<![a-z])(?:card|visa|mastercard|amex|cc|tarjeta|cart[ea]|cartão|kart[ayıę]?m?|thẻ|kartu)(?![a-z])"
     r"|karte|kaart|карт[аыуе]|بطاق|کارت|כרטיס|कार्ड|カード|카드|卡号|卡號|银行卡|信用卡|储蓄卡"
 )
-_OTHER = (
-    r"(?<![a-z])(?:order|tracking|invoice|ticket|booking|reservation|reference|serial|imei|transaction|parcel"
-    r"|pedido|commande|ordine|factur[ae]|seguimiento|suivi)"
-    r"|bestell|sendung|rechnung|заказ|طلب|注文|追跡|주문|송장|订单|单号|快递|发票|编号|流水"
+# These name a number by themselves. An order or an invoice may also be what a card pays for.
+_NUMBERED = (
+    r"(?<![a-z])(?:tracking|reference|serial|imei|seguimiento|suivi)|sendung|追跡|송장|单号|快递|编号|流水"
 )
-_LABEL = re.compile(f"(?P<card>{_CARD})|{_OTHER}", re.IGNORECASE)
+_PAID_FOR = (
+    r"(?<![a-z])(?:order|invoice|ticket|booking|reservation|transaction|parcel|pedido|commande|ordine"
+    r"|factur[ae])|bestell|rechnung|заказ|طلب|注文|주문|订单|发票"
+)
+_LABEL = re.compile(f"(?P<card>{_CARD})|(?P<numbered>{_NUMBERED})|{_PAID_FOR}", re.IGNORECASE)
 # What may stand between a label and the number that it names.
 _NAMES_IT = re.compile(
-    r"[a-zа-яي]{0,8}?[ _-]?(?P<noun>(?:number|num|no|nr|id|code|ref|nummer)\.?|#|号码?|番号|번호)?[\"'*]{0,2}"
-    r"(?: (?:is|was|es|est|ist|è|é|هو)|[是为は는은])?[\s:：=#\"'*]{0,5}",
+    r"[a-zа-яي]{0,8}?[ _-]?(?P<noun>(?:number|num|no|nr|id|code|ref|nummer)\.?|n[°º]|[#№]|号码?|番号|번호)?"
+    r"[\"'*]{0,2}(?: (?:is|was|es|est|ist|è|é|هو)|[是为は는은])?[\s:：=#\"'*]{0,5}",
     re.IGNORECASE,
 )
-_PAYING = re.compile(
-    r"(?<![a-z])(?:charge|pay|bill|pag[ao]|cobr|carg[au]|paie|débit)|zahl|оплат|دفع|支付|付款|결제",
-    re.IGNORECASE,
-)
+_NOUN_FIRST = re.compile(r"(?:n[uú]m[eé]ro|номер|رقم) (?:\S{1,5} ){0,2}(?:d'|ال)?$", re.IGNORECASE)
+# The first digits and the lengths of the large card networks.
+_OF_A_NETWORK = re.compile(r"(?:4|5[0-8]|2[2-7]|35|6)\d{14,15}(?<=\d{16})(?:\d{3})?|3[47]\d{13}|3[068]\d{12}")
 
 
 def spans(text: str) -> Iterator[Span]:
@@ -63,22 +65,35 @@ def spans(text: str) -> Iterator[Span]:
             yield start, done
 
 
+def number_in(secret: str) -> str:
+    """The digits of the card number that a secret starts with, if it does."""
+    match = _NUMBER.match(secret)
+    return re.sub(r"\D", "", secret[: match.end(1)]) if match else ""
+
+
+def any_grouping(digits: str) -> re.Pattern[str]:
+    return re.compile(f"{_GAP}?".join(digits))
+
+
 def _is_card(text: str, start: int, end: int) -> bool:
-    """One long number in ten passes the checksum, so a label that names it as something else counts too."""
+    """One long number in ten passes the checksum, so "order number" before it counts. "Order" does not."""
     before, number = text[max(0, start - NEAR) : start], text[start:end]
     label = [None, *_LABEL.finditer(before)][-1]
     if label and label["card"]:
         return True
     digits = re.sub(r"\D", "", number)
     last_group = re.match(rf"{_GAP}(\d{{3}})\b", text[end : end + 7])  # Of a number with 19 digits.
-    if not (_is_issued(digits) or (last_group and _is_issued(digits + last_group[1]))):
+    whole = [digits, digits + last_group[1]] if last_group else [digits]
+    issued = list(filter(_is_issued, whole))
+    if not issued:
         return False
     naming = label and _NAMES_IT.fullmatch(before, label.end())
     if not (label and naming) or _CARD_DETAIL.match(text, end):
         return True
-    # "Order" may be the verb, or end another phrase, as in "for my order: 4111 1111 1111 1111".
-    is_vague = label[0].lower() == "order" and not number.isdigit()
-    return not naming["noun"] and (is_vague or bool(_PAYING.search(before)))
+    if label["numbered"] or not any(map(_OF_A_NETWORK.fullmatch, issued)):
+        return False
+    is_named = naming["noun"] or _NOUN_FIRST.search(before, 0, label.start())
+    return not (is_named and number.isdigit())
 
 
 def _is_issued(digits: str) -> bool:

@@ -87,7 +87,9 @@ _NO_SECRET = re.compile(
     r"\S+@\S+\.\w+|\w+://\S+|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{1,3}[-:.+]\S*|\d{1,2}[a-z]*"
 )
 _NAMED_AFTER = re.compile(
-    rf"(?<!\S)(?P<value>[{INNER}]{{4,100}}) (?:es|ist|est|è|é|is|это|-) (?:\w{{1,8}} ){{1,2}}$", re.IGNORECASE
+    rf"(?<!\S)(?P<value>[{INNER}]{{4,100}}) "
+    r"(?:(?:es|ist|est|è|é|is|это|-) (?:\w{1,8} ){1,2}|(?:comme|como|als|come|som|jako|как) (?:\w{1,8} )?)$",
+    re.IGNORECASE,
 )
 
 
@@ -147,6 +149,8 @@ def _is_value(
         return is_mixed and (is_linked or last in _BECOMES or len(said) == 1)
     if token["quoted"]:
         return is_linked or last in _BECOMES or not said
+    if is_mixed and len(said) == 1 and following and following[0].lower() in _BECOMES:
+        return True  # The old one, in "from this to that".
     if _is_code(value):
         is_near = len(said) <= MOST_WORDS_UNLINKED and _OF.isdisjoint(said)
         return is_linked or (is_mixed and (is_near or last in _BECOMES)) or (is_near and len(said) <= 1)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from conversations import patterns
+from conversations.unicode import ascii_digits
 
 MASK = "[secret]"
 
@@ -20,6 +21,7 @@ JOINED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 INNER = f"!#-&(-_a-~{LETTERS}"
 LAST = f"!#-&*+/-9=@-Z^_a-z~{LETTERS}"  # Not the punctuation that follows a word.
 
+_WIDE = re.compile("[Ａ-Ｚａ-ｚ＠＃＄％＆＊＿－\u00a0\u2009\u202f\u3000]")
 _NOT_OF_A_WORD = re.compile("[\x00-@[-`{-\u00bf\u20a0-\u27bf\U0001f300-\U0001faff]")
 
 
@@ -68,3 +70,21 @@ def is_word(value: str) -> bool:
     parts = re.split("[-'/]", value)
     is_plain = all(part[1:] == part[1:].lower() and not _NOT_OF_A_WORD.search(part) for part in parts)
     return is_plain or not any(map(str.isalnum, value))
+
+
+def plain(text: str) -> str:
+    """With ASCII in place of other scripts' digits and of wide letters. Each character keeps its place."""
+    return text if text.isascii() else patterns.sub(_WIDE, _narrow, ascii_digits(text))
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _narrow(wide: re.Match[str]) -> str:
+    return " " if wide[0].isspace() else chr(ord(wide[0]) - 0xFEE0)

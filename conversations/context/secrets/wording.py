@@ -3,10 +3,15 @@
 import re
 
 from conversations.context.secrets.rule import INNER, JOINED, LAST, is_word, rule
+from conversations.context.words import terms
 
 
 def _is_no_word(match: re.Match[str]) -> bool:
     return not is_word(match["value"])
+
+
+def _is_mixed(match: re.Match[str]) -> bool:
+    return _is_no_word(match) and bool(re.search(r"[^\W\d].*\d", match["value"]))
 
 
 def _is_password(match: re.Match[str]) -> bool:
@@ -23,6 +28,11 @@ def _is_phrase(match: re.Match[str]) -> bool:
 def _is_random(match: re.Match[str]) -> bool:
     value = match["value"]
     return len(value) >= 8 and _is_no_word(match) and not re.fullmatch(r"[\d,.]{1,11}", value)
+
+
+def _is_several_words(match: re.Match[str]) -> bool:
+    """Tells "my password is blue horse staple" from "my password is what I told you"."""
+    return all(terms(word) and not _STATE.fullmatch(word) for word in match["value"].split())
 
 
 _STATE = re.compile(
@@ -56,6 +66,7 @@ _ZH_IS = r"(?:[一-鿿]{0,5}?(?:是|为|為|成了?|到)[\s:：]{0,3}|\s{0,2}：
 _ZH_HINTS = "密码 密碼 口令 密钥 秘钥 密鑰 私钥 令牌 验证码 驗證碼 安全码"
 _QUOTED = r"[\"'`“‘「](?P<value>[^\"'`”’」\n]{3,200})[\"'`”’」]"
 _BARE = rf"[\"'`]?(?P<value>[{INNER}]{{2,500}}[{LAST}])"
+_WORDS = r"(?P<value>[a-z]+(?: [a-z]+){2,7})(?=[.,!\n]|$)"
 _PARTLY_JOINED = rf"(?P<value>[{INNER}]{{0,40}}[{JOINED}][{INNER}{JOINED}]{{0,40}}[{LAST}{JOINED}])"
 # A Chinese value starts like the words that could follow, so it must end in a code, or end the clause.
 _ZH_VALUE = (
@@ -86,6 +97,13 @@ RULES = (
     rule("pass pw", _PASSWORD + _OF + _IS + _QUOTED),
     rule("pass pw", _PASSWORD + _OF + _IS + _BARE, _is_password),
     rule("pass pw", _PASSWORD + _OF + r"(?: is|:) " + _PARTLY_JOINED),
+    rule("pass pw", rf"\bmy {_PASSWORD} is {_WORDS}", _is_several_words),
+    rule("pass pw", _PASSWORD + _OF + r" (?:will|should|would) be " + _BARE, _is_mixed),
+    rule("pasw passo", r"\b(?:paswo?rd|passowrd)" + _IS + _BARE, _is_mixed),
+    rule("密码 密碼", r"密[码碼][从從] ?" + _BARE, _is_no_word),
+    rule("密码 密碼", r"密[码碼][从從]\S{3,100}? ?[改换換][成为為到]了? ?" + _BARE, _is_no_word),
+    rule("pass pw", _PASSWORD + _OF + r" from " + _BARE + r"[\"'`]? to ", _is_no_word),
+    rule("pass pw", _PASSWORD + _OF + r" from \S{3,200} to " + _BARE, _is_no_word),
     rule("pass pw", _PASSWORD + r",? \(?" + _BARE, lambda match: _is_no_word(match) and _is_password(match)),
     rule(
         "pass", r"(?<![!-~])" + _BARE + r"[\"'`]? (?:is|as) (?:my|the|our) (?:\w+ )?" + _PASSWORD, _is_no_word

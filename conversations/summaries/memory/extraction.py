@@ -10,7 +10,7 @@ from conversations import claude
 from conversations.context import History
 from conversations.models import Bookmark, Conversation, MemoryItem
 from conversations.sources import history_of
-from conversations.summaries import prompts, reading, versions
+from conversations.summaries import late_secrets, prompts, reading, versions
 from conversations.summaries.memory import by_claude, rules
 from conversations.summaries.memory.store import MemoryStore
 from ctxkit import jobs
@@ -54,6 +54,7 @@ def extract(job: Job) -> None:
 
 
 def _read_new(job: Job, conversation: Conversation) -> None:
+    late_secrets.mask_stored(conversation)
     waiting = unread(conversation)
     chunks = list(reading.chunks(reading.passages(conversation, waiting.start, waiting.stop)))
     source = MemoryItem.Source.MODEL if claude.available(conversation) else MemoryItem.Source.RULES

@@ -1,6 +1,6 @@
 import pytest
 
-from conversations.context import has_secret, mask, masked_text, summarise
+from conversations.context import has_secret, key_facts, known_secrets, mask, masked_text, summarise
 from tests.conversations.context.histories import history
 
 # Built from parts, so that secret scanners leave this file alone.
@@ -64,6 +64,19 @@ PASSWORD = "Tulip4471x"
         ("{}", "4111-1111-1111-1111-123"),
         ("{}", "3782 822463 10005 1234"),
         ("Order 48213 {}", CARD),
+        ("order {}", "4111111111111111"),
+        ("Order number: {}", CARD),
+        ("Bestellung {} bitte abbuchen", "4242-4242-4242-4242"),
+        ("订单 {} 请扣款", "6200000000000005"),
+        ("الطلب {} من فضلك", "٤١١١١١١١١١١١١١١١"),
+        ("ticket {}", "371449635398431"),
+        ("My password is {}.", "purple monkey dishwasher"),
+        ("I changed my password from {0} to {0}.", PASSWORD),
+        ("Cambié la contraseña de {0} a {0}", PASSWORD),
+        ("密码从{0}改成了{0}", PASSWORD),
+        ("The new password should be {}, thanks", PASSWORD),
+        ("my pasword is {}", PASSWORD),
+        ("Ich habe {} als Passwort gewählt", PASSWORD),
         ("123 {}", CARD),
         ("{}", "4111.1111.1111.1111"),
         ("{}", "4111  1111\xa01111 - 1111"),
@@ -176,6 +189,12 @@ def test_a_secret_is_masked_and_the_words_around_it_stay(template, secret):
         "My order number is 48213.",
         "Order number 4111111111111111 has not come.",
         "订单号是4111111111111111",
+        "Mi número de pedido es 4000056655665556",
+        "Номер заказа 5555555555554444",
+        "order 4000000000006 is late",
+        "My password is driving me crazy.",
+        "My password is only eight characters.",
+        "The password should be 8-12 characters.",
         "Tracking: 4242 4242 4242 4242",
         "The timestamp was 1735689600000.",
         "I forgot my password. Order 48213 is late.",
@@ -249,3 +268,28 @@ def test_the_answer_to_a_request_for_a_password_is_masked(asked, answer, is_secr
 
 def test_a_summary_says_that_a_message_was_nothing_but_a_secret():
     assert summarise(history(f"{CARD} 123", "Noted."), 0, 2) == "- User: [secret]"
+
+
+@pytest.mark.parametrize(
+    ("named", "template", "repeat"),
+    [
+        ("My password is Gecko2041!", "{} was refused.", "Gecko2041"),
+        ("My password is Ibis_3300.", "Is {} the same?", "IBIS_3300"),
+        ("My password is k9!Zq.", "Again: {} fails.", "k9!Zq"),
+        ("My password is tiger.", "Is {} as good as tigers?", "tiger"),
+        ("Meine PIN ist 7395.", "Ich habe {} eingegeben, für 173952 und $7395.", "7395"),
+        ("الرقم السري هو ٧٣٩٥", "كتبت {} مرتين", "7395"),
+        ("我的密码是qwe12345", "我又试了{}还是不行", "qwe12345"),
+        (f"{CARD} 12/28 123", "My order number is {}, for 123 lamps.", "4111111111111111"),
+    ],
+)
+def test_a_secret_is_masked_where_it_is_repeated_with_no_label(named, template, repeat):
+    assert masked_text(history(named, "Noted.", template.format(repeat)), 2) == template.format("[secret]")
+
+
+def test_a_later_message_shows_that_an_earlier_word_was_a_secret():
+    chat = history("I tried Plum#77210 on order 48213.", "Noted.", "My password is Plum#77210.")
+
+    assert [fact.value for fact in key_facts(chat)] == ["48213"]
+    assert "77210" not in key_facts(chat)[0].label + summarise(chat, 0, 3)
+    assert not known_secrets(chat, 2)

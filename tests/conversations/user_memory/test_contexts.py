@@ -14,6 +14,7 @@ from conversations.models import Conversation, RecallIndex
 from conversations.sources import source_of
 from conversations.user_memory import recollecting
 from ctxadmin.privacy import retention
+from ctxkit import caches
 from tests.support.chats import order_chat, saved_chat
 
 pytestmark = pytest.mark.django_db
@@ -196,3 +197,25 @@ def test_claudes_items_replace_each_other_by_topic(claude, past, listed, api, ru
 
     assert listed() == ["Lives in York."]
     assert '<item_elsewhere topic="home">Lives in Leeds.' in claude.requests[1]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("is_named_first", [True, False])
+def test_a_secret_of_one_conversation_is_masked_in_another(past, sent, listed, is_named_first):
+    said = ["My password is Tulip4471x.", "I decided to try Tulip4471x on the router."]
+    for each in said if is_named_first else reversed(said):
+        past(each)
+
+    made = sent("What about the router?")
+    caches.clear_everywhere()
+    stored = sent("What about the router?")
+
+    assert made == stored
+    assert "user: I decided to try [secret] on the router." in made
+    assert "Tulip" not in made
+    assert listed() == ["I decided to try [secret] on the router."]
+
+
+def test_a_secret_of_this_conversation_is_masked_in_what_is_recalled(past, sent):
+    past("I decided to try Tulip4471x on the router.")
+
+    assert sent("The router password is Tulip4471x.").count("Tulip") == 1
