@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db.models import Max, QuerySet
 from django.utils import timezone
@@ -11,6 +11,8 @@ from conversations.arrivals.kinds import FOR_CALLS, FOR_GATEWAY, FOR_TRACES, Adv
 from conversations.arrivals.tally import hour_of
 from conversations.formats.otlp.receipts import MAX_NAMES
 from conversations.models import Arrival
+from conversations.recording import lookalikes
+from costs.models import Charge
 
 DAY = 24
 
@@ -50,6 +52,13 @@ def of_app(app: str) -> list[RouteReport]:
     for row in last_day().filter(app=app).order_by("-hour"):
         rows[row.route][row.kind].append(row)
     return [_report(route, rows[route]) for route in Arrival.Route if route in rows]
+
+
+def lookalikes_in(app: str) -> dict[int, int]:
+    """The ids of pairs of charges that may be one call's, among the app's newest of the last day."""
+    since = timezone.now() - timedelta(hours=DAY)
+    charges = Charge.objects.filter(app=app, day__gte=timezone.localdate(since), created_at__gte=since)
+    return lookalikes.among(lookalikes.read(charges.order_by("-day", "-created_at"), lookalikes.AT_ONCE))
 
 
 def _report(route: Arrival.Route, by_kind: dict[str, list[Arrival]]) -> RouteReport:

@@ -45,6 +45,7 @@ def detail(request: HttpRequest, app: str) -> HttpResponse:
     context = {
         "app": app,
         "arrived": arrivals.of_app(app),
+        "lookalikes": list(arrivals.lookalikes_in(app).items()),
         "last_seen": arrivals.last_seen(app),
         "settings_form": AppForm(instance=App.named(app)),
         "period": period,

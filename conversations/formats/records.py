@@ -36,6 +36,7 @@ _NO_MODEL = (
     "the response names no model. Send the request too, or add `model` to the call: "
     "the `modelId` for Bedrock, or the model in the URL for Gemini"
 )
+_REQUEST_ID = "The response's `request-id` header. Claude Code's telemetry names a call by that alone."
 _NO_ID = "The response has no id, so sending it again would charge it again. Give the call a `key`."
 
 
@@ -120,6 +121,7 @@ class MessageIn(Record, ChatMessage):
     model: Label = Field("", validation_alias=AliasChoices("model", "model_used"))
     usage: RawUsage | None = Field(None, description="A message that carries usage makes a charge.")
     charge_key: Identifier | None = Field(None, description="The call's response id, so it is billed once.")
+    provider_request_id: Label = Field("", description=_REQUEST_ID)
     partial: bool = Field(False, description="The stream broke off before its final usage.")
     input_tokens: Count | None = None
     output_tokens: Count | None = None
@@ -276,6 +278,7 @@ class CallIn(Tagged):
     partial: bool = Field(False, description="The stream broke off before its final usage.")
     key: Label = Field("", description="Tells a repeat from a new call when there is no response id.")
     alias: Label = Field("", description="The `key` under which another report of this call may come.")
+    provider_request_id: Label = Field("", description=_REQUEST_ID)
     created_at: Time | None = None
     latency_ms: Milliseconds | None = None
     first_token_ms: Milliseconds | None = Field(None, description="How long a stream took to begin.")

@@ -20,7 +20,7 @@ from conversations.recording.match.repeats import ROW_KEY, SAME_CALL_WITHIN, Bil
 from conversations.recording.prepare import is_incomplete
 from costs import ledger
 from costs.models import Charge, Purpose
-from costs.models.charge import MAIN_AGENT
+from costs.models.charge import MAIN_AGENT, ROW_RANGE
 from costs.pricing import PriceList
 from ctxkit import locks
 
@@ -67,15 +67,21 @@ def bill(draft: Draft, rows: Sequence[Row], tags: dict[str, str]) -> Charges:
 
 
 def bill_unstored(draft: Draft, rows: dict[Row, tuple[str, str]], tags: dict[str, str]) -> list[Charge]:
-    """`restore`, for messages that are not stored. One with no key takes the given key and alias."""
+    """`restore`, for messages that are not stored. One with no key takes the given key and alias.
+
+    If its call was recorded live, that charge takes the alias, which shows that it stands for a message.
+    """
     prices, charges = PriceList.load(), {}
     for row, (key, alias) in rows.items():
         row.posted.note_refusals(_model(draft, row))
         charge = charges[row] = _charge(draft, row, tags, prices)
         if not row.posted.charge_key:
             charge.key, charge.alias = key, alias
-    for row, identity in _identities(draft, charges).items():
-        charges[row].key = identity.key
+    live = _recorded_live(draft.conversation.pk, [(charge, None) for charge in charges.values()])
+    for charge in charges.values():
+        if twin := live.get(charge.key):
+            Charge.objects.filter(pk=twin.pk).update(alias=charge.alias)
+        charge.key = twin.key if twin else Identity.of_row(charge.user_id, charge.key).key
     return restore(list(charges.values()))
 
 
@@ -119,17 +125,24 @@ def replace_rows(arrived: Sequence[Charge]) -> None:
     """These live calls came after their rows had been billed. Their charges take the rows' place."""
     if not arrived:
         return
-    rows = _around(Charge.objects.filter(key__startswith=ROW_KEY), arrived)
-    rows = rows.filter(output_tokens__in={charge.output_tokens for charge in arrived})
-    replies = Message.objects.filter(charge__in=rows).select_related("charge").order_by("conversation")
-    for pk, group in groupby(list(replies), lambda reply: reply.conversation_id):
-        billed = {reply.charge.key: (reply.charge, reply) for reply in group if reply.charge}
-        with ledger.locked(*{charge.user_id for charge, _ in billed.values()}):
-            pairs = [(charge, reply.digest) for charge, reply in billed.values()]
-            for row_key, live in _recorded_live(pk, pairs).items():
-                Message.objects.filter(pk=billed[row_key][1].pk).update(charge=live)
-                Charge.objects.filter(pk=live.pk, conversation_id=None).update(conversation_id=pk)
-                ledger.remove(Charge.objects.filter(key=row_key))
+    rows = Charge.objects.filter(ROW_RANGE, key__startswith=ROW_KEY).exclude(conversation_id=None)
+    rows = _like(rows, arrived)
+    for pk, group in groupby(rows.order_by("conversation_id", "pk"), lambda row: row.conversation_id):
+        by_key = {row.key: row for row in group}
+        with ledger.locked(*{row.user_id for row in by_key.values()}):
+            replies = Message.objects.filter(conversation=pk, charge__in=rows)
+            digest_of = dict(replies.values_list("charge", "digest"))
+            pairs = [(row, digest_of.get(row.pk)) for row in by_key.values()]
+            for key, live in _recorded_live(pk, pairs).items():
+                _replace(by_key[key], live)
+
+
+def _replace(row: Charge, live: Charge) -> None:
+    journal.note_replaced_row(row.pk, live)
+    if not Message.objects.filter(charge=row).update(charge=live):
+        Charge.objects.filter(pk=live.pk).update(alias=row.alias or row.key)
+    Charge.objects.filter(pk=live.pk, conversation_id=None).update(conversation_id=row.conversation_id)
+    ledger.remove(Charge.objects.filter(pk=row.pk))
 
 
 def _take_over_charge(draft: Draft, row: Row, from_rows: dict[int, Charge]) -> None:
@@ -145,6 +158,7 @@ def _charge(draft: Draft, row: Row, tags: dict[str, str], prices: PriceList) -> 
     conversation, message = draft.conversation, row.message
     charge = Charge(
         key=row.posted.charge_key or row_key(conversation, message),
+        alias=row.posted.provider_request_id,
         user_id=conversation.user_id,
         app=conversation.app,
         model=_model(draft, row),
@@ -174,18 +188,23 @@ def _identities(draft: Draft, charges: dict[Row, Charge]) -> dict[Row, Identity]
     conversation = draft.conversation
     live = _recorded_live(conversation.pk, [(charge, row.message.digest) for row, charge in charges.items()])
     return {
-        row: Identity.of_row(conversation.user_id, live.get(charge.key, charge).key)
+        row: Identity.of_row(conversation.user_id, live.get(charge.key, charge).key, charge.alias)
         for row, charge in charges.items()
     }
 
 
-def _recorded_live(conversation_id: object, replies: Sequence[tuple[Charge, int]]) -> dict[str, Charge]:
-    """The live charges of rows that lack a response id, by row key. Each row has its reply's digest."""
+def _recorded_live(
+    conversation_id: object, replies: Sequence[tuple[Charge, int | None]]
+) -> dict[str, Charge]:
+    """The live charges of rows that lack a response id, by row key. A stored reply has its digest."""
     replies = [(charge, digest) for charge, digest in replies if charge.key.startswith(ROW_KEY)]
     if not replies:
         return {}
     rows = [charge for charge, _ in replies]
-    nearby = _around(live_charges(), rows).filter(output_tokens__in={charge.output_tokens for charge in rows})
+    days = min(row.day for row in rows) - timedelta(days=1), max(row.day for row in rows) + timedelta(days=1)
+    nearby = _like(live_charges(), rows).filter(day__range=days)  # The days are for the index.
+    if all(digest is None for _, digest in replies):
+        nearby = nearby.exclude(alias__startswith=ROW_KEY)  # Another unstored message has it.
     live = {charge.key: charge for charge in nearby.defer("usage", "lines")}
     # A live call is free unless a row has it. It may have stored its reply in a conversation of its own.
     stored = defaultdict(list)
@@ -211,13 +230,12 @@ def _billed(charge: Charge, reply: int | None) -> Billed:
     return Billed(charge.key, charge.created_at, prompt_tokens, charge.output_tokens, reply)
 
 
-def _around(candidates: QuerySet[Charge], charges: Sequence[Charge]) -> QuerySet[Charge]:
+def _like(candidates: QuerySet[Charge], charges: Sequence[Charge]) -> QuerySet[Charge]:
     times = [charge.created_at for charge in charges]
-    first, last = min(times) - SAME_CALL_WITHIN, max(times) + SAME_CALL_WITHIN
     return candidates.filter(
         user_id__in={charge.user_id for charge in charges},
-        day__range=(first.date() - timedelta(days=1), last.date() + timedelta(days=1)),  # For the index.
-        created_at__range=(first, last),
+        created_at__range=(min(times) - SAME_CALL_WITHIN, max(times) + SAME_CALL_WITHIN),
+        output_tokens__in={charge.output_tokens for charge in charges},
     )
 
 

@@ -31,7 +31,7 @@ from conversations.recording import (
 from conversations.recording.charges import Charges
 from conversations.recording.drafts import Draft
 from conversations.recording.match import Decision, State, match, redactions, unnamed
-from conversations.recording.match.repeats import FAILURE, Report
+from conversations.recording.match.repeats import FAILURE, Report, response_prefix
 from conversations.recording.match.sessions import Session
 from conversations.recording.prepare import PreparedCall, prepare_calls, rounded
 from costs import ledger
@@ -78,7 +78,8 @@ def _commit(calls: list[PreparedCall], into: Conversation | None, is_sample: boo
         early = loading.read_early(conversations(), tail=tail) if tail > loading.READ_EARLY_FROM else {}
         try:
             with ledger.locked(*users):
-                unkeyed = [call.identity.key for call in calls if call.charge and not call.has_response_id]
+                keys = [call.identity.key for call in calls if call.charge]
+                unkeyed = [key for key in keys if not response_prefix(key)]
                 known = loading.known_calls([call.identity for call in calls], by_alias=unkeyed)
                 # The first report of a call may have named another user, or none.
                 if others := {report.user_id for report in known.reports} - users:
@@ -168,8 +169,13 @@ class _Batch:
         failures.count([(row, call.app) for call, row in rows.items()], is_sample=self._is_sample)
         journal.note_calls(rows[each.call] for each in filed if each.first not in misfiled)
         self._charges.amend()
-        bare = (each for each in self._decisions if each.session and not (each.is_filed or each.is_repeat))
-        billing.replace_rows([charge for each in bare if (charge := self._charges.of(each.first))])
+        # A call with its session and its reply has met any posted message of its own in the transcript.
+        unmet = (
+            each
+            for each in self._decisions
+            if not (each.is_repeat or (each.call.session_id and each.call.reply))
+        )
+        billing.replace_rows([charge for each in unmet if (charge := self._charges.of(each.first))])
         self.needing_analysis |= {row.conversation_id for row in rows.values() if row.needs_analysis}
         for decision in filed:
             self._recheck_later_calls(decision)

@@ -1,6 +1,5 @@
 """Recognising an imported call that was also recorded live, where the export lacks its response id."""
 
-import re
 from datetime import timedelta
 
 from django.db.models import Exists, OuterRef
@@ -15,8 +14,6 @@ from costs.models import Charge
 from costs.usage import Usage
 
 STARTED_WITHIN = timedelta(seconds=10)  # Both the tracer and the bot note when the call began.
-
-_PROVIDERS_PREFIX = re.compile(r"msg_|resp_|chatcmpl-")
 
 
 def with_live_id(call: CallIn) -> CallIn:
@@ -33,8 +30,8 @@ def with_live_id(call: CallIn) -> CallIn:
         created_at__range=(at - STARTED_WITHIN, at + STARTED_WITHIN),
         output_tokens=tokens.output,
     )
-    if prefix := _PROVIDERS_PREFIX.match(response.id):
-        nearby = nearby.exclude(key__startswith=prefix[0])  # Two ids of one kind are two calls.
+    if prefix := repeats.response_prefix(response.id):
+        nearby = nearby.exclude(key__startswith=prefix)  # Two ids of one kind are two calls.
     live = [
         Billed(
             charge.key,
@@ -46,7 +43,7 @@ def with_live_id(call: CallIn) -> CallIn:
         for each in Exchange.objects.filter(charge__in=nearby, traits__isnull=False).select_related("charge")
         if (charge := each.charge)
     ]
-    identity = Identity.of_call(call.user_id, response.id, call.key, call.alias)
+    identity = Identity.of_call(call.user_id, response.id, call.key, call.alias, call.provider_request_id)
     if not live or loading.known_calls([identity]).charges:
         return call
     question = digests.of_message(request.messages[-1].role, request.messages[-1].content)

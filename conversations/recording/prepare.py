@@ -37,10 +37,6 @@ class PreparedCall(NewCall):
     side_name: str = UNNAMED_AGENT
 
     @property
-    def has_response_id(self) -> bool:
-        return bool(self.record.response and self.record.response.id)
-
-    @property
     def agent_name(self) -> str:
         return MAIN_AGENT if self.is_main else self.side_name
 
@@ -120,7 +116,9 @@ def _call(record: CallIn, prices: PriceList, seen: _Seen, is_sample: bool) -> Pr
         message.measure()
     if response:
         key = record.key or f"call:{uuid4().hex}"
-        identity = Identity.of_call(record.user_id, response.id, key, record.alias)
+        identity = Identity.of_call(
+            record.user_id, response.id, key, record.alias, record.provider_request_id
+        )
     else:
         identity = Identity.of_failure(record.user_id, record.key)
     has_no_text = record.is_embedding or record.is_usage_only

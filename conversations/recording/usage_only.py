@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from uuid import NAMESPACE_OID, UUID, uuid4, uuid5
 
@@ -18,8 +18,10 @@ from conversations.recording.match.messages import Incoming, MessageRef
 from conversations.recording.match.repeats import ROW_KEY
 from costs import ledger
 from costs.models import Charge
+from costs.usage import Usage
 from ctxkit import bulk, locks
 from ctxkit.errors import Refused
+from ctxkit.selects import lists
 
 NOT_STORED = "This app keeps usage only, so nothing that was said was stored."
 
@@ -68,8 +70,17 @@ def id_of(record: ConversationIn) -> str | UUID | None:
 
 
 def bill_appended(draft: Draft, messages: Sequence[MessageIn]) -> None:
-    rows = [row for row in _rows(messages, timezone.now()) if row.posted.usage]
-    _bill(draft, [(row, (f"{ROW_KEY}{uuid4().hex}", "")) for row in rows], {})
+    """Each takes the alias that it would have in a post of the whole conversation."""
+    pk, unbilled = draft.conversation.pk, []
+    rows = {row: row.posted.usage for row in _rows(messages, timezone.now()) if row.posted.usage}
+    outputs = {Usage.read(usage).billed_tokens().output for usage in rows.values()}
+    alike = Charge.objects.filter(conversation_id=pk, output_tokens__in=outputs)
+    taken, seen = set(alike.values_list("alias", flat=True)), Counter[int]()
+    for row in rows:
+        while (alias := _next_alias(pk, row, seen)) in taken:
+            pass
+        unbilled.append((row, (f"{ROW_KEY}{uuid4().hex}", alias)))
+    _bill(draft, unbilled, {})
 
 
 def bill_posted(draft: Draft, record: ConversationIn) -> None:
@@ -84,21 +95,32 @@ def bill_posted(draft: Draft, record: ConversationIn) -> None:
     for digest, charge_id in with_charges.values_list("digest", "charge"):
         stored[digest].append(charge_id)
     charges = Charge.objects.filter(conversation_id=conversation.pk, is_partial=False)
-    keys, by_alias = set(charges.values_list("key", flat=True)), dict(charges.values_list("alias", "pk"))
-    seen = Counter[int]()
-    for row in _rows(record.messages, record.created_at or timezone.now()):
-        if row.posted.usage:
-            seen[mark := _mark(row)] += 1
-            key = billing.row_key(conversation, row.message)
-            alias = f"{ROW_KEY}{digests.of_value([str(conversation.pk), mark, seen[mark]]):x}"
-            alike = stored[row.message.digest]
-            if billed := alike.pop() if alike else by_alias.get(alias):
-                repeated.append(billed)
-            else:
-                unbilled.append((row, (alias if key in keys else key, alias)))
+    keys, seen = set(charges.values_list("key", flat=True)), Counter[int]()
+    rows = (row for row in _rows(record.messages, record.created_at or timezone.now()) if row.posted.usage)
+    aliases = {row: _next_alias(conversation.pk, row, seen) for row in rows}
+    by_alias = _billed_as(aliases.values())
+    for row, alias in aliases.items():
+        key, alike = billing.row_key(conversation, row.message), stored[row.message.digest]
+        if billed := alike.pop() if alike else by_alias.get(alias):
+            repeated.append(billed)
+        else:
+            unbilled.append((row, (alias if key in keys else key, alias)))
     with ledger.locked(conversation.user_id):
         journal.note_repeated_charges(repeated)
     _bill(draft, unbilled, record.tags)
+
+
+def _next_alias(conversation_id: UUID, row: billing.Row, seen: Counter[int]) -> str:
+    """`seen` counts the messages that are alike."""
+    seen[mark := _mark(row)] += 1
+    return f"{ROW_KEY}{digests.of_value([str(conversation_id), mark, seen[mark]]):x}"
+
+
+def _billed_as(aliases: Collection[str]) -> dict[str, int]:
+    """A message's own partial charge is left out, so that the message can complete it."""
+    charges = Charge.objects.filter(alias__gt="").exclude(is_partial=True, key__startswith=ROW_KEY)
+    found = (charges.filter(alias__in=some).values_list("alias", "pk") for _, some in lists(aliases))
+    return {alias: pk for pairs in found for alias, pk in pairs}
 
 
 def _bill(draft: Draft, rows: Sequence[tuple[billing.Row, tuple[str, str]]], tags: dict[str, str]) -> None:

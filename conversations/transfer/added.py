@@ -7,7 +7,10 @@ from operator import itemgetter
 from django.db.models import Count, Q, Sum
 
 from conversations.models import Exchange, ImportedChange, ImportedCharge, Message
+from conversations.recording import lookalikes
 from conversations.recording.journal import Change
+from conversations.transfer import scratch
+from costs.models import Charge
 
 BATCH = 200
 
@@ -53,3 +56,15 @@ def to_charges(upload_id: int) -> dict[str, int]:
         unpriced=Count("pk", filter=is_added & Q(charge__cost_nanos=None)),
         corrected=Count("pk", filter=~is_added & Q(earlier__isnull=False)),
     )
+
+
+def count_lookalikes(upload_id: int) -> int:
+    """How many of its new charges look like one that the file does not account for."""
+    notes, total = ImportedCharge.objects.filter(upload=upload_id), 0
+    pks = list(notes.filter(is_added=True).order_by("charge__created_at").values_list("charge", flat=True))
+    noted = set(notes.values_list("charge", flat=True))
+    for start in range(0, len(pks), lookalikes.AT_ONCE):
+        some = lookalikes.read(Charge.objects.filter(pk__in=pks[start : start + lookalikes.AT_ONCE]))
+        with scratch.real_database():
+            total += len(lookalikes.among(some, ignoring=noted))
+    return total

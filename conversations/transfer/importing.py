@@ -13,7 +13,7 @@ from conversations.formats.files import Fields, Found, Options, Problem
 from conversations.formats.files.base import explain
 from conversations.formats.files.columns import listed
 from conversations.formats.files.tables import Sample
-from conversations.formats.records import CallIn, ConversationIn
+from conversations.formats.records import UNKNOWN_USER, CallIn, ConversationIn
 from conversations.recording import calls, imported_calls, journal, writer
 from conversations.recording.prepare import is_incomplete
 from conversations.transfer import added, portable, scratch
@@ -22,6 +22,7 @@ from ctxkit.errors import Refused
 
 MOST_WARNINGS = 20
 OTHER_WARNINGS = "There were other warnings too."
+OF_ANOTHER_USER = "Calls that were recorded before under another user stay that user's, with their cost."
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Tally:
     cost_nanos: int | None = None  # None in a report from 0.1.0.
     unpriced: int = 0
     corrected: int = 0
+    lookalikes: int = 0
     warnings: dict[str, int] = field(default_factory=dict)  # How many records each concerns.
     unread_columns: list[str] = field(default_factory=list)
     sample: Sample | None = None  # Of the first table.
@@ -94,6 +96,8 @@ class Tally:
         counted = {
             "Stored messages that the file superseded, kept as earlier versions": self.superseded,
             "Stored charges that the file corrected, which the cost leaves out": self.corrected,
+            "New charges that may repeat a call from another route, since they have its model, token counts "
+            "and time, and no id in common. If they do, undo this import": self.lookalikes,
             "New charges with no price, which the cost leaves out": self.unpriced,
             "Replies with no usage, whose cost is unknown": self.without_usage,
             "Replies whose usage names no model, unpriced until imported with one": self.without_model,
@@ -114,7 +118,7 @@ def counting(upload_id: int, tally: Tally) -> Iterator[None]:
     """Surrounds `import_file`. It keeps the journal, and then completes the tally from that."""
     with journal.importing(upload_id):
         yield
-        vars(tally).update(added.to_charges(upload_id))
+        vars(tally).update(added.to_charges(upload_id), lookalikes=added.count_lookalikes(upload_id))
         if tally.calls:  # What a call brought is only known at the end, since a later one can move it.
             vars(tally).update(vars(added.to_transcripts(upload_id)), calls=tally.calls)
 
@@ -155,10 +159,13 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
 
 def _save_call(fields: Fields, tally: Tally) -> None:
     call = CallIn.model_validate(fields)
-    scratch.copy_rows_for(call.user_id, [call.response.id if call.response else "", call.key, call.alias])
+    response_id = call.response.id if call.response else ""
+    scratch.copy_rows_for(call.user_id, [response_id, call.key, call.alias, call.provider_request_id])
     [recorded] = calls.record_calls([imported_calls.with_live_id(call)])
     tally.calls += not recorded.duplicate
     tally.warn(recorded.record.warnings)
+    if recorded.charge and call.user_id not in (recorded.charge.user_id, UNKNOWN_USER):
+        tally.warn([OF_ANOTHER_USER])
 
 
 def _save_conversation(fields: Fields, options: Options, tally: Tally) -> None:
@@ -169,6 +176,9 @@ def _save_conversation(fields: Fields, options: Options, tally: Tally) -> None:
     saved = portable.restore(record, fields)
     tally.count(saved)
     tally.warn(record.warnings)
+    if any(message.charge_key for message in record.messages):
+        billed = saved.conversation.messages.filter(charge__isnull=False)
+        tally.warn([OF_ANOTHER_USER] * billed.exclude(charge__user_id=record.user_id).exists())
     for message in record.messages:
         if message.usage:
             tally.without_model += saved.conversation.is_model_assumed

@@ -70,7 +70,8 @@ class _Export(Record):
 
 def restore(record: ConversationIn, fields: dict[str, Any]) -> writer.Saved:
     """Save a record. A large one takes several transactions, and importing it again finishes it."""
-    scratch.copy_rows_for(record.user_id, (message.charge_key or "" for message in record.messages))
+    keys = (key or "" for each in record.messages for key in (each.charge_key, each.provider_request_id))
+    scratch.copy_rows_for(record.user_id, keys)
     if "ctxadmin" not in fields:
         return writer.save_conversation(record)
     extras = _Export.model_validate({"ctxadmin": fields["ctxadmin"]}).ctxadmin

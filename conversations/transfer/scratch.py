@@ -16,7 +16,7 @@ from typing import Any
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.utils import ConnectionHandler
 
 from conversations import models
@@ -69,7 +69,8 @@ def copy_rows_for(user_id: str, charge_keys: Iterable[str]) -> None:
     with real_database():
         # The first report of a call may have named another user, or none.
         for start in range(0, len(keys), BATCH):
-            known = Charge.objects.filter(key__in=keys[start : start + BATCH])
+            some = keys[start : start + BATCH]
+            known = Charge.objects.filter(Q(key__in=some) | Q(alias__gt="", alias__in=some))
             users.update(known.values_list("user_id", flat=True))
     for user in users - scratch.users:
         scratch.users.add(user)

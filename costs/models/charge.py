@@ -5,6 +5,8 @@ from django.urls import reverse
 
 MAIN_AGENT = "main"
 OWN_AGENT_PREFIX = "ctxadmin-"  # Followed by the purpose of one of ctxadmin's own calls.
+# It holds the keys of charges made from messages. SQLite uses no partial index for a LIKE with a parameter.
+ROW_RANGE = Q(key__gte="row", key__lt="rox")
 
 
 class Purpose(models.TextChoices):
@@ -87,6 +89,11 @@ class Charge(Amounts):
             models.Index(fields=["alias"], condition=Q(alias__gt=""), name="charge_alias"),
             models.Index(fields=["day", "created_at"], name="charge_newest"),
             models.Index(fields=["user_id", "day"], name="charge_of_user"),
+            models.Index(
+                fields=["user_id", "created_at"],
+                condition=ROW_RANGE,
+                name="charge_of_message",
+            ),
             models.Index(fields=["tag_set", "day"], condition=Q(tag_set__isnull=False), name="charge_tagged"),
             models.Index(fields=["model", "day"], condition=Q(cost_nanos=None), name="charge_unpriced"),
         ]

@@ -39,7 +39,8 @@ class Delivery:
 
     async def run(self) -> None:
         async with self._response:
-            self._journal.answered(self.status, self._response.content_type)
+            named = self._response.headers.get("request-id", "").encode(errors="replace")
+            self._journal.answered(self.status, self._response.content_type, self._mask.whole(named).decode())
             if self._is_success and (self._is_events or self._route not in _READ_WHOLE):
                 await self._stream()
             else:

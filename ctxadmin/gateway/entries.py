@@ -57,6 +57,7 @@ class Entry:
     """What was answered in its place, if anything."""
     status: int | None = None
     content_type: str = ""
+    request_id: str = ""
     response: bytes = field(default=b"", repr=False)
     error: dict[str, Any] | None = None
     """What kept the response from coming, or from coming whole."""

@@ -52,9 +52,9 @@ class Journal:
     def rejected(self, message: str) -> None:
         self._append(Frame.SENT.pack(b"") + pack_fields(fallback="rejected", rejection=message))
 
-    def answered(self, status: int, content_type: str) -> None:
+    def answered(self, status: int, content_type: str, request_id: str) -> None:
         self._status, self._content_type = status, content_type
-        self._append(pack_fields(status=status, content_type=content_type))
+        self._append(pack_fields(status=status, content_type=content_type, request_id=request_id))
 
     def received(self, data: bytes) -> None:
         frames = Frame.RESPONSE.pack(data)

@@ -27,6 +27,7 @@ def fields_of(entry: Entry) -> Json:
     fields = {
         **asdict(entry.labels),
         "key": f"gateway:{entry.id}",
+        "provider_request_id": entry.request_id[:MAX_ID_LENGTH],
         "created_at": entry.created_at,
         "model": entry.model[:MAX_ID_LENGTH],
         "request": request or None,

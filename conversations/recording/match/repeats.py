@@ -14,6 +14,7 @@ FAILURE = "failure:"
 SAME_CALL_WITHIN = timedelta(minutes=10)
 
 _SPAN_KEY = "span:"
+_RESPONSE_ID = re.compile(r"msg_|resp_|chatcmpl-")
 _UNIQUE_KEY = re.compile(r"(?:span|row|key|call):.+|[a-z]+[_-][\w-]{8,}|.{20,}")
 
 
@@ -26,10 +27,13 @@ class Identity(NamedTuple):
     other_keys: tuple[str, ...] = ()  # Keys that 0.1.0 or an import may have stored it under, for this user.
 
     @classmethod
-    def of_call(cls, user_id: str, response_id: str, key: str, alias: str) -> "Identity":
-        """A response id names a call everywhere. A key that the bot made up names it for one user."""
+    def of_call(
+        cls, user_id: str, response_id: str, key: str, alias: str, request_id: str = ""
+    ) -> "Identity":
+        """The provider's ids name a call everywhere. A key that the bot made up names it for one user."""
         other = _scoped(user_id, response_id) if response_id else key
-        return cls(user_id, response_id or _scoped(user_id, key), _scoped(user_id, alias), (other, alias))
+        own = response_id or _scoped(user_id, key)
+        return cls(user_id, own, request_id or _scoped(user_id, alias), (other, alias))
 
     @classmethod
     def of_failure(cls, user_id: str, key: str) -> "Identity":
@@ -37,13 +41,13 @@ class Identity(NamedTuple):
         return cls(user_id, key and FAILURE + _scoped(user_id, key), "", (FAILURE + key,) if key else ())
 
     @classmethod
-    def of_row(cls, user_id: str, key: str) -> "Identity":
+    def of_row(cls, user_id: str, key: str, request_id: str = "") -> "Identity":
         """A file's column of response ids may hold mere row numbers, which other users' rows have too."""
         scoped = _scoped(user_id, key)
         return (
-            cls(user_id, key, "", (scoped,))
+            cls(user_id, key, request_id, (scoped,))
             if _UNIQUE_KEY.fullmatch(key)
-            else cls(user_id, scoped, "", (key,))
+            else cls(user_id, scoped, request_id, (key,))
         )
 
     @property
@@ -83,6 +87,11 @@ class Reports:
             if key:
                 index[key] = report
         return report
+
+
+def response_prefix(key: str) -> str:
+    """How a provider's response id begins. Empty for any other key, which may be a stored call's alias."""
+    return found[0] if (found := _RESPONSE_ID.match(key)) else ""
 
 
 def names_the_user(first: Report, user_id: str) -> bool:

@@ -42,7 +42,7 @@ def spooled(db, settings, tmp_path, monkeypatch):
             call, model=MODEL, reservation=reservation, path="/v1/messages/batches/msgbatch_1/results"
         )
         is_stream = isinstance(response, list)
-        written.answered(200, "text/event-stream" if is_stream else "application/json")
+        written.answered(200, "text/event-stream" if is_stream else "application/json", "")
         for piece in response if is_stream else [json.dumps(response or message()).encode()]:
             written.received(piece)
         if ends:

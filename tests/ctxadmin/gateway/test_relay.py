@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.claude import message
 from tests.support.gateway import MODEL, UPSTREAM_KEY, Gateway, label_headers
+from tests.support.spans import export, span
 from tests.support.upstream import Upstream, events
 from tests.support.waiting import wait_until
 
@@ -81,6 +82,17 @@ def test_each_side_gets_the_others_bytes_and_headers(gateway, upstream, user):
     assert passed.items() <= got.headers.items()
     assert response.content == answer
     assert returned.items() <= dict(response.headers).items()
+    assert charges(gateway, user) == [(WHOLE, False)]
+
+
+def test_a_call_that_claude_codes_telemetry_reports_too_is_charged_once(gateway, upstream, user):
+    request_id = f"req_{uuid4().hex}"
+    upstream.will_answer(json.dumps(message()).encode(), headers={"request-id": request_id})
+    gateway.bot.post("/v1/messages", json=ASK, headers=label_headers(user=user)).raise_for_status()
+    values = {"enduser.id": user, "model": MODEL, "request_id": request_id, **message()["usage"]}
+    traced = export("claude-code", span(values, name="claude_code.llm_request"))
+
+    assert gateway.api.post("/v1/traces", json=traced).json() == {}
     assert charges(gateway, user) == [(WHOLE, False)]
 
 

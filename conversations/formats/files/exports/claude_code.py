@@ -25,6 +25,7 @@ _KEPT = (
     "agentId",
     "attributionAgent",
     "message",
+    "requestId",
     *_TITLES,
 )
 _OTHER_ROWS = "Rows that are no message, such as reminders, file snapshots and progress, were left out."
@@ -71,6 +72,7 @@ class _Thread:
         if usage and (usage.get("output_tokens") or 0) >= (reply.get("usage", {}).get("output_tokens") or 0):
             reply |= {name: said.get(name) for name in ("model", "stop_reason", "stop_details")}
             reply |= {"usage": usage, "charge_key": said.get("id")}
+            reply["provider_request_id"] = part.value.get("requestId")
 
     def _rewind_to(self, position: int | None) -> None:
         if position is not None:
@@ -140,6 +142,7 @@ def _call(message: _Message, before: list[_Message], labels: Fields) -> Iterator
             "request": {"model": reply["model"], "messages": sent} if sent else None,
             "response": {**reply, "type": "message", "id": reply["charge_key"]},
             "key": message.part.value.get("uuid"),
+            "provider_request_id": reply["provider_request_id"],
             "created_at": reply["created_at"],
         }
         yield message.part.found({**labels, **call})
