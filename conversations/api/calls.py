@@ -12,7 +12,7 @@ from conversations.analysis import side_threads
 from conversations.arrivals import counting
 from conversations.formats.records import CallIn
 from conversations.models import Conversation, Exchange
-from conversations.recording.calls import record_calls
+from conversations.recording import calls
 from ctxkit import money
 from ctxkit.paging import PageOut, PageQuery, page_of
 
@@ -46,7 +46,7 @@ class ExchangeOut(Schema):
 @router.post("/calls", response=CallOut, exclude_defaults=True)
 def record_call(request: HttpRequest, call: Body[CallIn]) -> CallOut:
     """Record one call. Sending it again changes nothing."""
-    [recorded] = record_calls([call])
+    recorded = calls.record_call(call)
     charge = recorded.charge
     counting.count_call(recorded)
     request.auth.record_call(charge and charge.pk)  # type: ignore[attr-defined]

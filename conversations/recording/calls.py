@@ -37,6 +37,7 @@ from conversations.recording.prepare import PreparedCall, prepare_calls, rounded
 from costs import ledger
 from costs.models import Charge
 from ctxkit import bulk
+from ctxkit.group_commit import GroupCommit
 
 MOST_CONFLICTS = 3
 
@@ -65,6 +66,23 @@ def record_calls(
     batch = _commit(calls, into, is_sample)
     forgetting.check_due(batch.needing_analysis)
     return batch.recorded
+
+
+def record_call(record: CallIn) -> RecordedCall:
+    """Record a live call. It may share its transaction with those that other threads have at that moment."""
+    [call] = prepare_calls([usage_only.kept_of_call(record)])
+    size = sum(map(slicing.size_of, filter(None, [*call.messages, call.reply])))
+    recorded, needing_analysis = _live_calls.run(call, size)
+    forgetting.check_due(needing_analysis & {recorded.conversation_id})
+    return recorded
+
+
+def _commit_live(calls: list[PreparedCall]) -> list[tuple[RecordedCall, set[UUID]]]:
+    batch = _commit(calls, None, is_sample=False)
+    return [(recorded, batch.needing_analysis) for recorded in batch.recorded]
+
+
+_live_calls = GroupCommit(_commit_live, max_size=slicing.SLICE_CHARACTERS)
 
 
 def _commit(calls: list[PreparedCall], into: Conversation | None, is_sample: bool) -> "_Batch":

@@ -19,6 +19,10 @@ LEFT_OVER = 2  # A call's question and reply are stored together with it.
 MOST_HEAD_STARTS = 3
 
 
+def size_of(message: Incoming) -> int:
+    return len(message.text) + MESSAGE_CHARACTERS
+
+
 def slices(messages: Sequence[Incoming]) -> Iterator[Sequence[Incoming]]:
     """At least one, and each but the last about as large as a transaction should be."""
     start = size = 0
@@ -26,13 +30,13 @@ def slices(messages: Sequence[Incoming]) -> Iterator[Sequence[Incoming]]:
         if size >= SLICE_CHARACTERS:
             yield messages[start:stop]
             start, size = stop, 0
-        size += len(message.text) + MESSAGE_CHARACTERS
+        size += size_of(message)
     yield messages[start:]
 
 
 def needs_head_start(draft: Draft) -> bool:
     new = _new(draft)
-    unmeasured = sum(len(each.text) + MESSAGE_CHARACTERS for each in new if not each.is_measured)
+    unmeasured = sum(size_of(each) for each in new if not each.is_measured)
     return unmeasured > MEASURED_UNDER_LOCK or _can_slice(draft, new)
 
 
