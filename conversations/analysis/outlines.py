@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -26,6 +27,7 @@ FIVE_MINUTES, HOUR = timedelta(minutes=5), timedelta(hours=1)
 SETTINGS = ("tool_choice", "thinking", "output_config", "speed", "reasoning_effort", "reasoning")
 LONG_MESSAGE = 1000  # Characters. A shorter one that changes counts as new altogether.
 PASSAGE = 200  # Characters.
+SECTION = 1500  # Characters.
 
 
 class Part(StrEnum):
@@ -95,12 +97,30 @@ class Outline:
         return digest_of([model, self.tools.exact, self.system.exact, self.settings])
 
 
+class _Section(NamedTuple):
+    """A line of a system prompt, or a run of lines."""
+
+    tokens: int
+    passages: Sequence[tuple[int, int]]
+    lines: Sequence[int]
+
+    @classmethod
+    def of(cls, parts: Sequence["_Section"]) -> "_Section":
+        return cls(
+            sum(each.tokens for each in parts),
+            list(chain.from_iterable(each.passages for each in parts)),
+            list(chain.from_iterable(each.lines for each in parts)),
+        )
+
+
 class FieldReader:
     """Reads tools and system prompts. Calls repeat most of each other's lines, which are measured once."""
 
     def __init__(self) -> None:
-        self._lines: dict[str, tuple[int, int, list[tuple[int, int]]]] = {}
+        self._lines: dict[str, _Section] = {}
+        self._sections: dict[str, _Section] = {}
         self._tools: dict[bytes, Unit] = {}
+        self._wordings: dict[frozenset[int], tuple[frozenset[int], int]] = {}
 
     def tools(self, tools: Sequence[Block] | None) -> Field:
         """A tool that is loaded only on demand is part of the version, and not of the cached prefix."""
@@ -112,30 +132,37 @@ class FieldReader:
         if tools:  # The hidden prompt that explains tools to the model.
             size = TOOL_PROMPT_TOKENS
             units.insert(0, Unit(Level.TOOLS, 0, size, [(Part.TOOLS, size)]))
-        return _field(units, deferred, list(map(unmarked, loaded)))
+        return self._field(units, deferred, list(map(unmarked, loaded)))
 
     def system(self, system: Content | None) -> Field:
         blocks = blocks_of(system) if system else []
         texts = list(map(block_text, blocks))
-        split = list(map(prompt_lines.split, texts))
-        units = list(map(self._system_block, blocks, texts, split))
-        return _field(units, prompt_lines.order_digests(split[0]) if split else [], texts)
+        opening = chain.from_iterable(map(prompt_lines.split, _sections(texts[0]))) if texts else []
+        order = prompt_lines.order_digests(opening)
+        return self._field(list(map(self._system_block, blocks, texts)), order, texts)
 
-    def _system_block(self, block: Block, text: str, lines: list[str]) -> Unit:
-        for line in lines:
-            if line not in self._lines:
-                self._lines[line] = prompt_lines.digest(line), count_text(line), list(_passages([line]))
-        measured = [self._lines[line] for line in lines]
-        tokens = sum(size for _, size, _ in measured)
-        return Unit(
-            Level.SYSTEM,
-            hash(text),
-            tokens,
-            [(Part.SYSTEM, tokens)],
-            [passage for *_, passages in measured for passage in passages],
-            lifetime_of(block.get(MARKER)),
-            [digest for digest, *_ in measured],
-        )
+    def _field(self, units: Sequence[Unit], more_lines: Iterable[int], exact: object) -> Field:
+        lines = frozenset(more_lines).union(*(unit.lines for unit in units))
+        if lines not in self._wordings:
+            self._wordings[lines] = lines, digest_of(sorted(lines))
+        return Field(units, *self._wordings[lines], digest_of(exact))
+
+    def _system_block(self, block: Block, text: str) -> Unit:
+        tokens, passages, lines = _Section.of(list(map(self._section, _sections(text))))
+        marker = lifetime_of(block.get(MARKER))
+        return Unit(Level.SYSTEM, hash(text), tokens, [(Part.SYSTEM, tokens)], passages, marker, lines)
+
+    def _section(self, text: str) -> _Section:
+        if text not in self._sections:
+            self._sections[text] = _Section.of(list(map(self._line, prompt_lines.split(text))))
+        return self._sections[text]
+
+    def _line(self, line: str) -> _Section:
+        if line not in self._lines:
+            self._lines[line] = _Section(
+                count_text(line), list(_passages([line])), [prompt_lines.digest(line)]
+            )
+        return self._lines[line]
 
     def _tool(self, tool: Block) -> Unit:
         sent = to_json(unmarked(tool))
@@ -197,9 +224,13 @@ def apportion(whole: int, weights: Sequence[float]) -> list[int]:
     return shares
 
 
-def _field(units: Sequence[Unit], more_lines: Iterable[int], exact: object) -> Field:
-    lines = frozenset(more_lines).union(*(unit.lines for unit in units))
-    return Field(units, lines, digest_of(sorted(lines)), digest_of(exact))
+def _sections(text: str) -> Iterator[str]:
+    """Runs of whole lines, most of which stay the same when one line changes."""
+    start = 0
+    while (stop := text.find("\n", start + SECTION)) >= 0:
+        yield text[start:stop]
+        start = stop
+    yield text[start:]
 
 
 def _passages(lines: Iterable[str]) -> Iterator[tuple[int, int]]:

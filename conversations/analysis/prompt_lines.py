@@ -4,6 +4,7 @@ import json
 import re
 from calendar import day_abbr, day_name, month_abbr, month_name
 from collections.abc import Iterable
+from itertools import islice
 from zlib import crc32
 
 from conversations.context import Block
@@ -77,4 +78,4 @@ def digest(line: str, tool: str = "") -> int:
 
 def order_digests(lines: Iterable[str]) -> list[int]:
     """The order of lines makes no version, except that moving the time down is the usual cure of a miss."""
-    return [_CLOCK_COMES_FIRST] if any(map(is_clock, list(lines)[:OPENING_LINES])) else []
+    return [_CLOCK_COMES_FIRST] if any(map(is_clock, islice(lines, OPENING_LINES))) else []

@@ -23,6 +23,8 @@ LONGEST_INLINE = 1000  # Longer text of a call's own is a part too, since its ne
 
 # In JSON text: a line or a sentence, or else about 400 bytes. It never ends inside a character.
 _SEGMENT = re.compile(rb"(?=.)[^\\.]{0,400}[^\\. ]{0,40}[\x80-\xbf]*(?:\\.|\.)?(?:\\n| )*", re.DOTALL)
+# A run of whole lines. One that is known need not be cut into segments, which is the slow part.
+_SECTION = re.compile(rb".{1500}.*?\\n(?:\\n| )*|.+", re.DOTALL)
 
 
 @dataclass
@@ -41,7 +43,7 @@ def segment_hashes(head: dict[str, Any]) -> bytes:
     hashes = set()
     for text in map(to_json, head.values()):
         if len(text) >= SHORTEST_SHARED:
-            hashes |= {crc32(text), *map(crc32, _SEGMENT.findall(text))}
+            hashes |= set(map(crc32, [text, *_SECTION.findall(text), *_segments(text, ())]))
     return array("I", sorted(hashes)).tobytes()
 
 
@@ -60,12 +62,20 @@ def split(head: dict[str, Any], known: Collection[int]) -> Split:
     return result
 
 
+def _segments(text: bytes, known: Collection[int]) -> list[bytes]:
+    return [
+        segment
+        for section in _SECTION.findall(text)
+        for segment in ([section] if crc32(section) in known else _SEGMENT.findall(section))
+    ]
+
+
 def _runs(text: bytes, known: Collection[int]) -> Iterator[tuple[bool, bytes]]:
     """The text in pieces, each with whether it is known and long enough to be shared."""
     if len(text) < SHORTEST_SHARED or crc32(text) in known:
         yield len(text) >= SHORTEST_SHARED, text
         return
-    segments = _SEGMENT.findall(text)
+    segments = _segments(text, known)
     bounds = [0, *accumulate(map(len, segments))]
     is_known = bytes(map(known.__contains__, map(crc32, segments)))
     done = 0
