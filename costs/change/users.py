@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.db.models import F, Q, Sum
 
 from costs.change.comparison import SpendChange
+from costs.reports import ranking
 
 
 class UserChange(NamedTuple):
@@ -17,13 +18,14 @@ class UserChange(NamedTuple):
 
 
 def ranked(change: SpendChange, count: int) -> list[UserChange]:
-    """Those who moved furthest in the direction of the whole change. It reads each user's days."""
+    """Those who moved furthest in the direction of the whole change."""
     before, after = change.before, change.after
     in_before, in_after = (Q(day__range=(each.first, each.last)) for each in (before, after))
+    days = change.both.per_user().filter(in_before | in_after)
+    if top := ranking.shortcut(*((before, after) if change.difference < 0 else (after, before)), count):
+        days = days.filter(user_id__in=top)
     rows = (
-        change.both.per_user()
-        .filter(in_before | in_after)
-        .values_list("user_id")
+        days.values_list("user_id")
         .annotate(
             old=Sum("cost_nanos", filter=in_before, default=0),
             new=Sum("cost_nanos", filter=in_after, default=0),

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from statistics import median_low
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.db.models import Count, F, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from costs.budgets import Budgets, LimitUse, users_spend
@@ -68,12 +68,13 @@ def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[U
     lowest = min((limit for limit in limits if limit is not None), default=None)
     if lowest is None:
         return []
-    rows = users_spend().filter(day__range=period.around(day))
+    rows = users_spend().filter(day=day)
     if period is Period.MONTH:
-        rows = rows.filter(user_id__in=_may_be_near_for_month(day, budgets.default, lowest))
+        candidates = _may_be_near_for_month(day, budgets.default, lowest)
+        rows = users_spend().filter(day__range=period.around(day), user_id__in=candidates)
     near_limit = [
         UserNearLimit(user_id, period, day, LimitUse(spent, limit), budget.block, budget.fallback_model)
-        for user_id, spent in costs_by_user(rows).filter(_near(lowest))
+        for user_id, spent in costs_by_user(rows).filter(cost__gte=_near(lowest))
         if (budget := budgets.of(user_id))
         and (limit := budget.limit(period)) is not None
         and spent * 100 >= limit * NEAR_PERCENT
@@ -81,18 +82,30 @@ def near_or_over(day: date | None = None, period: Period = Period.DAY) -> list[U
     return sorted(near_limit, key=lambda near: (-(near.limit_use.share or 0), near.user_id))
 
 
-def _near(limit: int) -> Q:
-    return Q(cost__gte=max(1, limit * NEAR_PERCENT // 100))
+def _near(limit: int) -> int:
+    return max(1, limit * NEAR_PERCENT // 100)
 
 
 def _may_be_near_for_month(day: date, default: Budget | None, lowest: int) -> QuerySet[Any]:
     """Nobody spent more in a month than in the weeks that it touches, and those are far fewer rows."""
     first, last = Period.MONTH.around(day)
     weeks = WeeklySpend.objects.filter(day__range=(WeeklySpend.start(first), last))
-    near = _near(lowest) & Q(user_id__in=Budget.objects.values("user_id"))
+    with_own = weeks.filter(user_id__in=Budget.objects.values("user_id"))
+    found = _reaching(with_own, _near(lowest))
     if default and default.monthly_nanos is not None:
-        near |= _near(default.monthly_nanos)
-    return costs_by_user(weeks).filter(near).values("user_id")
+        near, count = _near(default.monthly_nanos), (last - WeeklySpend.start(first)).days // 7 + 1
+        # Most weeks stay under this share of it. Whoever reaches it makes up the rest in those that do not.
+        share = near * 9 // (10 * count)
+        excess = (
+            weeks.filter(cost_nanos__gt=share).values("user_id").annotate(sum=Sum(F("cost_nanos") - share))
+        )
+        likely = excess.filter(sum__gte=near - count * share).values("user_id")
+        found = found.union(_reaching(weeks.filter(user_id__in=likely), near))
+    return found
+
+
+def _reaching(rows: QuerySet[WeeklySpend], nanos: int) -> QuerySet[Any]:
+    return costs_by_user(rows).filter(cost__gte=nanos).values("user_id")
 
 
 def far_above_usual(selection: Selection, day: date) -> list[Spike]:

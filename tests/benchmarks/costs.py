@@ -1,6 +1,6 @@
 """How long the budget check and the cost pages take at full size, against a tenth of it.
 
-python -m tests.benchmarks.costs [--postgresql] [--charges 2000000] [--users 10000] [--days 90]
+python -m tests.benchmarks.costs [--postgresql] [--charges 2000000] [--users 10000] [--days 90] [--skewed]
 """
 
 import argparse
@@ -20,6 +20,7 @@ PAGES = {
     "Overview": "/",
     "Costs, 30 days": "/costs/",
     "Costs, 30 days, one model": "/costs/?model=claude-sonnet-4-6",
+    "Whose spend changed": "/costs/change/users/",
     "User ranking, 30 days": "/costs/users/",
     "One user, 30 days": "/costs/users/user-7/",
     "Calls, 30 days": "/costs/calls/",
@@ -55,8 +56,8 @@ def priced_calls(chance):
     return [field.name for field in fields], calls
 
 
-def seed(charges, users, days):
-    """Calls fall evenly on all users, which makes the most daily totals and so is the hardest case."""
+def seed(charges, users, days, skewed=False):
+    """Calls that fall evenly on all users are the hardest case. Skewed, the nth user makes 1/n as many."""
     from django.db import connection, transaction
     from django.utils import timezone
 
@@ -67,11 +68,12 @@ def seed(charges, users, days):
     chance, now = random.Random(0), timezone.now()
     shared, calls = priced_calls(chance)
     columns = ["key", "user_id", "app", "conversation_id", "created_at", "day", *shared]
+    weights = [1 / (1 + user) for user in range(users)] if skewed else None
     for age in reversed(range(days)):
         moment = now - timedelta(days=age)
         at, day = connection.ops.adapt_datetimefield_value(moment), str(timezone.localdate(moment))
         rows = []
-        for number, user in enumerate(chance.choices(range(users), k=charges // days)):
+        for number, user in enumerate(chance.choices(range(users), weights, k=charges // days)):
             whose = f"user-{user}", APPS[user % len(APPS)], uuid.UUID(int=user * days + age).hex
             rows.append((f"msg_{day}_{number}", *whose, at, day, *chance.choice(calls)))
         with transaction.atomic():
@@ -93,7 +95,7 @@ def prepare(options, client, divisor):
         return client.post("/api/v1/calls", {"user_id": "user-7", "response": response}, "application/json")
 
     charges = options.charges // divisor
-    seed(charges, options.users // divisor, options.days)
+    seed(charges, options.users // divisor, options.days, options.skewed)
     print(f"{charges:,} charges, {DailySpend.objects.count():,} users' daily totals.", flush=True)
     return {name: partial(client.get, path) for name, path in PAGES.items()} | {"Record a call": record}
 
@@ -103,6 +105,7 @@ def main():
     parser.add_argument("--charges", type=int, default=2_000_000)
     parser.add_argument("--users", type=int, default=10_000)
     parser.add_argument("--days", type=int, default=90)
+    parser.add_argument("--skewed", action="store_true", help="a few users make most calls, by Zipf's law")
     parser.add_argument("--postgresql", action="store_true", help="on DATABASE_URL's server, or else its own")
     options = parser.parse_args()
     compare(partial(prepare, options), options.postgresql)

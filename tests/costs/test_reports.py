@@ -7,6 +7,8 @@ import pytest
 from django.utils import timezone
 
 from costs import ledger, limits
+from costs.change import compare
+from costs.change import users as changed_users
 from costs.models import Period
 from costs.reports import charts, ranking, users
 from costs.reports.heatmap import heat_map
@@ -54,24 +56,69 @@ def test_users_are_ranked_by_the_selected_days_alone():
     assert [sums.key for sums in ranking.of(week, 1, skip=1)] == ["a"]
 
 
-@pytest.mark.parametrize(
-    ("app", "candidates", "count"), [(None, 9, 4), (None, 3, 2), (None, 2, 1), ("shop", 9, 4)]
-)
-def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(app, candidates, count, monkeypatch):
-    monkeypatch.setattr(ranking, "CANDIDATES", candidates)
-    chance, today = Random(0), timezone.localdate()
-    ledger.record(
-        [
-            charge(chance.randrange(9), chance.choice("abcdef"), days_ago, app=chance.choice(["", "shop"]))
-            for days_ago in chance.choices(range(-2, 17), k=40)
-        ]
-    )
-    for first, last in combinations_with_replacement([today + timedelta(days=n) for n in range(-17, 3)], 2):
-        selection, costs = Selection(first, last, app=app), Counter()
-        for each in selection.charges():
-            costs[each.user_id] += each.cost_nanos
-        right = sorted(costs.items(), key=lambda pair: (-pair[1], pair[0]))[:count]
-        assert [(sums.key, sums.cost_nanos) for sums in ranking.of(selection, count)] == right
+@pytest.fixture
+def periods(monkeypatch):
+    """Every period of twenty days with calls, in which a few users lead."""
+    monkeypatch.setattr(ranking, "CANDIDATES", 6)
+    chance, today, charges = Random(0), timezone.localdate(), []
+    for days_ago in chance.choices(range(-2, 17), k=80):
+        user = chance.randrange(7)
+        dollars, app = chance.randrange(9) * 2**user, chance.choice(["", "shop"])
+        charges.append(charge(dollars, f"user-{user}", days_ago, app=app))
+    ledger.record(charges)
+    return list(combinations_with_replacement([today + timedelta(days=n) for n in range(-17, 3)], 2))
+
+
+def costs_of(selection):
+    costs = Counter()
+    for user_id, cost in selection.charges().values_list("user_id", "cost_nanos"):
+        costs[user_id] += cost
+    return costs
+
+
+def highest(costs, count):
+    return sorted(costs.items(), key=lambda pair: (-pair[1], pair[0]))[:count]
+
+
+@pytest.mark.parametrize(("app", "count"), [(None, 4), ("shop", 1), ("shop", 2)])
+def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(periods, app, count):
+    selections = [Selection(*period, app=app) for period in periods]
+    for selection in selections:
+        ranked = ranking.of(selection, count)
+        assert [(sums.key, sums.cost_nanos) for sums in ranked] == highest(costs_of(selection), count)
+    assert {ranking.shortcut(each, None, count) is None for each in selections[::3]} == {True, False}
+
+
+@pytest.mark.parametrize(("app", "count"), [(None, 3), ("shop", 1)])
+def test_whose_spend_changed_follows_the_charges_for_any_two_periods(periods, app, count):
+    chance, has_shortcut = Random(0), set()
+    for _ in range(80):
+        after, before = (Selection(*period, app=app) for period in chance.choices(periods, k=2))
+        change, differences = compare(after, before), costs_of(after)
+        differences.subtract(costs_of(before))
+        sign = -1 if change.difference < 0 else 1
+        right = highest({user_id: sign * each for user_id, each in differences.items()}, count)
+        ranked = [(row.user_id, sign * row.difference) for row in changed_users.ranked(change, count)]
+        assert ranked == [pair for pair in right if pair[1]]
+        has_shortcut.add(bool(ranking.shortcut(after, before, count)))
+    assert has_shortcut == {True, False}
+
+
+def test_a_user_is_near_a_monthly_limit_however_their_spend_is_spread_over_its_weeks():
+    set_budget(monthly="10")
+    spreads = {
+        "even": ["1.6"] * 5,
+        "one week": [0, "8"],
+        "uneven": ["1.44"] * 4 + ["2.24"],
+        "below": ["1.59"] * 5,
+    }
+    for user_id, weeks in spreads.items():
+        ledger.record([charge(dollars, user_id, days_ago=21 - 7 * n) for n, dollars in enumerate(weeks)])
+    assert [each.user_id for each in users.near_or_over(period=Period.MONTH)] == [
+        "even",
+        "one week",
+        "uneven",
+    ]
 
 
 @pytest.mark.parametrize(("default", "by_default"), [("10", ["early"]), (None, [])])
