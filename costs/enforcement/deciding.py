@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from costs.budgets import Budgets, BudgetStatus, blocker
 from costs.enforcement import reservations
-from costs.enforcement.decisions import Decision, PlannedCall, Reason
+from costs.enforcement.decisions import Decision, PlannedCall, Reason, Requests
 from costs.models import Budget, ExcludedApp, Spender
 from costs.pricing import PriceList
 from ctxkit import money
@@ -48,6 +48,7 @@ class Round:
         self._calls = calls
         self._now = time.time()
         self._accounts: dict[Spender, Account] = {}
+        self._estimates: dict[tuple[int, str, str], int] = {}
         self._overrun = cache(reservations.overrun)
 
     def check(self, call: PlannedCall) -> Decision:
@@ -70,10 +71,10 @@ class Round:
             return too_fast
         # A spent budget that gets this far has a fallback, which it does not limit.
         limiting = [account for account in self._blocking(call) if not account.status.blocks]
-        if call.is_batch and limiting:
-            tightest = min(limiting, key=lambda account: account.left)
-            if tightest.left < self._estimate(call):
-                return Decision(Reason.TOO_BIG, tightest.status)
+        if call.is_batch:
+            for account in sorted(limiting, key=lambda account: account.left):
+                if account.left < self._estimate(call, account.status.spender):
+                    return Decision(Reason.TOO_BIG, account.status)
         elif full := [account for account in limiting if account.left <= 0]:
             if may_wait:
                 return None
@@ -88,8 +89,8 @@ class Round:
     def reserve_afterward(self, call: PlannedCall) -> None:
         """For a call that went out while the database was away, so that its settlement counts."""
         spenders = [spender for spender, budget in self._in_force(call) if budget.is_blocking]
-        estimate = self._estimate(call)
-        reservations.reserve(call.id, spenders, _kind(call), estimate, estimate, self._now)
+        estimates = {spender: self._estimate(call, spender) for spender in spenders}
+        reservations.reserve(call.id, estimates, _kind(call), self._now)
 
     @cached_property
     def prices(self) -> PriceList:
@@ -124,7 +125,9 @@ class Round:
     def _rates(self, call: PlannedCall) -> dict[int, BudgetStatus]:
         """The counter of this user's calls under each budget that limits them."""
         return {
-            reservations.digest("rate", call.user_id, *spender): BudgetStatus.of(budget, spender)
+            reservations.digest("rate", spender.user_id or call.user_id, *spender): BudgetStatus.of(
+                budget, spender
+            )
             for spender, budget in self._in_force(call)
             if budget.calls_per_minute
         }
@@ -142,7 +145,7 @@ class Round:
         fallback = status.budget.fallback_model if status.budget else ""
         if not (fallback and call.model) or call.is_batch:  # With no model, its body may be unreadable.
             return Decision(reason, status, retry_seconds=RETRY_SECONDS if reason == Reason.RESERVED else 0)
-        own_cost, fallback_cost = self._cost(call), self._cost(call, fallback)
+        own_cost, fallback_cost = self._cost(call.requests), self._cost(call.requests, fallback)
         if fallback_cost is None:
             return Decision(Reason.UNPRICED, status, fallback)
         is_cheap_already = own_cost is not None and own_cost <= fallback_cost
@@ -150,12 +153,12 @@ class Round:
 
     def _reserve(self, call: PlannedCall, model: str) -> None:
         if accounts := self._blocking(call):
-            kind, estimate = _kind(call, model), self._estimate(call, model)
-            nanos = estimate + (self._overrun(kind) or 0)
-            spenders = [account.status.spender for account in accounts]
-            reservations.reserve(call.id, spenders, kind, estimate, nanos, self._now)
+            kind, spenders = _kind(call, model), [account.status.spender for account in accounts]
+            estimates = {spender: self._estimate(call, spender, model) for spender in spenders}
+            margin = self._overrun(kind) or 0
+            reservations.reserve(call.id, estimates, kind, self._now, margin=margin)
             for account in accounts:
-                account.reserved += nanos
+                account.reserved += estimates[account.status.spender] + margin
         reservations.count_toward_rates(call.id, self._rates(call), self._now)
 
     def _follows_first_call(self, kind: int, accounts: list[Account]) -> bool:
@@ -164,12 +167,15 @@ class Round:
         started = reservations.first_running(kind, self._now)
         return started is not None and self._now - started < FIRST_CALL_SECONDS
 
-    def _estimate(self, call: PlannedCall, model: str = "") -> int:
-        return self._cost(call, model) or 0
+    def _estimate(self, call: PlannedCall, spender: Spender, model: str = "") -> int:
+        key = call.id, spender.user_id if call.shares else "", model
+        if key not in self._estimates:
+            self._estimates[key] = self._cost(call.requests_of(spender), model) or 0
+        return self._estimates[key]
 
-    def _cost(self, call: PlannedCall, model: str = "") -> int | None:
+    def _cost(self, requests: Requests, model: str = "") -> int | None:
         at = timezone.now()
-        costs = [self.prices.cost_of(model or own, usage, at) for own, usage in call.requests]
+        costs = [self.prices.cost_of(model or own, usage, at) for own, usage in requests]
         return None if None in costs else sum(filter(None, costs))
 
 

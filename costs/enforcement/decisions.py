@@ -10,6 +10,7 @@ from costs.budgets import BudgetStatus
 from costs.models import Budget, Refusal, Spender
 
 Reason = Refusal.Reason
+Requests = Sequence[tuple[str, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,11 @@ class PlannedCall:
     user_id: str
     app: str
     tags: Mapping[str, str]
-    requests: Sequence[tuple[str, dict[str, Any]]]
+    requests: Requests
     """Each request's model, and the most usage that it is likely to have. Only a batch has several."""
     is_batch: bool = False
+    shares: Mapping[str, Requests] | None = None
+    """For a batch of several users: each one's requests. Their budgets then hold in place of `user_id`'s."""
     id: int = field(default_factory=lambda: secrets.randbits(63))
     started: float = field(default_factory=time.time)
 
@@ -29,7 +32,12 @@ class PlannedCall:
 
     @property
     def spenders(self) -> list[Spender]:
-        return Spender.of_call(self.user_id, self.app, self.tags.items())
+        if self.shares is None:
+            return Spender.of_call(self.user_id, self.app, self.tags.items())
+        return [*map(Spender, self.shares), *Spender.of_call("", self.app, self.tags.items())]
+
+    def requests_of(self, spender: Spender) -> Requests:
+        return (self.shares or {}).get(spender.user_id, self.requests)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def _row(call: PlannedCall, decision: Decision, route: str) -> dict[str, Any]:
     model = decision.model if reason == Reason.UNPRICED else call.model
     alike = {
         "route": str(route),
-        "user_id": call.user_id,
+        "user_id": (status and status.spender.user_id) or call.user_id,
         "app": call.app,
         "model": clean_text(model[:MAX_ID_LENGTH]),
         "reason": str(reason),

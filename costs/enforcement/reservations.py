@@ -98,9 +98,14 @@ def next_turn(counter: int, calls_per_minute: int, now: float) -> float | None:
     return filling[0][0] + 60 if filling else None
 
 
-def reserve(call: int, spenders: Iterable[Spender], kind: int, estimate: int, nanos: int, now: float) -> None:
+def reserve(call: int, estimates: Mapping[Spender, int], kind: int, now: float, *, margin: int = 0) -> None:
     lapses = now + settings.LEASE_SECONDS
-    _insert([(call, digest(*each), kind, now, lapses, estimate, nanos, False, "", True) for each in spenders])
+    _insert(
+        [
+            (call, digest(*spender), kind, now, lapses, estimate, estimate + margin, False, "", True)
+            for spender, estimate in estimates.items()
+        ]
+    )
 
 
 def count_toward_rates(call: int, counters: Iterable[int], now: float) -> None:

@@ -16,7 +16,8 @@ In whichever process empties the spool, where the ORM may be used (`recorder.rec
   called again for the same calls after a crash, or if it raises a database error.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -24,18 +25,20 @@ from django.db.models import Q
 
 from conversations.recording.calls import RecordedCall
 from costs.enforcement import reservations
-from costs.enforcement.decisions import Decision, PlannedCall, Reason
-from costs.models import Budget, Spender
+from costs.enforcement.decisions import Decision, PlannedCall, Reason, Requests
+from costs.models import Budget, ExcludedApp, Spender
 from ctxadmin.gateway import estimates, faults, modes, reserving, snapshot
 from ctxadmin.gateway.calls import Call, parse
 from ctxadmin.gateway.entries import Entry
 from ctxadmin.gateway.errors import Refusal
+from ctxadmin.gateway.labels import Labels, requests_in
 from ctxadmin.gateway.replies import Reply
 from ctxadmin.gateway.routes import Route
 from ctxadmin.gateway.spent import SpentBudgets
 from ctxkit.inputs import MAX_ID_LENGTH
 
 TIMEOUT_SECONDS = settings.GATEWAY_BUDGET_WAIT_SECONDS + 3 * reserving.SLOW_SECONDS
+MAX_BATCH_USERS = 1000  # Each one's spend is read while other calls wait for their turn.
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,22 @@ class Enforced:
 
     spenders: frozenset[Spender]
     every_user: bool
+    excluded_apps: frozenset[str] = frozenset()
 
     def covers(self, spenders: list[Spender]) -> bool:
         defaults = (Spender.tag(spender.tag_key, "") for spender in spenders if spender.tag_key)
         return self.every_user or not self.spenders.isdisjoint([*spenders, *defaults])
+
+    def covers_user(self, labels: Labels) -> bool:
+        return labels.app not in self.excluded_apps and self.covers([Spender(labels.user_id)])
 
 
 def read_enforced() -> Enforced:
     acting = Budget.objects.filter(Q(block=True) | Q(calls_per_minute__isnull=False))
     rows = list(acting.values_list("scope", *Spender._fields))
     named = frozenset(Spender(*names) for scope, *names in rows if scope != Budget.Scope.DEFAULT)
-    return Enforced(named, every_user=len(named) < len(rows))
+    excluded = frozenset(ExcludedApp.objects.values_list("name", flat=True))
+    return Enforced(named, every_user=len(named) < len(rows), excluded_apps=excluded)
 
 
 _enforced = snapshot.Part(read_enforced)
@@ -71,14 +79,17 @@ _spent = SpentBudgets()
 
 
 def is_needed(call: Call) -> bool:
-    labels = call.labels
-    return _enforced.get().covers(Spender.of_call(labels.user_id, labels.app, labels.tags.items()))
+    labels, enforced = call.labels, _enforced.get()
+    spenders = Spender.of_call(labels.user_id, labels.app, labels.tags.items())
+    return enforced.covers(spenders) or any(map(enforced.covers_user, _batch_labels(call)))
 
 
 async def admit(call: Call) -> Admission:
     labels, is_batch = call.labels, call.route is Route.NEW_BATCH
     requests = estimates.of_call(call, modes.policy_for(labels))
-    planned = PlannedCall(labels.user_id, labels.app, labels.tags, requests, is_batch)
+    planned = PlannedCall(
+        labels.user_id, labels.app, labels.tags, requests, is_batch, _shares(call, requests)
+    )
     try:
         decision = await _queue.decide(planned)
     except reserving.Unavailable:
@@ -86,7 +97,7 @@ async def admit(call: Call) -> Admission:
     else:
         _spent.note(planned, decision)
     if decision.is_refusal:
-        raise _refusal(decision)
+        raise _refusal(planned, decision)
     return Admission(model=decision.model, reservation=str(planned.id))
 
 
@@ -128,12 +139,33 @@ def _without_database(call: PlannedCall) -> Decision:
     return decision
 
 
-def _refusal(decision: Decision) -> Refusal:
+def _batch_labels(call: Call) -> list[Labels]:
+    return call.labels.of_requests(requests_in(call.request)) if call.route is Route.NEW_BATCH else []
+
+
+def _shares(call: Call, requests: Requests) -> Mapping[str, Requests] | None:
+    """For a batch of several users, the requests of each whose budget can refuse it."""
+    each_labels, shares = _batch_labels(call), defaultdict(list)
+    if all(labels is call.labels for labels in each_labels):
+        return None
+    for labels, request in zip(each_labels, requests, strict=True):
+        if _enforced.get().covers_user(labels):
+            shares[labels.user_id].append(request)
+    if len(shares) > MAX_BATCH_USERS:
+        message = f"The batch has {len(shares):,} users under budgets; the limit is {MAX_BATCH_USERS:,}."
+        raise Refusal(400, f"{message} Send it in parts.")
+    return dict(shares)
+
+
+def _refusal(call: PlannedCall, decision: Decision) -> Refusal:
     """The SDKs retry a 429 after `retry-after`, so only what will soon pass is one."""
+    message = decision.message
+    if call.shares and decision.status and (user_id := decision.status.spender.user_id):
+        message += f" The user is {user_id}."
     if decision.retry_seconds:
-        return Refusal(429, decision.message, {"retry-after": str(decision.retry_seconds)})
+        return Refusal(429, message, {"retry-after": str(decision.retry_seconds)})
     is_invalid = decision.reason == Reason.UNPRICED and not decision.model
-    return Refusal(400 if is_invalid else 402, decision.message, {"x-should-retry": "false"})
+    return Refusal(400 if is_invalid else 402, message, {"x-should-retry": "false"})
 
 
 def _new_batch_id(entry: Entry) -> str:

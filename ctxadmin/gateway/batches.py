@@ -1,17 +1,15 @@
 """Message Batches. Their usage comes only with the results, which name neither the user nor the request."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from django.db import transaction
 
-from conversations.formats.records import UNKNOWN_USER
 from conversations.models.app import usage_only_apps
 from ctxadmin.gateway import replies
 from ctxadmin.gateway.calls import Json, parse, without_credentials
 from ctxadmin.gateway.entries import Entry
 from ctxadmin.gateway.erased import Erasures
-from ctxadmin.gateway.labels import Labels, user_in
 from ctxadmin.models import BatchRequest
 from ctxkit import locks
 from ctxkit.inputs import MAX_ID_LENGTH
@@ -29,11 +27,10 @@ def remember(entry: Entry, erasures: Erasures) -> None:
         for each in parse(entry.request).get("requests") or []
         if isinstance(each, dict) and isinstance(each.get("params"), dict)
     }
-    users = {user_in(params) for params in requests.values()} - {""}
-    erasures.look_up({entry.labels.user_id, *users})
+    each_labels = entry.labels.of_requests(requests.values())
+    erasures.look_up({labels.user_id for labels in each_labels})
     rows = []
-    for custom_id, params in requests.items():
-        own = _labels_of(params, entry.labels, is_shared=len(users) > 1)
+    for (custom_id, params), own in zip(requests.items(), each_labels, strict=True):
         labels = erasures.labels(own, entry.created_at)
         is_kept = labels is own and labels.app not in usage_only_apps
         rows.append(
@@ -74,14 +71,6 @@ def results(entry: Entry) -> Iterator[tuple[list[Json], list[int]]]:
 
 def mark_recorded(row_ids: list[int]) -> None:
     BatchRequest.objects.filter(pk__in=row_ids).update(user_id="", labels={}, params=None)
-
-
-def _labels_of(params: Json, labels: Labels, *, is_shared: bool) -> Labels:
-    """The header on a batch for several users cannot be the user of them all."""
-    user_id = user_in(params)
-    if user_id and user_id != labels.user_id and (is_shared or labels.user_id == UNKNOWN_USER):
-        return replace(labels, user_id=user_id, session_id="")
-    return labels
 
 
 def _labelled(row: BatchRequest | None, entry: Entry) -> Json:

@@ -6,6 +6,7 @@ from typing import Any
 from conversations.context.building import with_defaults
 from conversations.models import Policy
 from ctxadmin.gateway.calls import Call, Json, encode
+from ctxadmin.gateway.labels import requests_in
 from ctxadmin.gateway.routes import Route
 from ctxkit.inputs import MAX_ID_LENGTH, clean_text
 
@@ -27,12 +28,7 @@ def of_call(call: Call, policy: Policy | None = None) -> list[tuple[str, Json]]:
     """The model and the usage of its request, or of each in its batch. `policy` may rebuild a message's."""
     if call.route is not Route.NEW_BATCH:
         return [_of_request(call.request, call.body, policy)]
-    requests = [
-        params
-        for each in _objects(call.request.get("requests"))
-        if isinstance(params := each.get("params"), dict)
-    ]
-    estimates = (_of_request(request, encode(request)) for request in requests)
+    estimates = (_of_request(request, encode(request)) for request in requests_in(call.request))
     return [(model, usage | {"service_tier": "batch"}) for model, usage in estimates]
 
 

@@ -1,7 +1,7 @@
 """Whose call it is, from the `x-ctxadmin-*` headers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from urllib.parse import unquote_to_bytes
 
@@ -38,6 +38,15 @@ class Labels:
             warnings=warnings,
         )
 
+    def of_requests(self, requests: Iterable[Mapping[str, Any]]) -> list[Self]:
+        """For each request of a batch. The header on one for several users cannot be the user of them all."""
+        named = list(map(user_in, requests))
+        users = set(named) - {""}
+        if len(users) < 2 and self.user_id != UNKNOWN_USER:
+            users.clear()
+        others = {user: replace(self, user_id=user, session_id="") for user in users - {self.user_id}}
+        return [others.get(user, self) for user in named]
+
 
 def user_in(request: Any) -> str:
     """The request's `metadata.user_id`. One past our limit is cut, since the upstream may accept it."""
@@ -47,10 +56,16 @@ def user_in(request: Any) -> str:
     return ""
 
 
+def requests_in(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
+    listed = requests if isinstance(requests := batch.get("requests"), list) else []
+    return [
+        each["params"] for each in listed if isinstance(each, dict) and isinstance(each.get("params"), dict)
+    ]
+
+
 def _user_of_batch(request: Mapping[str, Any]) -> str:
     """The user whom all of a batch's requests name, and whose budget it is then under."""
-    batch = requests if isinstance(requests := request.get("requests"), list) else []
-    users = {user_in(each.get("params")) for each in batch if isinstance(each, dict)}
+    users = set(map(user_in, requests_in(request)))
     return users.pop() if len(users) == 1 else ""
 
 

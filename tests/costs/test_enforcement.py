@@ -187,6 +187,19 @@ def test_a_batch_must_fit_and_holds_its_estimate_until_its_results_are_read(cloc
     assert reasons(planned(model=DEAR, requests=2)) == ["spent"]
 
 
+def test_each_user_of_a_batch_holds_their_own_part_and_the_app_holds_all():
+    def shared(**counts):
+        shares = {user_id: planned(requests=count).requests for user_id, count in counts.items()}
+        return planned("unknown", requests=sum(counts.values()), shares=shares)
+
+    set_budget("3", block=True, scope="default")
+    set_budget("7", block=True, **SCOPES["app"])
+    assert reasons(shared(ada=1, bo=4), shared(ada=2, bo=3)) == ["too_big", "go"]
+    assert reasons(planned("bo"), shared(cy=2, di=1), planned("ada")) == ["reserved", "too_big", "go"]
+    too_big = Refusal.objects.filter(reason="too_big").values_list("user_id", "scope")
+    assert sorted(too_big) == [("bo", "default"), ("unknown", "app")]
+
+
 def test_old_reservations_and_refusals_are_deleted(clock):
     set_budget("1", block=True)
     admit(planned(), planned())

@@ -146,6 +146,19 @@ def test_failures_fallbacks_unpriced_models_and_the_rate_limit(site, name):
     assert refused(site, name) == {"unpriced": 2, "fell_back": 1, "too_fast": 1}
 
 
+def test_a_batch_is_refused_for_any_of_its_users_whose_budget_is_spent(site, name):
+    def post(*users):
+        requests = [{"custom_id": user, "params": HELLO | {"metadata": {"user_id": user}}} for user in users]
+        return site.bot.post("/v1/messages/batches", json={"requests": requests})
+
+    set_budget(site, name, daily_usd=0)
+    answer = post("solvent", name)
+    assert (answer.status_code, site.claude.requests) == (402, [])
+    assert answer.json()["error"]["message"].endswith(f"daily budget is spent. The user is {name}.")
+    site.claude.answers.append(Answer({"id": f"msgbatch_{name}"}))
+    assert post("solvent", "another").status_code == 200
+
+
 def test_a_body_that_cannot_be_read_is_not_replaced_for_a_fallback(site, name):
     set_budget(site, name, daily_usd=0, fallback_model=CHEAP)
     answer = site.bot.post("/v1/messages", content=b'{"model": "', headers=label_headers(**labels(name)))

@@ -4,16 +4,20 @@ import asyncio
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from django.core.management import call_command
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxadmin.gateway import keys, replies, snapshot, upstream
+from costs.models import Budget, ExcludedApp
+from ctxadmin.gateway import admission, estimates, keys, replies, snapshot, upstream
+from ctxadmin.gateway.calls import Call
 from ctxadmin.gateway.errors import Refusal
 from ctxadmin.gateway.labels import Labels
 from ctxadmin.gateway.masking import Mask
+from ctxadmin.gateway.routes import Route
 from ctxadmin.management.commands import serve
 from ctxadmin.models import ApiKey
 from ctxkit.errors import Refused
@@ -30,7 +34,11 @@ from tests.support.server import ROOT
         ({"x-ctxadmin-user": "Jos\xc3\xa9", "x-ctxadmin-app": "caf\xe9"}, {}, Labels("José", app="café")),
         ({"x-ctxadmin-user": "a%00"}, {"metadata": 5}, Labels("a\ufffd", app="key")),
         ({}, {"requests": [{"params": {"metadata": {"user_id": "a"}}}] * 2}, Labels("a", app="key")),
-        ({}, {"requests": [{"params": {"metadata": {"user_id": "a"}}}, {}]}, Labels("unknown", app="key")),
+        (
+            {},
+            {"requests": [{"params": {"metadata": {"user_id": "a"}}}, {"params": {}}]},
+            Labels("unknown", app="key"),
+        ),
         ({"x-claude-code-session-id": "s"}, {}, Labels("unknown", "s", "key")),
         ({"x-ctxadmin-tags": "a:1:2,, b%3Ac : d"}, {}, Labels(app="key", tags={"a": "1:2", "b:c": "d"})),
     ],
@@ -93,6 +101,22 @@ def test_a_key_is_called_wrong_only_if_that_is_known(
     with pytest.raises(Refusal) as refusal:
         asyncio.run(keys.authenticate({"x-api-key": secret}))
     assert refusal.value.status == status
+
+
+@pytest.mark.parametrize("is_excluded", [False, True])
+def test_a_batch_for_too_many_users_under_budgets_is_refused(
+    db, settings, tmp_path, monkeypatch, is_excluded
+):
+    settings.GATEWAY_DIR = tmp_path
+    Budget.objects.create(scope="default", daily_nanos=1, block=True)
+    ExcludedApp.objects.create(name="nightly" if is_excluded else "another")
+    monkeypatch.setattr(snapshot, "_parts", [])
+    monkeypatch.setattr(admission, "_enforced", snapshot.Part(admission.read_enforced))
+    snapshot.refresh()
+    request = {"requests": [{"params": {"metadata": {"user_id": n}}} for n in range(1001)]}
+    call = Call(Route.NEW_BATCH, keys.Key(1, "bot"), Labels(app="nightly"), {}, b"", request)
+    with nullcontext() if is_excluded else pytest.raises(Refusal, match="1,001 users under budgets"):
+        assert admission._shares(call, estimates.of_call(call)) == {}
 
 
 @pytest.mark.parametrize("is_our_own", [True, False])

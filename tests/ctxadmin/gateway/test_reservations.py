@@ -15,7 +15,7 @@ ANN, ESTIMATE = Spender("ann"), 10**9
 
 @pytest.fixture(autouse=True)
 def reserved(db):
-    reservations.reserve(7, [ANN], 1, ESTIMATE, ESTIMATE, time.time())
+    reservations.reserve(7, {ANN: ESTIMATE}, 1, time.time())
 
 
 def standing(seconds_later=0):
