@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from typing import Any, NamedTuple
 
-from django.conf import settings
 from django.db import IntegrityError, connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -22,6 +21,7 @@ from costs.signals import charges_changed
 from costs.usage import Usage
 from ctxkit import bulk, locks, money
 from ctxkit.errors import Refused
+from ctxkit.tags import made_anonymous
 
 ANONYMOUS_PREFIX = "erased-"
 BATCH = 500
@@ -210,7 +210,7 @@ def _anonymise(user_id: str, anonymous: str, day: date) -> None:
             after, by_tags = [copy.copy(charge) for charge in before], defaultdict(list)
             for charge in after:
                 charge.user_id = anonymous
-                charge.tags = {key: value for key, value in charge.tags.items() if key in settings.KEPT_TAGS}
+                charge.tags = made_anonymous(charge.tags, user_id)
                 by_tags[totals.tag_set(anonymous, charge.tags)].append(charge)
             for tag_set, alike in by_tags.items():
                 Charge.objects.filter(pk__in=[charge.pk for charge in alike]).update(

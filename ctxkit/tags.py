@@ -1,9 +1,10 @@
 """Filters by tag. One is written `key:value`, or `key` alone for any value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from django import forms
+from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -42,6 +43,11 @@ def keys_in_use(tags: QuerySet[Any]) -> list[str]:
     while len(found) <= MAX_KEYS_LISTED and (key := keys.filter(key__gt=found[-1]).first()):
         found.append(key)
     return found[1:]
+
+
+def made_anonymous(tags: Mapping[str, str], user_id: str) -> dict[str, str]:
+    """Tags can be personal, so only those in `KEPT_TAGS` stay, and none whose value is the user's id."""
+    return {key: value for key, value in tags.items() if key in settings.KEPT_TAGS and value != user_id}
 
 
 def checked_filter(text: str) -> str:

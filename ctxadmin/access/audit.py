@@ -20,6 +20,7 @@ from conversations.signals import exported, import_undone
 from ctxadmin import errors
 from ctxadmin.access import keys
 from ctxadmin.models import AuditEntry
+from ctxadmin.models.audit import MAX_DETAIL_LENGTH
 from ctxkit.inputs import MAX_ID_LENGTH
 
 Action = AuditEntry.Action
@@ -49,7 +50,8 @@ class Subject:
 
 
 def record(actor: str, action: Action, detail: str, subjects: Iterable[Subject] = (Subject(),)) -> None:
-    event = {"created_at": timezone.now(), "actor": actor, "action": action, "detail": detail[:255]}
+    detail = detail[:MAX_DETAIL_LENGTH]
+    event = {"created_at": timezone.now(), "actor": actor, "action": action, "detail": detail}
     entries = [AuditEntry(**event, **vars(subject)) for subject in subjects]
     if action in (Action.READ, Action.LISTED) and len(entries) == 1 and _repeats(entries[0]):
         return

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from django.conf import settings
 from django.db.models import Max
 
 from costs.ledger import ANONYMOUS_PREFIX
@@ -15,6 +14,7 @@ from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
 from ctxadmin.privacy import erasure
 from ctxkit.models import Job
+from ctxkit.tags import made_anonymous
 
 AT_ONCE = 500
 
@@ -37,7 +37,7 @@ class Erasures:
         """The same object, unless its user was erased after the call began."""
         if labels.user_id not in self._times or self._times[labels.user_id] < began:
             return labels
-        tags = {key: value for key, value in labels.tags.items() if key in settings.KEPT_TAGS}
+        tags = made_anonymous(labels.tags, labels.user_id)
         return Labels(self._anonymous, app=labels.app, agent=labels.agent, tags=tags)
 
     def is_anonymous(self, labels: Labels) -> bool:

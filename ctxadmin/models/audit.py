@@ -6,6 +6,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 ERASED_PREFIX = "erased:"
+MAX_DETAIL_LENGTH = 255
 
 
 def pseudonym(user_id: str) -> str:
@@ -44,7 +45,7 @@ class AuditEntry(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     actor = models.CharField(max_length=255, help_text="An operator, an API key, a command or the schedule.")
     action = models.CharField(max_length=10, choices=Action)
-    detail = models.CharField(max_length=255, help_text="The page, route or command.")
+    detail = models.CharField(max_length=MAX_DETAIL_LENGTH, help_text="The page, route or command.")
     user_id = models.CharField(max_length=255, blank=True, help_text="Whose data it was.")
     conversation_id = models.UUIDField(null=True, blank=True)
 

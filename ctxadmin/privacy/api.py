@@ -21,6 +21,9 @@ class ErasedOut(Schema):
     budgets: int
     calls: int = Field(description="Kept, under an anonymous id.")
     cost_usd: str = Field(description="What those calls cost.")
+    tag_budgets: int = Field(description="Budgets of a tag whose value is their id.")
+    tagged_calls: int = Field(description="Other users' calls, which lost a tag whose value is their id.")
+    shared_tag_keys: list[str] = Field(description="Other users have the id under these keys, and keep it.")
 
 
 @router.post("/users/{path:user_id}/erase", response=ErasedOut)

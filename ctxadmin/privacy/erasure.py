@@ -17,6 +17,7 @@ from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
 from ctxadmin.privacy import scrubbing, spooled, traces
+from ctxadmin.privacy.tags import NamingTags
 from ctxkit import caches, jobs, slices
 from ctxkit.errors import Refused
 from ctxkit.models import Job
@@ -37,20 +38,31 @@ class StoredData:
     gateway_requests: int
     calls: int
     cost_nanos: int
+    tag_budgets: int
+    tagged_calls: int
+    """Of other users, with a tag that names this one."""
+    shared_tag_keys: list[str]
+    """Other users have this id as the value of these keys, and keep it."""
 
     def __bool__(self) -> bool:
         kept = self.alerts, self.refusals, self.budgets, self.gateway_requests
-        return bool(self.conversations or self.calls or any(kept))
+        return bool(self.conversations or self.calls or self.tag_budgets or self.tagged_calls or any(kept))
 
     def __str__(self) -> str:
-        counts = (
-            f"{name.replace('_', ' ')}: {n:,}" for name, n in vars(self).items() if name != "cost_nanos"
+        counts = {name: n for name, n in vars(self).items() if name not in ("cost_nanos", "shared_tag_keys")}
+        return ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts.items())
+
+    @property
+    def shared_tags_notice(self) -> str:
+        keys = ", ".join(self.shared_tag_keys)
+        return keys and (
+            f"Other users have this id as the value of a tag ({keys}). Erasure leaves it with them, since it "
+            "may be the id of something else. If it means this user, first add the key to CTXADMIN_USER_TAGS."
         )
-        return ", ".join(counts)
 
 
 def stored_data(user_id: str) -> StoredData:
-    spend = DailySpend.objects.filter(user_id=user_id)
+    spend, tags = DailySpend.objects.filter(user_id=user_id), NamingTags(user_id)
     return StoredData(
         conversations=Conversation.objects.filter(user_id=user_id).count(),
         messages=Message.objects.filter(conversation__user_id=user_id).count(),
@@ -61,6 +73,9 @@ def stored_data(user_id: str) -> StoredData:
         refusals=Refusal.objects.filter(user_id=user_id).aggregate(calls=Sum("calls", default=0))["calls"],
         budgets=Budget.objects.filter(scope=Budget.Scope.USER, user_id=user_id).count(),
         gateway_requests=spooled.count(user_id),
+        tag_budgets=tags.budgets().count(),
+        tagged_calls=tags.calls_of_others().count(),
+        shared_tag_keys=tags.shared_keys,
         **spend.aggregate(calls=Sum("calls", default=0), cost_nanos=Sum("cost_nanos", default=0)),
     )
 
@@ -72,7 +87,7 @@ def erase(user_id: str, *, actor: str, how: str) -> StoredData:
     """
     stored = stored_data(user_id)
     is_in_uploads = bool(user_id and imports.stop_uploads_naming(user_id))
-    is_logged = AuditEntry.objects.filter(user_id=user_id).exists()
+    is_logged = AuditEntry.objects.filter(user_id=user_id).exists() or NamingTags(user_id).exist()
     is_traced = KeptSpan.objects.of_user(user_id).exists()
     if not (user_id and (stored or is_in_uploads or is_logged or is_traced or _unfinished(user_id).exists())):
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
@@ -98,6 +113,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
     deletion.delete_conversations(theirs)
     slices.delete(Refusal.objects.filter(user_id=user_id))
     anonymous = ledger.anonymise_before(user_id, date.max)
+    NamingTags(user_id).forget()
     for entries in slices.until_empty(in_the_log):
         entries.update(user_id=pseudonym(user_id))
     deletion.delete_conversations(theirs)  # Any that arrived meanwhile, so that few are left for the lock.

@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.utils import timezone
 
 from ctxadmin.gateway import snapshot, spool
 from ctxadmin.models import BatchRequest
 from ctxkit import slices
+from ctxkit.tags import made_anonymous
 
 RESULTS_LAST = timedelta(days=30)  # The upstream keeps a batch's results for 29.
 
@@ -38,7 +38,7 @@ def anonymise(user_id: str, anonymous: str) -> None:
     for rows in slices.until_empty(BatchRequest.objects.filter(user_id=user_id)):
         changed = list(rows.only("labels"))
         for row in changed:
-            tags = {key: value for key, value in row.labels["tags"].items() if key in settings.KEPT_TAGS}
+            tags = made_anonymous(row.labels["tags"], user_id)
             row.user_id, row.params = anonymous, None
             row.labels |= {"session_id": "", "tags": tags, "warnings": []}
         BatchRequest.objects.bulk_update(changed, ["user_id", "params", "labels"])

@@ -62,6 +62,7 @@ SYNC_DATABASE_URL = env.text("CTXADMIN_SYNC_DATABASE_URL")
 SYNC_APP = env.text("CTXADMIN_SYNC_APP")
 RETENTION_DAYS = env.number("CTXADMIN_RETENTION_DAYS", 0)
 KEPT_TAGS = env.items("CTXADMIN_KEPT_TAGS")
+USER_TAGS = env.items("CTXADMIN_USER_TAGS")
 
 # The cost pages know a conversation only as an id. This function gives them its title.
 CONVERSATION_TITLES = "conversations.titles.by_id"

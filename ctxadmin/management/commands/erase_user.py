@@ -15,8 +15,11 @@ class Command(BaseCommand):
         parser.add_argument("--yes", action="store_true", help="Erase. Without it, only show what is stored.")
 
     def handle(self, *, user_id: str, yes: bool, **options: Any) -> None:
+        stored = erasure.stored_data(user_id)
+        if stored.shared_tags_notice:
+            self.stderr.write(stored.shared_tags_notice)
         if not yes:
-            self.stdout.write(f"Stored: {erasure.stored_data(user_id)}.\nAdd --yes to erase them for good.")
+            self.stdout.write(f"Stored: {stored}.\nAdd --yes to erase them for good.")
             return
         stored = erasure.erase(user_id, actor=audit.COMMAND_LINE, how="ctxadmin erase_user")
         if not scrubbing.scrub():  # There may be no worker.
