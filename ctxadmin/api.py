@@ -18,6 +18,7 @@ from conversations.api import (
     explaining,
     flags,
     groups,
+    langfuse,
     replay,
     summaries,
     traces,
@@ -25,7 +26,8 @@ from conversations.api import (
 )
 from costs import api as costs
 from costs import api_explaining
-from ctxadmin.access.keys import KeyAuth
+from ctxadmin import errors
+from ctxadmin.access.keys import KeyAuth, SecretKeyAuth
 from ctxadmin.monitoring import api as monitoring
 from ctxadmin.privacy import api as privacy
 from ctxkit import inputs
@@ -65,6 +67,7 @@ for module in (
 api.add_router("/api/v1", api_explaining.router)
 api.add_router("/api/v1", monitoring.router)
 api.add_router("/v1", traces.router)
+api.add_router("/api/public", langfuse.router, auth=[SecretKeyAuth(), KeyAuth()])
 
 
 @api.exception_handler(Refused)
@@ -93,6 +96,6 @@ def http_error(request: HttpRequest, error: HttpError) -> HttpResponse:
 
 _urls = api.urls
 for route in _urls[0]:
-    if isinstance(route, URLPattern) and "v1/" in str(route.pattern):
+    if isinstance(route, URLPattern) and f"/{route.pattern}".startswith(errors.API_PREFIXES):
         login_not_required(route.callback)  # These take a key instead.
 urlpatterns = [path("", _urls)]

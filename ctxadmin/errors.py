@@ -16,8 +16,8 @@ from django.template.loader import render_to_string
 from conversations.formats.otlp import wire
 
 RETRY_SECONDS = 5
-API_PREFIXES = ("/api/v1/", "/v1/")
-OTLP_PATHS = ("/v1/traces", "/v1/logs")
+API_PREFIXES = ("/api/v1/", "/v1/", "/api/public/")
+OTLP_PATHS = ("/v1/traces", "/v1/logs", "/api/public/otel/v1/traces")
 DISK_FULL = "The disk is full, or refuses writes."
 
 disk_was_full_at = -math.inf  # By `time.monotonic`, for the health check.

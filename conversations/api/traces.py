@@ -9,16 +9,16 @@ from conversations.signals import traces_received
 
 router = Router(tags=["Calls"])
 
-_BODY = {"content": {wire.PROTOBUF: {}, wire.JSON: {"schema": {"type": "object"}}}, "required": True}
+BODY = {"content": {wire.PROTOBUF: {}, wire.JSON: {"schema": {"type": "object"}}}, "required": True}
 
 
-@router.post("/traces", openapi_extra={"requestBody": _BODY})
+@router.post("/traces", openapi_extra={"requestBody": BODY})
 def export_traces(request: HttpRequest) -> HttpResponse:
     """OTLP/HTTP. Spans of model calls are recorded. `partialSuccess` tells of those that could not be."""
     return _export(request, wire.TRACES)
 
 
-@router.post("/logs", openapi_extra={"requestBody": _BODY})
+@router.post("/logs", openapi_extra={"requestBody": BODY})
 def export_logs(request: HttpRequest) -> HttpResponse:
     """OTLP/HTTP. Log records may hold a span's messages, or report a call of their own."""
     return _export(request, wire.LOGS)

@@ -23,7 +23,7 @@ from ctxkit.errors import Refused
 CALLS, TRACES = Arrival.Route.CALLS, Arrival.Route.TRACES
 MAX_REFUSED_BYTES = 2_000_000  # A larger body is not read again to find its app.
 
-_SIGNALS = {"/v1/traces": wire.TRACES, "/v1/logs": wire.LOGS}
+_SIGNALS = {"/v1/traces": wire.TRACES, "/v1/logs": wire.LOGS, "/api/public/otel/v1/traces": wire.TRACES}
 _ABOUT_CONTENT = (Kind.NO_MESSAGES, Kind.CUT_CONTENT)
 
 

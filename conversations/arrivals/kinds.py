@@ -19,6 +19,7 @@ class Kind(StrEnum):
     NO_TOKEN_COUNTS = "no_token_counts"
     UNKNOWN_CONVENTION = "unknown_convention"
     UNREADABLE = "unreadable"
+    SCORE_WITHOUT_CALL = "score_without_call"
     REFUSED = "refused"
     REVOKED_KEY = "revoked_key"
 
@@ -125,6 +126,13 @@ FOR_TRACES = {
         "spans could not be read",
         "Nothing was recorded.",
         "The answer's `partialSuccess` names the value at fault.",
+        is_lost=True,
+    ),
+    Kind.SCORE_WITHOUT_CALL: Advice(
+        "score's call never came",
+        "scores' calls never came",
+        "They waited six hours, and were deleted.",
+        "Send the traces that are scored, with their messages. Score a trace where users share a session id.",
         is_lost=True,
     ),
     Kind.NO_USER: Advice(*_NO_USER, _ON_A_SPAN, 'span.set_attribute("user.id", user_id)'),

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from django.db.models import Q
 from django.utils import timezone
 
 from conversations.analysis.flags import checking, finding
 from conversations.formats.feedback import FeedbackIn, TracedScore
-from conversations.models import Conversation, Exchange, Feedback, KeptSpan, Message
+from conversations.models import Conversation, Exchange, Feedback, Message
 from conversations.models.app import usage_only_apps
 from conversations.models.traces import KEPT_FOR
+from conversations.recording import journal, scored_calls
 from costs import ledger
 from costs.models import Charge
 from ctxkit.errors import Refused
@@ -36,21 +36,32 @@ def add_traced(scores: Sequence[TracedScore]) -> list[Feedback]:
     """Store tracers' scores, and return those that wait for their calls."""
     waiting = []
     for score in scores:
-        feedback = Feedback(**score.model_dump(exclude={"app"}))
-        if score.app in usage_only_apps:
-            feedback.comment = ""
+        feedback = _row(score)
         if not _attach_to_call(feedback):
+            if score.app in usage_only_apps or (usage_only_apps and not score.app):
+                feedback.comment = ""
             feedback.save()
             waiting.append(feedback)
     return waiting
 
 
-def attach_waiting() -> None:
-    """A score whose call has not come while its trace is remembered is deleted."""
+def add_imported(score: TracedScore, target: scored_calls.Target) -> bool:
+    """Whether it is new. A file's score is known again by its time, since a later one may have followed."""
+    feedback = _row(score)
+    feedback.response_id = target.response_id
+    same = {name: getattr(feedback, name) for name in ("name", "score", "span_key", "created_at")}
+    with ledger.locked(target.conversation.user_id):
+        if stored := target.conversation.feedback.filter(**same).first():
+            journal.note_feedback(stored, is_added=False)
+        return not stored and _attach(feedback, target.conversation) is feedback
+
+
+def attach_waiting() -> int:
+    """A score whose call has not come while its trace is remembered is deleted. Returns how many were."""
     waiting = Feedback.objects.filter(conversation=None)
     for feedback in waiting.order_by("-pk")[:WAITING_AT_ONCE]:
         _attach_to_call(feedback)
-    waiting.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+    return waiting.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()[0]
 
 
 def detach(calls: Collection[Exchange]) -> None:
@@ -63,26 +74,19 @@ def detach(calls: Collection[Exchange]) -> None:
         checking.mark_due(Conversation.objects.filter(pk__in=homes))
 
 
+def _row(score: TracedScore) -> Feedback:
+    return Feedback(**score.model_dump(exclude={"app", "call_keys"}, exclude_none=True))
+
+
 def _attach_to_call(feedback: Feedback) -> bool:
-    keys = [feedback.response_id] if feedback.response_id else _keys_of_span(feedback.span_key)
-    charges = Charge.objects.filter(Q(key__in=keys) | Q(alias__in=keys, alias__gt=""))
-    charge = charges.exclude(conversation_id=None).order_by("created_at", "pk").last()
-    conversation = charge and Conversation.objects.filter(pk=str(charge.conversation_id)).first()
-    if not (charge and conversation):
+    if not (target := scored_calls.find(feedback.span_key, feedback.response_id)):
         return False
-    feedback.response_id = charge.key
+    feedback.response_id = target.response_id
     try:
-        _attach(feedback, conversation)
+        _attach(feedback, target.conversation)
     except Refused:
         return False
     return True
-
-
-def _keys_of_span(span_key: str) -> list[str]:
-    """The call that the span reports, or else the calls of its trace."""
-    calls = KeptSpan.objects.filter(call_key__gt="").values_list("call_key", flat=True)
-    trace = span_key.removeprefix("span:").rpartition(":")[0]
-    return [span_key, *(calls.filter(key=span_key) or calls.filter(trace=trace).order_by("-pk")[:50])]
 
 
 def _attach(feedback: Feedback, conversation: Conversation) -> Feedback:
@@ -102,11 +106,13 @@ def _attach(feedback: Feedback, conversation: Conversation) -> Feedback:
         last = alike.order_by("created_at", "pk").last()
         if last and (last.score, last.comment) == (feedback.score, feedback.comment):
             Feedback.objects.filter(pk=feedback.pk, conversation=None).delete()
+            journal.note_feedback(last, is_added=False)
             return last
         if earlier.count() >= MOST_IN_A_CONVERSATION:
             raise Refused(f"A conversation can hold {MOST_IN_A_CONVERSATION:,} scores.", status=409)
         feedback.conversation = conversation
         feedback.save()
+        journal.note_feedback(feedback, is_added=True)
         checking.mark_due(Conversation.objects.filter(pk=pk))
     return feedback
 

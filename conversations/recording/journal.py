@@ -15,7 +15,14 @@ from typing import Any, Self
 from uuid import UUID
 
 from conversations.formats.records import UNKNOWN_USER
-from conversations.models import Conversation, ConversationTag, Exchange, ImportedChange, ImportedCharge
+from conversations.models import (
+    Conversation,
+    ConversationTag,
+    Exchange,
+    Feedback,
+    ImportedChange,
+    ImportedCharge,
+)
 from conversations.recording import digests
 from conversations.recording.drafts import Draft
 from conversations.recording.match.messages import MessageRef
@@ -38,6 +45,8 @@ class Change:
     created: bool = False
     messages: list[int] = field(default_factory=list)
     calls: list[int] = field(default_factory=list)
+    feedback: list[int] = field(default_factory=list)
+    repeated_feedback: list[int] = field(default_factory=list)
     repeated_messages: list[int] = field(default_factory=list)
     repeated_calls: list[int] = field(default_factory=list)
     # Each is the conversation's revision, the messages that were superseded, and those that took their place.
@@ -98,6 +107,14 @@ def note_repeated_messages(conversation: Conversation, messages: Iterable[Messag
     """Those that have no id yet are new, and are passed over."""
     if serials := [message.serial for message in messages if message.id]:
         _note_repeat(conversation.pk, Change(repeated_messages=serials))
+
+
+def note_feedback(feedback: Feedback, *, is_added: bool) -> None:
+    assert feedback.conversation_id
+    if not is_added:
+        _note_repeat(feedback.conversation_id, Change(repeated_feedback=[feedback.pk]))
+    elif _upload.get() is not None:
+        _insert([(feedback.conversation_id, Change(feedback=[feedback.pk]))])
 
 
 def note_charges(added: Iterable[Charge]) -> None:

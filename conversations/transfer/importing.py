@@ -9,12 +9,13 @@ from typing import IO
 from pydantic import ValidationError
 
 from conversations.formats import files
+from conversations.formats.feedback import TracedScore
 from conversations.formats.files import Fields, Found, Options, Problem
 from conversations.formats.files.base import explain
 from conversations.formats.files.columns import listed
 from conversations.formats.files.tables import Sample
 from conversations.formats.records import UNKNOWN_USER, CallIn, ConversationIn
-from conversations.recording import calls, imported_calls, journal, writer
+from conversations.recording import calls, feedback, imported_calls, journal, scored_calls, writer
 from conversations.recording.prepare import is_incomplete
 from conversations.transfer import added, portable, scratch
 from ctxkit import money
@@ -22,6 +23,7 @@ from ctxkit.errors import Refused
 
 MOST_WARNINGS = 20
 OTHER_WARNINGS = "There were other warnings too."
+NO_SCORED_CALL = "Scores whose call is not here were left out. Zip them with their traces, and import again."
 OF_ANOTHER_USER = "Calls that were recorded before under another user stay that user's, with their cost."
 
 
@@ -32,6 +34,7 @@ class Tally:
     unchanged: int = 0
     messages: int = 0
     calls: int = 0
+    scores: int = 0
     without_usage: int = 0
     without_model: int = 0
     partial: int = 0
@@ -69,7 +72,7 @@ class Tally:
 
     @property
     def has_records(self) -> bool:
-        return bool(self.new or self.grown or self.unchanged or self.calls)
+        return bool(self.new or self.grown or self.unchanged or self.calls or self.scores)
 
     def count(self, saved: writer.Saved) -> None:
         self.new += saved.created
@@ -94,6 +97,7 @@ class Tally:
     def notes(self) -> list[str]:
         """What was kept, but not quite as the file had it."""
         counted = {
+            "Scores that were added as feedback": self.scores,
             "Stored messages that the file superseded, kept as earlier versions": self.superseded,
             "Stored charges that the file corrected, which the cost leaves out": self.corrected,
             "New charges that may repeat a call from another route, since they have its model, token counts "
@@ -146,7 +150,9 @@ def import_file(
 
 def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None:
     try:
-        if "messages" not in found.fields and ("response" in found.fields or "request" in found.fields):
+        if isinstance(score := found.fields.get("score"), TracedScore):
+            _save_score(score, tally)
+        elif "messages" not in found.fields and ("response" in found.fields or "request" in found.fields):
             _save_call(_with_user(found.fields, options), tally)
         else:
             _save_conversation(found.fields, options, tally)
@@ -155,6 +161,19 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
     except Refused as error:
         return Problem(found.line, str(error), found.member)
     return None
+
+
+def _save_score(score: TracedScore, tally: Tally) -> None:
+    with scratch.real_database():
+        target = scored_calls.find(score.span_key, call_keys=score.call_keys)
+    if scratch.is_in_use():
+        if target:
+            scratch.copy_rows_for(target.conversation.user_id, [])
+        target = scored_calls.find(score.span_key, call_keys=score.call_keys) or target
+    if target:
+        tally.scores += feedback.add_imported(score, target)
+    else:
+        tally.warn([NO_SCORED_CALL])
 
 
 def _save_call(fields: Fields, tally: Tally) -> None:

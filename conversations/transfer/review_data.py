@@ -13,6 +13,7 @@ from conversations.formats.feedback import FeedbackIn
 from conversations.formats.records import Count, Record, Time
 from conversations.models import Answer, Conversation, Feedback, Flag, Message, Note, Question, ReviewLabel
 from conversations.models.flags import FlagKind
+from conversations.recording import journal
 from conversations.transfer.columns import columns_of
 from ctxkit.inputs import Label
 
@@ -108,7 +109,8 @@ def restore(conversation: Conversation, data: ReviewData, messages: Sequence[Mes
         return values
 
     for score in data.feedback:
-        _add(conversation.feedback, columns(score), "name", "created_at")
+        stored = conversation.feedback.filter(name=score.name, created_at=score.created_at).first()
+        journal.note_feedback(stored or conversation.feedback.create(**columns(score)), is_added=not stored)
     for note in data.notes:
         _add(conversation.notes, columns(note), "author", "created_at")
     for label in data.labels:

@@ -27,6 +27,7 @@ FIRST_NEW_ID = 1 << 48  # Above that of any row that is copied.
 
 _OF_A_CONVERSATION = (
     *(models.Message, models.Exchange, models.Fragment, models.PromptUse, models.Redaction),
+    models.Feedback,
     *(models.Summary, models.MemoryItem, models.Fact, models.FactCorrection, models.Bookmark, models.Probe),
 )
 
@@ -59,6 +60,10 @@ def real_database() -> Iterator[None]:
     scratch = _current.get()
     with _using(scratch.real if scratch else connections[DEFAULT_DB_ALIAS]):
         yield
+
+
+def is_in_use() -> bool:
+    return _current.get() is not None
 
 
 def copy_rows_for(user_id: str, charge_keys: Iterable[str]) -> None:

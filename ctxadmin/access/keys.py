@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import resolve
-from ninja.security import HttpBearer
+from ninja.security import HttpBasicAuth, HttpBearer
 
 from conversations.arrivals import counting
 from ctxadmin import errors
@@ -16,6 +16,9 @@ METRICS = "GET /api/v1/metrics"
 RECORDING = {
     "POST /v1/traces",
     "POST /v1/logs",
+    "POST /api/public/otel/v1/traces",
+    "POST /api/public/scores",
+    "POST /api/public/ingestion",
     "POST /api/v1/calls",
     "POST /api/v1/conversations",
     "POST /api/v1/conversations/*/messages",
@@ -65,3 +68,10 @@ class KeyAuth(HttpBearer):
             raise Refused("This API key may only record. This route needs a full key.", status=403)
         key.record_use()
         return key
+
+
+class SecretKeyAuth(HttpBasicAuth):
+    """Langfuse's SDKs send a public key and a secret one. The secret one is an API key."""
+
+    def authenticate(self, request: HttpRequest, username: str, password: str) -> ApiKey | None:
+        return KeyAuth().authenticate(request, password)

@@ -185,7 +185,9 @@ class TracedCall:
             return f"{inner.key}:own", ""
         if outer is not inner:
             return inner.key, outer.key
-        return inner.key, "" if inner.parent_key in tree or report.is_embedding else inner.parent_key
+        if inner.parent_key and not (inner.parent_key in tree or report.is_embedding):
+            return inner.key, inner.parent_key
+        return inner.key, inner.key if report.response_id else ""  # A score may name the span days later.
 
     def _stand_in(self, report: Report) -> Json | None:
         """For messages that were cut away. It names the span, so that it is never taken for a retry."""

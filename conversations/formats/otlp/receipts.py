@@ -20,6 +20,7 @@ class Reason(StrEnum):
     NO_TOKEN_COUNTS = "no_token_counts"
     UNKNOWN_CONVENTION = "unknown_convention"
     UNREADABLE = "unreadable"
+    SCORE_WITHOUT_CALL = "score_without_call"
 
 
 @dataclass

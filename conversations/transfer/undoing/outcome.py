@@ -16,6 +16,7 @@ class Outcome:
     calls: int = 0
     charges: int = 0
     cost_nanos: int = 0
+    scores: int = 0
     restored_messages: int = 0
     restored_charges: int = 0
     kept_conversations: int = 0
@@ -36,6 +37,7 @@ class Outcome:
     def notes(self) -> list[str]:
         relied_on = "a live call, a sync or another import relies on them"
         counted = {
+            "Scores that were taken out of conversations that stay": self.scores,
             "Superseded messages that were brought back": self.restored_messages,
             "Charges that were put back as they were": self.restored_charges,
             "Conversations that were kept, since other routes or imports use them": self.kept_conversations,

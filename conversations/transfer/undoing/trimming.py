@@ -6,6 +6,7 @@ from django.db.models import Max, Min
 
 from conversations import deletion
 from conversations.analysis import forgetting
+from conversations.analysis.flags import checking
 from conversations.context import starts_turn
 from conversations.models import Conversation, Exchange, ImportedChange, Message, RecallIndex, Upload
 from conversations.models.prompts import PartTexts
@@ -145,6 +146,7 @@ class Trimming:
         self.outcome.kept_messages += len(kept_messages)
         self.outcome.kept_calls += len(kept_calls)
         inherited = Change(own.created, kept_messages, kept_calls, earlier_charges=own.earlier_charges)
+        inherited.feedback = self._remove_feedback()
         if any(note.pk > self._first for note in self._others):
             inherited.columns, inherited.tags = own.columns, own.tags
         elif not own.created:
@@ -153,6 +155,14 @@ class Trimming:
         self._hand_over(inherited)
         if own.created or own.messages or own.calls or own.columns:
             self._recount(draft)
+
+    def _remove_feedback(self) -> list[int]:
+        """Returns what is kept, since it has come by another route or import too."""
+        own, relied_on = set(self._own.feedback), set(self._theirs.repeated_feedback)
+        if removed := self.conversation.feedback.filter(pk__in=own - relied_on).delete()[0]:
+            self.outcome.scores += removed
+            checking.mark_due(Conversation.objects.filter(pk=self.conversation.pk))
+        return sorted(own & relied_on)
 
     def _restore_columns(self, draft: Draft) -> None:
         """Those that still have the value that the import gave them."""

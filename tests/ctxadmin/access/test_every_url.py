@@ -29,7 +29,7 @@ METHODS = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
 EVERYONE = set(ROLES)
 # Who gets in, by the first pattern that fits. Viewers are also kept out of whatever changes anything.
 AREAS = {
-    r"(api/)?v1/": set(),
+    r"(api/)?v1/|api/public/": set(),
     r"admin/log(in|out)/|accounts/|api/|jobs/|$": EVERYONE,
     r"admin/|people/": {"admin"},
     r"keys/|privacy/|connect/|demo/|import/(?!export)": {"operator", "admin"},

@@ -40,6 +40,9 @@ def test_a_record_key_can_only_add_and_check_a_budget():
     assert routes_open_to(holder_of(ApiKey.issue("bot", "record")[1])) == {
         "POST /v1/traces",
         "POST /v1/logs",
+        "POST /api/public/otel/v1/traces",
+        "POST /api/public/scores",
+        "POST /api/public/ingestion",
         "POST /api/v1/calls",
         "POST /api/v1/conversations",
         "POST /api/v1/conversations/{id}/messages",

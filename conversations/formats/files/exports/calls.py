@@ -129,7 +129,7 @@ def checked(call: Fields) -> Fields:
 def assemble(parts: list[Part]) -> Iterator[Found | Problem]:
     """A trace's calls. The innermost model step is the call, since those around it repeat its counts."""
     by_id = {part.value.id: part for part in parts}
-    above = {key: _ancestors(part.value, by_id) for key, part in by_id.items() if part.value.call}
+    above = {key: ancestors(part.value, by_id) for key, part in by_id.items() if part.value.call}
     counted = {key for key in above if by_id[key].value.call.get("response")}
     wrappers = {step.id for key in counted for step in above[key]}
     calls = counted - wrappers
@@ -147,7 +147,7 @@ def assemble(parts: list[Part]) -> Iterator[Found | Problem]:
             yield part.problem(f"{str(key)[:60]!r}: {cause_of(error)}")
 
 
-def _ancestors(step: Step, by_id: dict[Any, Part]) -> list[Step]:
+def ancestors(step: Step, by_id: dict[Any, Part]) -> list[Step]:
     """A step with no id stands for the trace itself."""
     found: dict[Any, Step] = {}
     while step.parent_id in by_id and step.parent_id not in found:

@@ -1,12 +1,13 @@
-"""Langfuse's traces and observations. Its API and tables write camelCase, and blob storage snake_case."""
+"""Langfuse's traces, observations and scores. Its API writes camelCase, and blob storage snake_case."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from conversations.formats import langfuse_scores
 from conversations.formats.files.base import Fields, Found, Problem
 from conversations.formats.files.cells import read_count
-from conversations.formats.files.exports import calls
+from conversations.formats.files.exports import calls, scores
 from conversations.formats.files.exports.spool import Part
 from conversations.formats.files.exports.transcripts import as_text
 from conversations.formats.files.exports.values import (
@@ -55,7 +56,7 @@ def matches(record: Fields) -> bool:
 def read(record: Fields) -> Iterator[Fields | Part]:
     fields = in_snake_case({**as_object(record.get("trace")), **record})
     if _is_score(record):
-        yield {"warnings": ["Langfuse's scores were left out."]}
+        yield _score(record)
     elif "trace_id" in fields and "start_time" in fields:
         yield _observation(fields)
     else:
@@ -66,10 +67,20 @@ def read(record: Fields) -> Iterator[Fields | Part]:
         for each in list_of(fields.get("observations")):
             if isinstance(each, dict):  # A list of traces has only the ids.
                 yield _observation({"trace_id": fields["id"], **in_snake_case(each)})
+        for each in list_of(fields.get("scores")):
+            if isinstance(each, dict):
+                yield _score({"traceId": fields["id"], **each})
 
 
 def _is_score(record: Fields) -> bool:
     return {"value", "source", "name"} <= record.keys() and ("data_type" in record or "dataType" in record)
+
+
+def _score(record: Fields) -> Part:
+    subject = langfuse_scores.subject_of(record)
+    score = langfuse_scores.read(record, created_at=time_of(record.get("timestamp")))
+    start = None if subject.trace else scores.LAST
+    return Part(_assemble, subject.trace or subject.key, scores.Scored(subject.observation, score), start)
 
 
 def _labels(fields: Fields) -> tuple[Fields, list[Any]]:
@@ -110,6 +121,10 @@ def _observation(fields: Fields) -> Part:
 
 
 def _assemble(parts: list[Part]) -> Iterator[Found | Problem]:
+    return scores.after_calls(parts, _calls)
+
+
+def _calls(parts: list[Part]) -> Iterator[Found | Problem]:
     trace = next((part for part in parts if isinstance(part.value, _Trace)), None)
     if any(part.value.call for part in parts):
         for item in calls.assemble(parts):
