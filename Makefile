@@ -36,7 +36,7 @@ lint: .venv/has-lint
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
 
 # The real bots' libraries in tests/bots, and the sign-in provider in tests/provider. It needs Node.js 20 or newer.
-bots: .venv/has-bots tests/bots/node_modules tests/provider/node_modules
+bots: .venv/has-bots tests/bots/node_modules tests/bots/vercel7/node_modules tests/provider/node_modules
 
 tests/%/node_modules: tests/%/package.json
 	cd tests/$* && npm install --silent

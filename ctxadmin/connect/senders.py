@@ -23,7 +23,7 @@ SENDERS = [
     ),
     Sender("pydantic_ai", "pydantic-ai", "", _PIP + "'pydantic-ai-slim[anthropic]'"),
     Sender("vercel6", "Vercel AI SDK 6", "", _NPM + "ai@6 @ai-sdk/anthropic@3 zod"),
-    Sender("vercel7", "Vercel AI SDK 7", "", _NPM + "ai@7 @ai-sdk/anthropic @ai-sdk/otel"),
+    Sender("vercel7", "Vercel AI SDK 7", "", _NPM + "ai@7 @ai-sdk/anthropic @ai-sdk/otel zod"),
     Sender("typescript", "Anthropic's TypeScript SDK", "", _NPM + "@opentelemetry/api @anthropic-ai/sdk"),
     Sender(
         "traces",

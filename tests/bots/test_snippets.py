@@ -1,4 +1,7 @@
-"""Real LangGraph, pydantic-ai and Vercel AI SDK bots, each copied from the Connect page."""
+"""Real LangGraph, pydantic-ai and Vercel AI SDK bots, each copied from the Connect page.
+
+A bot that OpenLLMetry traces is set up by the page's variables for any other tracer.
+"""
 
 import html
 import os
@@ -20,7 +23,9 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.services
 
 HERE = Path(__file__).parent
-LIBRARIES = {"langgraph": "langgraph", "pydantic_ai": "pydantic_ai", "vercel6": None}
+PYTHON = {"langgraph": "langgraph", "pydantic_ai": "pydantic_ai", "otlp": "opentelemetry.instrumentation"}
+NODE = {"vercel6": HERE, "vercel7": HERE / "vercel7"}
+BOTS = [*PYTHON, *NODE]
 NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LOGFIRE_SEND_TO_LOGFIRE": "false", "DO_NOT_TRACK": "1"}
 
 
@@ -37,12 +42,12 @@ def look_up_then_answer(request):
 
 
 def command_for(name):
-    if library := LIBRARIES[name]:
+    if library := PYTHON.get(name):
         if not find_spec(library):
             missing("the `bots` extra. `make bots` installs it")
         return [sys.executable, "-"]
-    if not (HERE / "node_modules").is_dir():
-        missing("the packages in tests/bots/package.json. `make bots` installs them")
+    if not (NODE[name] / "node_modules").is_dir():
+        missing("the Node.js packages of tests/bots. `make bots` installs them")
     return [program("node"), "--input-type=module"]
 
 
@@ -52,6 +57,9 @@ def start(site, claude, name, command):
         html.unescape(re.search(f'<pre id="{each}".*?>(.*?)</pre>', page, re.DOTALL)[1])
         for each in ("environment", name)
     )
+    if name == "otlp":
+        environment += "\n" + snippet.replace("my-bot", name)
+        snippet = (HERE / "traced_bot.py").read_text()
     # The bots share a site, so each takes its own name for its app and its customer.
     script = site.folder / f"{name}.txt"
     script.write_text(snippet.replace("my-bot", name).replace("customer-17", name))
@@ -61,7 +69,7 @@ def start(site, claude, name, command):
         process = subprocess.Popen(
             ["sh", "-c", f'{environment}\nexec "$@"', "sh", *command],
             env=inherited | NO_TELEMETRY | {"ANTHROPIC_API_KEY": "test", "ANTHROPIC_BASE_URL": base_url},
-            cwd=HERE,
+            cwd=NODE.get(name, HERE),
             stdin=source,
             stdout=log,
             stderr=log,
@@ -71,7 +79,7 @@ def start(site, claude, name, command):
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    commands = {name: command_for(name) for name in LIBRARIES}
+    commands = {name: command_for(name) for name in BOTS}
     with FakeClaude() as claude, closing(Installation(tmp_path_factory.mktemp("bots"))) as site:
         claude.answers.extend([look_up_then_answer] * 2 * len(commands))
         site.serve("--role", "web")
@@ -82,7 +90,7 @@ def running(tmp_path_factory):
             bot.process.wait()
 
 
-@pytest.mark.parametrize("name", LIBRARIES)
+@pytest.mark.parametrize("name", BOTS)
 def test_a_tool_loop_is_charged_once_reads_as_a_chat_and_turns_its_page_green(running, name):
     site, bots = running
     assert bots[name].process.wait(300) == 0, (site.folder / f"{name}.log").read_text()
