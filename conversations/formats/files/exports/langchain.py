@@ -40,7 +40,7 @@ def read(record: Fields) -> Iterator[Fields]:
         yield {"warnings": chat.warnings}
         return
     chat.messages = [convert(each, chat) for each in _state(record)["messages"]]
-    labels = {"session_id": record.get("thread_id"), **without(record, "messages", "values")}
+    labels = {"session_id": _thread_id(record), **without(record, "messages", "values")}
     yield chat.conversation(**labels)
 
 
@@ -108,6 +108,12 @@ def _response_id(given: Any) -> Any:
 def _state(record: Fields) -> Fields:
     """LangGraph keeps a thread's messages under `values`."""
     return as_object(record.get("values")) or record
+
+
+def _thread_id(record: Fields) -> Any:
+    """Of a thread, or of its state from `get_state` or from LangGraph's server."""
+    places = record, as_object(record.get("config")).get("configurable"), record.get("checkpoint")
+    return next(filter(None, (as_object(place).get("thread_id") for place in places)), None)
 
 
 def _unwrapped(value: Any) -> Fields | None:

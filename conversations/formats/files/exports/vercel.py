@@ -1,4 +1,4 @@
-"""The Vercel AI SDK's `UIMessage`, alone or in a chat. It has no usage."""
+"""The Vercel AI SDK's `UIMessage`, alone or in a chat. It has no final usage."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -82,7 +82,7 @@ def _tool(part: Fields) -> Iterator[Fields]:
 
 def _content(chat: Transcript, part: Fields) -> Iterator[Fields]:
     match part:
-        case {"type": "step-start"}:
+        case {"type": "step-start"} | {"type": "custom", "kind": "anthropic.message_start"}:
             pass
         case {"type": "text", "text": text} | {"type": "source-url", "url": text}:
             yield text_block(text)

@@ -310,3 +310,18 @@ def test_a_field_of_any_wrong_type_costs_at_most_its_own_record():
         records, _, _ = read(jsonl(broken, {"user_id": "good", "messages": []}))
 
         assert {"user_id": "good", "messages": []} in records
+
+
+def test_the_part_that_opens_each_step_in_vercels_version_7_is_not_content():
+    opening = {"type": "custom", "kind": "anthropic.message_start", "providerMetadata": {"anthropic": {}}}
+    parts = [{"type": "step-start"}, opening, {"type": "text", "text": "Hello.", "state": "done"}]
+    got = read({"messages": [{"id": "a", "role": "assistant", "parts": parts}]})
+    assert (said(got.records[0]), got.warnings) == ([("assistant", "Hello.")], [])
+
+
+@pytest.mark.parametrize(
+    "place", [{"config": {"configurable": {"thread_id": "t1"}}}, {"checkpoint": {"thread_id": "t1"}}]
+)
+def test_a_langgraph_state_names_its_thread(place):
+    state = {"values": {"messages": [{"type": "human", "content": "Hello"}]}, **place}
+    assert read(state).records[0]["session_id"] == "t1"
