@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
@@ -19,6 +19,10 @@ class KeptSpanQuerySet(models.QuerySet["KeptSpan"]):
     def of_user(self, user_id: str) -> Self:
         """The whole of each trace that names them."""
         return self.filter(trace__in=KeptSpan.objects.filter(user_id=user_id).values("trace"))
+
+    def begun_before(self, time: datetime) -> Self:
+        """A sender may deliver spans long after they ended."""
+        return self.filter(summary__start__gt=0, summary__start__lt=int(time.timestamp()) * 10**9)
 
 
 class KeptSpan(models.Model):

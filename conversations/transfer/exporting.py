@@ -48,7 +48,11 @@ def lines(conversations: QuerySet[Conversation]) -> Iterator[str]:
                 parts[row.conversation_id][rows.model].append(row)
         for conversation in batch:
             record = _record(conversation, parts.pop(conversation.pk), default_policy)
-            yield json.dumps(record, ensure_ascii=False, default=_plain) + "\n"
+            yield line_of(record)
+
+
+def line_of(record: Json) -> str:
+    return json.dumps(record, ensure_ascii=False, default=_plain) + "\n"
 
 
 def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversation]]:

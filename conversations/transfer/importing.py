@@ -14,10 +14,11 @@ from conversations.formats.files import Fields, Found, Options, Problem
 from conversations.formats.files.base import explain
 from conversations.formats.files.columns import listed
 from conversations.formats.files.tables import Sample
+from conversations.formats.providers.values import as_object
 from conversations.formats.records import UNKNOWN_USER, CallIn, ConversationIn
 from conversations.recording import calls, feedback, imported_calls, journal, scored_calls, writer
 from conversations.recording.prepare import is_incomplete
-from conversations.transfer import added, portable, scratch
+from conversations.transfer import added, portable, scratch, trace_data
 from ctxkit import money
 from ctxkit.errors import Refused
 
@@ -152,6 +153,8 @@ def _try_to_save(found: Found, options: Options, tally: Tally) -> Problem | None
     try:
         if isinstance(score := found.fields.get("score"), TracedScore):
             _save_score(score, tally)
+        elif trace_data.KEY in as_object(found.fields.get("ctxadmin")):
+            tally.warn([trace_data.NOT_IMPORTED])
         elif "messages" not in found.fields and ("response" in found.fields or "request" in found.fields):
             _save_call(_with_user(found.fields, options), tally)
         else:

@@ -11,6 +11,7 @@ from conversations import deletion
 from conversations.models import Conversation, KeptSpan, LabResult, MemoryItem, Message, Summary
 from conversations.review import erasure as review
 from conversations.transfer import erasure as imports
+from conversations.transfer import trace_data
 from costs import ledger
 from costs.models import Alert, Budget, DailySpend, Refusal
 from ctxadmin.access import audit
@@ -36,6 +37,7 @@ class StoredData:
     refusals: int
     budgets: int
     gateway_requests: int
+    recent_spans: int
     calls: int
     cost_nanos: int
     tag_budgets: int
@@ -45,7 +47,7 @@ class StoredData:
     """Other users have this id as the value of these keys, and keep it."""
 
     def __bool__(self) -> bool:
-        kept = self.alerts, self.refusals, self.budgets, self.gateway_requests
+        kept = self.alerts, self.refusals, self.budgets, self.gateway_requests, self.recent_spans
         return bool(self.conversations or self.calls or self.tag_budgets or self.tagged_calls or any(kept))
 
     def __str__(self) -> str:
@@ -76,6 +78,7 @@ def stored_data(user_id: str) -> StoredData:
         tag_budgets=tags.budgets().count(),
         tagged_calls=tags.calls_of_others().count(),
         shared_tag_keys=tags.shared_keys,
+        recent_spans=KeptSpan.objects.of_user(user_id).count(),
         **spend.aggregate(calls=Sum("calls", default=0), cost_nanos=Sum("cost_nanos", default=0)),
     )
 
@@ -88,8 +91,7 @@ def erase(user_id: str, *, actor: str, how: str) -> StoredData:
     stored = stored_data(user_id)
     is_in_uploads = bool(user_id and imports.stop_uploads_naming(user_id))
     is_logged = AuditEntry.objects.filter(user_id=user_id).exists() or NamingTags(user_id).exist()
-    is_traced = KeptSpan.objects.of_user(user_id).exists()
-    if not (user_id and (stored or is_in_uploads or is_logged or is_traced or _unfinished(user_id).exists())):
+    if not (user_id and (stored or is_in_uploads or is_logged or _unfinished(user_id).exists())):
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
     with transaction.atomic():
         resume.enqueue(user_id, actor=actor, how=how)
@@ -107,7 +109,8 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
     theirs = Conversation.objects.filter(user_id=user_id)
     in_the_log = AuditEntry.objects.filter(user_id=user_id)
     traced = KeptSpan.objects.of_user(user_id)
-    traced.delete()  # First, so that no late span gives them calls again.
+    trace_data.waiting_scores(user_id, traced).delete()
+    traced.delete()  # Early, so that no late span gives them calls again.
     spooled.empty_spool(user_id)
     deletion.finish_interrupted()
     deletion.delete_conversations(theirs)

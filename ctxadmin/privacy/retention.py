@@ -8,7 +8,7 @@ from django.db.models import Min
 from django.utils import timezone
 
 from conversations.deletion import delete_conversations, finish_interrupted
-from conversations.models import Conversation
+from conversations.models import Conversation, KeptSpan
 from costs import ledger
 from costs.enforcement import refusals
 from costs.models import Alert, DailySpend
@@ -33,6 +33,7 @@ def apply(days: int) -> int:
     finish_interrupted()
     deleted = delete_conversations(Conversation.objects.filter(last_updated__lt=cutoff))
     spooled.delete_text_before(cutoff)
+    slices.delete(KeptSpan.objects.expired() | KeptSpan.objects.begun_before(cutoff))
     others = [_anonymise_spend(first_kept), _delete_alerts(cutoff), _pseudonymise_audit_log(cutoff)]
     others.append(refusals.delete_before(first_kept))
     if deleted or any(others):

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from conversations.models import Conversation
 from conversations.signals import exported
-from conversations.transfer import exporting
+from conversations.transfer import exporting, trace_data
 from conversations.transfer.progress import Bar
 
 
@@ -17,7 +17,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
-        parser.add_argument("--user", help="Only this user's conversations.")
+        parser.add_argument("--user", help="Only this user's, with what is kept of their recent traces.")
 
     def handle(self, *args: Any, file: Path, user: str | None, **options: Any) -> None:
         conversations = Conversation.objects.filter(user_id=user) if user else Conversation.objects.all()
@@ -27,7 +27,7 @@ class Command(BaseCommand):
             # Written beside its place and then moved there, so that a failure leaves an earlier export whole.
             with TemporaryDirectory(dir=file.resolve().parent) as folder:
                 draft = Path(folder, file.name)
-                count = _write(conversations, draft)
+                count = _write(conversations, draft, user)
                 draft.replace(file.resolve())
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}.") from None
@@ -35,11 +35,13 @@ class Command(BaseCommand):
         self.stdout.write(f"{file}: {count:,} conversations.")
 
 
-def _write(conversations: QuerySet[Conversation], path: Path) -> int:
+def _write(conversations: QuerySet[Conversation], path: Path, user: str | None) -> int:
     count = 0
     path.touch(0o600)
     with path.open("w", encoding="utf-8") as file, Bar(path.name, conversations.count()) as bar:
         for count, line in enumerate(exporting.lines(conversations), 1):
             file.write(line)
             bar.show(count)
+        if user and (traces := trace_data.export(user)):
+            file.write(exporting.line_of(traces))
     return count
