@@ -18,6 +18,11 @@ def tight(scene: Scene, room: int, earliest: int = 0) -> Cut:
     return _allowed(scene, max(earliest, _first_fitting(scene, room, 0)), room, 0)
 
 
+def within(scene: Scene, wanted: int, room: int, whole_from: int) -> Cut:
+    """About `wanted` tokens. Up to `room` may go to starting at a turn."""
+    return _allowed(scene, _first_fitting(scene, wanted, whole_from), room, whole_from)
+
+
 def stepped(scene: Scene, room: int, whole_from: int = 0) -> Cut:
     """From half the room to all of it. The cut stays put for many turns, and so the prompt cache hits."""
     fitting = _first_fitting(scene, room, whole_from)

@@ -4,7 +4,6 @@ A change is free when the cache is cold anyway. At any other time it means writi
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import replace
 
 from conversations.context.caching import Caching
@@ -13,7 +12,8 @@ from conversations.context.plan import RECENT_TURNS, Plan
 from conversations.context.record import line_tokens
 from conversations.context.scene import Cut, Scene
 from conversations.context.source import StoredSummary
-from conversations.context.strategies import hybrid
+from conversations.context.strategies import holding, hybrid
+from conversations.context.strategies.holding import Choice
 from conversations.context.strategies.record_inputs import RecordInputs
 
 # A cut is brought forward to a cold call if so many times the usual growth until the next would force it.
@@ -22,14 +22,14 @@ MOST_EARLY_SHARE = 0.12  # Of the room. More would save more, and give up messag
 MOST_WAITING_SUMMARIES = 3
 
 FITS = "The whole history fits the budget, so nothing is cut and no summary is needed."
-OUTGROWN = "The history no longer fits the budget. The cut stays put for as long as the rest does."
+OUTGROWN = "The history no longer fits the budget."
+SUMMARY_WAITS = "A newer summary waits until the cache is cold, since it would mean writing the prompt again."
 UNCACHED = "Cache markers are off, so no moment is cheaper for a cut than another."
 
 
 def plan(scene: Scene) -> Plan:
     inputs = RecordInputs.of(scene)
     caching = Caching(scene) if scene.settings.cache else None
-    summaries = _usable_summaries(scene, caching) if caching else [scene.summary]
     ahead = _looking_ahead(scene, caching) if caching else None
 
     # While every message is sent, only what operators wrote adds anything.
@@ -37,26 +37,46 @@ def plan(scene: Scene) -> Plan:
     whole = replace(inputs, summary=edited, memory=())
     if all(_fits_whole(each, whole) for each in (scene, ahead or scene)):
         return replace(hybrid.filled(scene, whole, *hybrid.choose_cut(scene, whole)), reasons=(FITS,))
+    if caching is None:
+        return replace(hybrid.plan(scene), reasons=(OUTGROWN, UNCACHED))
 
-    early = _early_cut(ahead, replace(inputs, summary=summaries[0]))
-    for summary in summaries:
+    for summary in _usable_summaries(scene, caching):
         inputs = replace(inputs, summary=summary)
-        needed, reserved = hybrid.choose_cut(scene, inputs)
-        if needed.start <= max(
-            early[0].start, scene.turn_start_upto(summary.covers) if summary else scene.first
-        ):
+        first, is_early = _first_choice(scene, caching, ahead, inputs)
+        choice = holding.held(scene, inputs, first)
+        if holding.is_covered(scene, inputs, choice.cut) or (ahead and choice.made_at == caching.cold_at):
             break
-    cut = needed
-    if early[0] > needed and scene.size(early[0]) + early[1] <= scene.room:
-        cut, reserved = early[0], max(early[1], reserved)
-    reasons = _reasons(scene, caching, is_early=cut != needed, summary_waits=summary != scene.summary)
-    if cut == Cut(scene.first):
-        reasons = iter([FITS])
-    return replace(hybrid.filled(scene, inputs, cut, reserved), reasons=tuple(reasons))
+    reasons = [_why_early(scene, caching) if is_early and choice == first else _why_cut(scene, choice)]
+    reasons += [SUMMARY_WAITS] if summary != scene.summary else []
+    is_whole = choice.cut == Cut(scene.first)
+    return replace(choice.plan(scene, inputs), reasons=(FITS,) if is_whole else tuple(reasons))
+
+
+def _first_choice(
+    scene: Scene, caching: Caching, ahead: Scene | None, inputs: RecordInputs
+) -> tuple[Choice, bool]:
+    """That of the last call which had to write the whole prompt anyway, and whether its cut came early."""
+    summarised_at = _written_at(scene, inputs.summary) + 1 if inputs.summary else 0
+    since = min(max(holding.earliest(scene), summarised_at), scene.length)
+    if since > caching.cold_at:
+        return holding.with_room_to_grow(holding.call_from(scene, since), inputs), False
+    call = holding.call_from(scene, caching.cold_at)
+    inputs = holding.known_to(call, inputs)
+    needed, reserved = hybrid.choose_cut(call, inputs)
+    early, reserved_early = _early_cut(ahead, inputs)
+    if early > needed and call.size(early) + reserved_early <= call.room:
+        return Choice(early, max(reserved, reserved_early), call.length), True
+    return Choice(needed, reserved, call.length), False
 
 
 def _fits_whole(scene: Scene, inputs: RecordInputs) -> bool:
     return scene.size(Cut(scene.first)) + inputs.size(scene, Cut(scene.first)) <= scene.room
+
+
+def _written_at(scene: Scene, summary: StoredSummary) -> int:
+    """The start of the turn in which it was written, going by what it covers."""
+    turns = bisect_right(scene.history.turn_starts, summary.covers) + RECENT_TURNS - 1
+    return scene.turn_start(scene.turns - turns) if turns < scene.turns else scene.length
 
 
 def _is_operators(summary: StoredSummary) -> bool:
@@ -102,8 +122,7 @@ def _usable_summaries(scene: Scene, caching: Caching) -> list[StoredSummary | No
 
 def _pays_at_once(scene: Scene, caching: Caching, new: StoredSummary, old: StoredSummary | None) -> bool:
     """Whether reading the messages that it replaces, until the cache is cold, costs more than a rewrite."""
-    turns = bisect_right(scene.history.turn_starts, new.covers) + RECENT_TURNS - 1
-    written_at = scene.turn_start(scene.turns - turns) if turns < scene.turns else scene.length
+    written_at = _written_at(scene, new)
     return caching.pays_to_rewrite(
         written_at,
         rewritten=line_tokens(new.text) + hybrid.fact_room(scene) // 2 + scene.weight(new.covers, written_at),
@@ -111,15 +130,16 @@ def _pays_at_once(scene: Scene, caching: Caching, new: StoredSummary, old: Store
     )
 
 
-def _reasons(scene: Scene, caching: Caching | None, *, is_early: bool, summary_waits: bool) -> Iterator[str]:
-    if caching is None:
-        yield from (OUTGROWN, UNCACHED)
-        return
-    turn = max(bisect_right(scene.history.turn_starts, caching.cold_at - 1), 1)
+def _why_early(scene: Scene, caching: Caching) -> str:
+    turn = _turn(scene, caching.cold_at)
     when = "is cold at this call" if caching.is_cold else f"was cold at turn {turn:,}"
-    if is_early:
-        yield f"The cache {when}, so a cut that would soon be needed was brought forward."
-    else:
-        yield OUTGROWN
-    if summary_waits:
-        yield "A newer summary waits until the cache is cold, since it would mean writing the prompt again."
+    return f"The cache {when}, so a cut that would soon be needed was brought forward."
+
+
+def _why_cut(scene: Scene, choice: Choice) -> str:
+    when = "at this call" if choice.made_at == scene.length else f"at turn {_turn(scene, choice.made_at):,}"
+    return f"{OUTGROWN} The cut was made {when}, and stays put for as long as the rest fits."
+
+
+def _turn(scene: Scene, length: int) -> int:
+    return max(bisect_right(scene.history.turn_starts, length - 1), 1)

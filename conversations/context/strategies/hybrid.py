@@ -30,8 +30,15 @@ def choose_cut(scene: Scene, inputs: RecordInputs) -> tuple[Cut, int]:
 
 def filled(scene: Scene, inputs: RecordInputs, cut: Cut, reserved: int) -> Plan:
     left = scene.room - scene.size(cut)
-    record = inputs.record(scene, cut, min(reserved, left), fact_room(scene), summary_size(scene.room))
-    turn_record = Record(left - record.tokens)
+    return with_record(scene, inputs, cut, record(scene, inputs, cut, min(reserved, left)))
+
+
+def record(scene: Scene, inputs: RecordInputs, cut: Cut, room: int) -> Record:
+    return inputs.record(scene, cut, room, fact_room(scene), summary_size(scene.room))
+
+
+def with_record(scene: Scene, inputs: RecordInputs, cut: Cut, record: Record) -> Plan:
+    turn_record = Record(scene.room - scene.size(cut) - record.tokens)
     turn_record.add_memory(inputs.split_memory(scene, cut)[1])
     return Plan(cut, record, turn_record)
 

@@ -10,6 +10,7 @@ import pytest
 from conversations.context import Entry, History, Settings, Source, StoredSummary, build
 from conversations.context.pauses import CacheRates, Pauses, UsualPauses
 from conversations.context.summary_timing import memory_is_wanted
+from conversations.lab.calls import calls_in
 from conversations.lab.replay import Replay
 from conversations.models import Policy
 from tests.conversations.context.histories import words_of
@@ -128,6 +129,18 @@ def test_a_new_summary_waits_for_a_cold_cache_but_an_edit_does_not():
 def test_with_no_cold_moment_in_sight_a_summary_is_taken_at_once():
     source = paced(43, [BRISK], summaries=[StoredSummary("The first.", 40), StoredSummary("The second.", 72)])
     assert "The second." in words_of(build(source, AUTO).request)
+
+
+@pytest.mark.parametrize("budget", [2400, 2600])
+def test_while_the_cache_is_warm_the_prompt_changes_only_when_it_no_longer_fits(budget):
+    source = agent_source(24)
+    calls = [build(source, Settings("auto", budget), upto=call.reply.start) for call in calls_in(source)]
+    changes = [(old, new) for old, new in pairwise(calls) if old.plan.record.text != new.plan.record.text]
+
+    assert len(changes) > 2
+    for old, new in changes:
+        assert new.scene.size(old.plan.cut) + old.plan.record.tokens > new.scene.room
+        assert "The cut was made at this call" in new.reasons[0]
 
 
 def test_it_uses_nothing_from_the_future():
