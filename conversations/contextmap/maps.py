@@ -13,7 +13,8 @@ from conversations.contextmap.forms import MapForm
 from conversations.contextmap.rows import RecordedRow, ReplayedRow, Row, StrategyRow
 from conversations.contextmap.strips import Cell, Strips, fate_counts
 from conversations.lab import recorded
-from conversations.lab.replay import Replay, cost_of_turn
+from conversations.lab.replay import Replay
+from conversations.lab.turn_costs import LargerBudget, cheaper_budget, cost_of_turn
 from conversations.models import Conversation, LabResult
 from costs.pricing import context_window
 
@@ -110,6 +111,12 @@ class ContextMap:
     def compared(self) -> Row | None:
         other = self.rows.get(self.form.given("compare"))
         return None if other is self.opened else other
+
+    @cached_property
+    def larger_budget(self) -> LargerBudget | None:
+        """One that would have made the open row cheaper."""
+        row = self.opened
+        return cheaper_budget(self.source, row.context) if type(row) is StrategyRow else None
 
     @cached_property
     def match_positions(self) -> Sequence[int]:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from conversations.context import STRATEGIES
+from conversations.lab.advice import LEAST_SAVING
 from conversations.lab.report import Report, Row
+from conversations.lab.turn_costs import budget_for
 from conversations.lab.wording import counted, less_or_more
 from ctxkit.templatetags.kit import percent, usd
 
@@ -26,6 +29,7 @@ def savings(report: Report, advised: Row) -> Iterator[str]:
         yield f"It misses a fact in {advised.with_misses:,} of {conversations}."
     yield from _against_the_api(report, advised)
     yield from _fewer_tokens_higher_cost(report)
+    yield from _larger_budget(report)
 
 
 def _against_the_api(report: Report, advised: Row) -> Iterator[str]:
@@ -54,6 +58,28 @@ def _fewer_tokens_higher_cost(report: Report) -> Iterator[str]:
             f"Fewer tokens, larger bill: {row.candidate} sends {fewer:.0%} fewer than full history and costs "
             f"{less_or_more(row.cost_change or 0)}. It reads {percent(row.cached_share)} of them from the "
             f"prompt cache, against {percent(full.cached_share)}."
+        )
+
+
+def _larger_budget(report: Report) -> Iterator[str]:
+    """The default policy, or else `auto`, where its cuts cost more than they save."""
+    full = report.full
+    dearer = [
+        row
+        for row in report.usable
+        if (row.is_default or row.policy.strategy == "auto")
+        and row.policy.cache
+        and STRATEGIES[row.policy.strategy].token_budget
+        and (row.policy.token_budget or 0) < full.peak_tokens
+        and row.cache_write_tokens > full.cache_write_tokens
+        and (row.cost_change or 0) >= LEAST_SAVING
+    ]
+    if dearer and not full.overflows:
+        row = max(dearer, key=lambda row: row.is_default)
+        yield (
+            f"A larger budget would be cheaper: {row.candidate} costs {less_or_more(row.cost_change or 0)} "
+            "than full history, since each cut writes the cached prompt again. "
+            f"At {budget_for(full.peak_tokens):,} tokens, none of these conversations would be cut."
         )
 
 

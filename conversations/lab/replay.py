@@ -21,12 +21,10 @@ from conversations.context import (
     text_of,
 )
 from conversations.context.blocks import as_json
-from conversations.context.history import starts_reply
 from conversations.lab import background
 from conversations.lab.bot import SimulatedBot
-from conversations.lab.cache import PromptCache, PromptTokens
+from conversations.lab.cache import PromptTokens
 from conversations.lab.calls import Call, calls_in
-from conversations.lab.markers import markers_of
 from conversations.lab.needs import Need, Needs
 from conversations.lab.recorded import Recorded
 from conversations.lab.server_edits import ServerEdits
@@ -234,28 +232,6 @@ class Replay:
         factor = default_factor(policy.effective_summary_model)
         usage = {kind: math.ceil(tokens * factor) for kind, tokens in model_call._asdict().items()}
         return self._prices.cost_of(policy.effective_summary_model, usage, at)
-
-
-def cost_of_turn(
-    source: Source, settings: Settings, *, upto: int | None = None, message: Content | None = None
-) -> int | None:
-    """Nano-dollars for the prompt that `build` gives for these arguments. None: the model has no price.
-
-    The cache is as the call before left it, since each call renews all that the next could read. A `message`
-    is taken to follow at once. The reply is left out: it costs the same under every strategy.
-    """
-    context = build(source, settings, upto=upto, message=message)
-    entries, stored = source.history.entries, context.scene.stored
-
-    def time_of_call(upto: int) -> datetime:
-        return (entries[upto - 1].created_at if upto else None) or timezone.now()
-
-    cache, at = PromptCache(source.model), time_of_call(stored)
-    if last := next((start for start in reversed(range(stored)) if starts_reply(entries, start)), None):
-        before = build(source, settings, upto=last)
-        cache.send(before.tokens, markers_of(before), time_of_call(last) if message is None else at)
-    prompt = cache.send(context.tokens, markers_of(context), at)
-    return PriceList.load().cost_of(source.model, prompt.usage(output_tokens=0), at)
 
 
 def _spans(context: Context) -> Iterator[range]:

@@ -5,6 +5,7 @@ import pytest
 from conversations.context import STRATEGIES, text_of
 from conversations.contextmap.strips import MAX_CELLS
 from conversations.models import Policy
+from tests.conversations.lab.chats import agent_source
 from tests.support.chats import forgetful_chat, saved_chat
 from tests.support.claude import Answer
 
@@ -140,3 +141,20 @@ def test_looking_calls_no_model_and_one_click_counts(admin_client, claude):
     assert len(claude.requests[0]["messages"]) == 59
     claude.fail(401, reason="invalid x-api-key")
     assert "Claude answered 401: invalid x-api-key" in admin_client.post(url).text
+
+
+def test_the_map_leads_to_a_larger_budget_only_where_that_is_cheaper(admin_client):
+    def chat(turns):
+        source = agent_source(turns)
+        said = (entry.content for entry in source.history.entries)
+        return saved_chat(*said, system_prompt=source.system_prompt, model=source.model)
+
+    short, long = chat(14), chat(150)
+    response = page(admin_client, short, strategy="auto", token_budget=2600)
+    larger = response.context["map"].larger_budget
+    followed = drawn(admin_client, short, strategy="auto", token_budget=larger.tokens)
+
+    assert f"token_budget={larger.tokens}" in response.text
+    assert (larger.calls, larger.its_nanos < larger.nanos) == (18, True)
+    assert (followed.opened.context.is_truncated, followed.larger_budget) == (False, None)
+    assert drawn(admin_client, long, strategy="auto", token_budget=2600).larger_budget is None

@@ -127,6 +127,19 @@ class TestFindings:
             "It reads 0% of them from the prompt cache, against 99%."
         ]
 
+    @pytest.mark.parametrize(
+        ("dollars", "overflows", "is_told"), [(110, 0, True), (90, 0, False), (110, 2, False)]
+    )
+    def test_a_budget_whose_cuts_cost_more_than_they_save_is_pointed_out(self, dollars, overflows, is_told):
+        auto = row("auto at 3,000 tokens", dollars, strategy="auto", cache_write_tokens=300)
+        auto.candidate.settings["token_budget"] = 3000
+        result = report(full(peak_tokens=11_931, cache_write_tokens=100, overflows=overflows), auto)
+        assert list(findings.savings(result, result.full)) == is_told * [
+            "A larger budget would be cheaper: auto at 3,000 tokens costs 10% more than full history, since "
+            "each cut writes the cached prompt again. At 14,000 tokens, none of these conversations would "
+            "be cut."
+        ]
+
     def test_the_cache_is_not_blamed_for_what_summaries_cost(self):
         result = report(full(), row("summary", 190, input_tokens=220))
         assert list(findings.savings(result, result.full)) == []

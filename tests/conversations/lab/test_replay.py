@@ -9,7 +9,8 @@ import pytest
 
 from conversations.context import Entry, History, Settings, Source, StoredMemory, StoredSummary, build
 from conversations.lab.calls import calls_in
-from conversations.lab.replay import Miss, Replay, cost_of_turn
+from conversations.lab.replay import Miss, Replay
+from conversations.lab.turn_costs import cost_of_turn
 from conversations.models import Policy
 from conversations.sources import source_of
 from tests.conversations.lab.chats import MODEL, NOON, agent_source, even_source, order_chat, words
