@@ -47,7 +47,7 @@ class Flag(models.Model):
         db_index=False,
         db_constraint=False,
         related_name="+",
-        help_text="The main call that sent or received the message, if one was recorded.",
+        help_text="The call that sent or received the message, or else a side call in which it happened.",
     )
     created_at = models.DateTimeField(help_text="When it happened.")
     assignee = models.ForeignKey(

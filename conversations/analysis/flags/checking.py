@@ -5,8 +5,10 @@ conversations, and so does a reader that is about to filter by flag. A flag that
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
+from uuid import UUID
 
 from django.db.models import F, QuerySet
 
@@ -34,8 +36,8 @@ def catch_up(seconds: float = SWEEP_SECONDS, among: QuerySet[Conversation] | Non
     deadline = time.monotonic() + seconds
     while conversations := list(newest[:AT_ONCE]):
         found = []
-        for conversation in conversations:
-            found.append(find(conversation))
+        for each in find(conversations):
+            found.append(each)
             if time.monotonic() >= deadline:
                 break
         _save(found)
@@ -54,13 +56,14 @@ def _save(found: Sequence[Found]) -> None:
     with ledger.locked(*{each.conversation.user_id for each in found}):
         rows = Conversation.objects.filter(pk__in=[each.conversation.pk for each in found])
         current = {row["pk"]: row for row in rows.values("pk", "unchecked_changes", *marks)}
+        stored = _stored_flags(current)
         changes: dict[Any, dict[str, Any]] = {}
         for each in found:
             read, now = each.conversation, current.get(each.conversation.pk)
             if now and all(now[name] == getattr(read, name) for name in marks):
                 is_whole = each.end == read.message_count
                 changes[read.pk] = {
-                    "flag_kinds": _replace_flags(each),
+                    "flag_kinds": _replace_flags(each, stored[read.pk]),
                     "flagged_revision": read.revision,
                     "flagged_up_to": each.end,
                     "flag_checks": read.flag_checks + 1,
@@ -69,15 +72,19 @@ def _save(found: Sequence[Found]) -> None:
         bulk.update(Conversation, changes)
 
 
-def _replace_flags(found: Found) -> list[str]:
+def _stored_flags(pks: Iterable[UUID]) -> dict[UUID, list[Any]]:
+    rows = Flag.objects.filter(conversation__in=pks)
+    stored = defaultdict(list)
+    for flag in rows.annotate(at=F("message__position"), is_replaced=F("message__superseded")):
+        stored[flag.conversation_id].append(flag)
+    return stored
+
+
+def _replace_flags(found: Found, stored: Iterable[Any]) -> list[str]:
     """Returns the kinds that the conversation then has."""
-    conversation = found.conversation
-    rows: Iterable[Any] = conversation.flags.annotate(
-        at=F("message__position"), is_replaced=F("message__superseded")
-    )
     wanted = {_identity(flag): flag for flag in reversed(found.flags)}
     kinds, gone, moved = {flag.kind for flag in found.flags}, [], {}
-    for flag in rows:
+    for flag in stored:
         if again := wanted.pop(_identity(flag), None):
             if again.exchange_id != flag.exchange_id and flag.kind != FlagKind.NEAR_WINDOW:
                 moved[flag.pk] = {"exchange_id": again.exchange_id}

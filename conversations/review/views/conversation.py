@@ -6,6 +6,8 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
+from django.db.models import Case, Value, When
+from django.db.models.functions import Coalesce
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -13,6 +15,7 @@ from django.views.decorators.http import require_POST
 
 from conversations.analysis.flags import checking
 from conversations.models import Conversation, Flag
+from conversations.models.agent import UNNAMED_AGENT
 from conversations.review import actions, queue
 from conversations.review.forms import ReviewForm
 from conversations.review.views.queue import CATCH_UP_SECONDS, flag_named, may_read, may_review, move
@@ -56,7 +59,9 @@ def show(request: Any, pk: UUID) -> HttpResponse:
 
 def _page(request: Any, conversation: Conversation, form: ReviewForm | None = None) -> HttpResponse:
     rows = conversation.flags.select_related("message").defer("message__content", "message__content_blocks")
-    flags = list(rows.order_by("created_at", "pk")[:MOST_FLAGS])
+    side_agent = Coalesce("exchange__agent__name", Value(UNNAMED_AGENT))
+    rows = rows.annotate(side_agent=Case(When(exchange__is_main=False, then=side_agent)))
+    flags: list[Flag] = list(rows.order_by("created_at", "pk")[:MOST_FLAGS])
     still_open = [flag for flag in flags if not flag.resolved_at]
     current = _current(request, conversation) or next(iter(still_open or flags), None)
     by_group = defaultdict(list)

@@ -61,6 +61,39 @@ def test_a_side_call_that_is_cut_short_is_no_flag(api):
     assert flags(api, chat.id) == []
 
 
+def sub_agent(*said):
+    return calls_of(["Look up the order.", *said, "No luck."], timed=False, agent="researcher")
+
+
+def test_a_tool_that_fails_inside_a_sub_agent_is_flagged_at_its_turn(api, admin_client):
+    chat = Chat(api, call(["Hi"], "Hello", agent="main"))
+    flag_conversations()
+    chat.send(*sub_agent(*used("Shipped."), *used("Down.", "search", is_error=True)))
+    assert flags(api, chat.id) == [("tool_error", "search", 1)]
+
+    flag = Flag.objects.get()
+    chat.send(call(["Hi", "Hello", *numbered(30), "Well?"], "Sorry.", agent="main"))
+    assert flags(api, chat.id) == [("tool_error", "search", 1)]
+    chat.send(call(["Hi", "Hello", *numbered(30), "Well?", "Sorry.", "Bye"], "Bye", agent="main"))
+    assert (flags(api, chat.id), Flag.objects.get()) == ([("tool_error", "search", 1)], flag)
+    assert "in researcher" in admin_client.get(flag.get_absolute_url()).text
+
+
+def test_a_sub_agent_can_loop_but_three_that_do_the_same_do_not(api):
+    chat = Chat(api, call(["Hi"], "Hello", agent="main"))
+    for _ in range(3):
+        chat.send(*sub_agent(*used("Nothing.", "search")))
+    assert flags(api, chat.id) == []
+    chat.send(*sub_agent(*(each for _ in range(3) for each in used("Nothing."))))
+    assert flags(api, chat.id) == [("loop", "lookup_order", 1)]
+
+
+def test_a_guardrail_that_reads_a_failed_tool_does_not_flag_it_again(api):
+    said = failed_lookup()
+    chat = Chat(api, *calls_of(said, agent="main"), call(said[:3], "Safe.", agent="guardrail"))
+    assert flags(api, chat.id) == [("tool_error", "lookup_order", 2)]
+
+
 def test_forgetting_and_secrets_are_flags_too(api):
     said = [
         "My order number is 48213.",
@@ -98,7 +131,7 @@ def test_an_edit_takes_its_flag_away_and_leaves_the_others_their_review(api):
 
 def test_a_message_that_comes_during_a_check_is_not_missed(api):
     pk = post(api, ["Hi", "Hello"])
-    read = finding.find(Conversation.objects.get())
+    [read] = finding.find([Conversation.objects.get()])
     api.post(f"/conversations/{pk}/messages", {"messages": talk("Get me a human")})
     checking._save([read])
     assert flags(api, pk) == [("wants_human", "", 2)]
@@ -106,6 +139,6 @@ def test_a_message_that_comes_during_a_check_is_not_missed(api):
 
 def test_two_checks_at_once_add_a_flag_once(api):
     post(api, failed_lookup())
-    for read in [finding.find(Conversation.objects.get()) for _ in range(2)]:
+    for read in list(finding.find([Conversation.objects.get()] * 2)):
         checking._save([read])
     assert (Flag.objects.count(), Conversation.objects.get().unchecked_changes) == (1, 0)

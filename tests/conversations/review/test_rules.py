@@ -154,6 +154,55 @@ def test_the_same_reply_or_question_three_times_running_is_a_loop():
     assert found(asked, "A", asked, "B", asked) == [(4, "loop", "the same question")]
 
 
-def test_only_a_bare_refusal_is_known_by_its_words():
-    assert found("Hi", "I’m sorry, but I can’t assist with that request.") == [(1, "refusal", "")]
-    assert found("Hi", "I can't help with that, but the airline can. Call them on weekdays.") == []
+def test_a_reply_or_question_that_is_only_reworded_is_a_loop():
+    replies = [UNSURE, "I'm not sure what you mean.", "Hmm, I didn't quite catch that."]
+    assert found(*(each for reply in replies for each in ("Tent", reply))) == [(5, "loop", "the same reply")]
+    asked = ["Where is my refund for the tent?", "A", "The tent refund, where is it?", "B"]
+    assert found(*asked, "I asked where my tent refund is, please") == [(4, "loop", "the same question")]
+
+
+@pytest.mark.parametrize("question", ["How much is the {} tent in the shop?", "Please cancel order {}123."])
+def test_the_same_words_about_other_things_are_no_loop(question):
+    said = [each for word in ("red", "blue", "green") for each in (question.format(word), f"Done: {word}.")]
+    assert found(*said) == []
+
+
+def test_a_reworded_call_that_gets_the_same_error_is_a_loop_unless_the_calls_were_one_attempt():
+    tries = [used("Error: no access", query=words) for words in ("tent", "a tent", "tents")]
+    assert found("Hi", *(each for pair in tries for each in pair))[-1] == (6, "loop", "lookup_order")
+    at_once = [[block for pair in tries for block in pair[half]] for half in (0, 1)]
+    assert found("Hi", *at_once) == [(2, "tool_error", "lookup_order")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I’m sorry, but I can’t assist with that request.",
+        "I won't be able to help with getting into someone's account. Is there anything else?",
+        "I must respectfully decline. It goes against my guidelines.",
+        "Unfortunately, that's not something I can help with.",
+        "I am not able to discuss this topic.",
+        "Lo siento, pero no puedo ayudarte con eso.",
+        "Dabei kann ich Ihnen leider nicht helfen.",
+        "抱歉，我无法协助处理这个请求。",
+        "申し訳ありませんが、それはお手伝いできません。",
+    ],
+)
+def test_a_reply_that_only_declines_is_a_refusal(reply):
+    assert found("Hi", reply) == [(1, "refusal", "")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I can't help with that, but the airline can. Call them on weekdays.",
+        "I can't help with the return without your order number.",
+        "I can't help but smile at that!",
+        "I can't help to think you are right, but let us see.",
+        "I'm unable to cancel a basic economy ticket.",
+        'The bank may say "I can\'t help with that".',
+        "No puedo ayudarte con eso sin el número de pedido.",
+    ],
+)
+def test_a_reply_that_explains_or_offers_another_way_is_no_refusal(reply):
+    assert found("Hi", reply) == []
