@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import cached_property
 from itertools import repeat
 from typing import IO
 
@@ -81,7 +82,7 @@ class Preview:
     def has_warnings(self) -> bool:
         return any(entry.warnings for entry in self.entries)
 
-    @property
+    @cached_property
     def unknown_models(self) -> list[str]:
         """Those with no price yet that no call has had either, which may be misspelt."""
         called = {names.parse(model).plain for model in spellings.in_use()}

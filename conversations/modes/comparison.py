@@ -42,11 +42,16 @@ class Measure(NamedTuple):
     unit: Literal["usd", "share", "latency"]
     of: Callable[[Tally], Pair]
     words: tuple[str, str]  # For the share's figure being lower, and higher.
+    past_words: tuple[str, str]
     is_higher_better: bool = False
 
 
 FORGOT = Measure(
-    "Conversations flagged Forgot", "share", lambda t: (bool(t.forgot), 1), ("forgets less", "forgets more")
+    "Conversations flagged Forgot",
+    "share",
+    lambda t: (bool(t.forgot), 1),
+    ("forgets less", "forgets more"),
+    ("forgot less", "forgot more"),
 )
 MEASURES = [
     Measure(
@@ -54,17 +59,31 @@ MEASURES = [
         "usd",
         lambda t: (0, 0) if t.unpriced else (t.cost_nanos, 1),
         ("costs less", "costs more"),
+        ("cost less", "cost more"),
     ),
     Measure(
         "Prompt tokens read from the cache",
         "share",
         lambda t: (t.read_tokens, t.prompt_tokens),
         ("hits the cache less", "hits the cache more"),
+        ("hit the cache less", "hit the cache more"),
         is_higher_better=True,
     ),
     FORGOT,
-    Measure("Calls that failed", "share", lambda t: (t.failed, t.calls), ("fails less", "fails more")),
-    Measure("Mean latency", "latency", lambda t: (t.latency_ms, t.timed), ("is faster", "is slower")),
+    Measure(
+        "Calls that failed",
+        "share",
+        lambda t: (t.failed, t.calls),
+        ("fails less", "fails more"),
+        ("failed less", "failed more"),
+    ),
+    Measure(
+        "Mean latency",
+        "latency",
+        lambda t: (t.latency_ms, t.timed),
+        ("is faster", "is slower"),
+        ("was faster", "was slower"),
+    ),
 ]
 
 
@@ -92,6 +111,7 @@ class Row:
     treated: float | None
     rest: float | None
     difference: Difference | None
+    has_ended: bool = False
 
     @property
     def sign(self) -> int:
@@ -103,7 +123,8 @@ class Row:
 
     @property
     def finding(self) -> str:
-        return self.measure.words[self.sign > 0] if self.sign else ""
+        words = self.measure.past_words if self.has_ended else self.measure.words
+        return words[self.sign > 0] if self.sign else ""
 
 
 @dataclass(frozen=True)
@@ -139,17 +160,24 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        when, verb = ("In this trial", "ended") if self.trial.ended_at else ("So far", "is")
+        trial = self.trial
         if findings := [row.finding for row in self.rows if row.sign]:
-            return f"{when}, the {self.trial.share}% {get_text_list(list(findings), 'and')} than the rest."
+            when, found = (
+                "In this trial" if trial.ended_at else "So far",
+                get_text_list(list(findings), "and"),
+            )
+            return f"{when}, the {trial.share}% in {trial.mode} mode {found} than the rest."
+        opening = "It ended without a finding" if trial.ended_at else "It is too early to tell"
         if min(group.sessions for group in self.groups) < LEAST_CONVERSATIONS:
-            return f"It {verb} too early to tell: each group needs at least {LEAST_CONVERSATIONS} sessions."
-        return f"It {verb} too early to tell: chance can explain every difference."
+            return f"{opening}: each group needs at least {LEAST_CONVERSATIONS} sessions."
+        return f"{opening}: chance can explain every difference."
 
     def _row(self, measure: Measure) -> Row:
         treated, rest = (list(map(measure.of, group.tallies)) for group in self.groups)
         difference = estimates.difference(treated, rest, is_share=measure.unit == "share")
-        return Row(measure, estimates.ratio(treated), estimates.ratio(rest), difference)
+        return Row(
+            measure, estimates.ratio(treated), estimates.ratio(rest), difference, bool(self.trial.ended_at)
+        )
 
 
 def _group(trial: Rollout, *, is_treated: bool) -> Group:

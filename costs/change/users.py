@@ -40,5 +40,5 @@ def ranked(change: SpendChange, count: int) -> list[UserChange]:
     return [
         UserChange(user_id, old, new, difference, url(user_id))
         for user_id, old, new, difference in rows[:count]
-        if difference
+        if (difference < 0 if change.difference < 0 else difference > 0)
     ]

@@ -100,7 +100,7 @@ class _Evidence:
         # Among many gaps, a few are the same percentage by chance.
         percents = Counter(filter(None, map(_percent_off, reconciliation.rows)))
         least = max(LEAST_ALIKE, percents.total() / 4)
-        self._steady_percents = {percent for percent, count in percents.items() if count >= least}
+        self._steady_percents = [percent for percent, count in percents.most_common() if count >= least]
         self._first_recorded = (
             UtcTotal.objects.filter(calls__gt=0).aggregate(day=Min("day"))["day"] or date.max
         )
@@ -118,7 +118,9 @@ class _Evidence:
         yield from found or [_unseen(row) if row.gap_nanos > 0 else _unexplained(row)]
 
     def _rates(self, row: Row) -> Iterator[Reason]:
-        listed, percent = row.line.list_nanos, _percent_off(row)
+        listed = row.line.list_nanos
+        # A row that is too small to show a percentage on its own can still have that of the others.
+        percent = next((each for each in self._steady_percents if _is_off_by(row, each)), None)
         if (
             listed
             and row.billed_nanos < listed - row.rounding
@@ -126,7 +128,7 @@ class _Evidence:
         ):
             share = round(100 * (1 - row.billed_nanos / listed), 1)
             yield self._discount(row, share, f"The export shows a discount of {share:g}% on the list price.")
-        elif percent is None or percent not in self._steady_percents or row.unpriced_calls:
+        elif percent is None or row.unpriced_calls:
             return
         elif 0 < percent <= MOST_DISCOUNT:
             yield self._discount(
@@ -227,11 +229,19 @@ def _unexplained(row: Row) -> Reason:
 
 def _percent_off(row: Row) -> float | None:
     """How much less was billed, if that is a whole or half percent and rounding cannot blur it."""
-    error = max(row.line.rounded_rows * comparison.CENT // 2, row.recorded_nanos // 5000)
-    if row.matches or not row.is_final or row.billed_nanos <= 0 or 400 * error >= row.recorded_nanos:
+    if row.matches or 400 * _error(row) >= row.recorded_nanos:
         return None
     percent = round(-200 * row.gap_nanos / row.recorded_nanos) / 2
-    return percent if abs(row.gap_nanos + row.recorded_nanos * percent / 100) <= error else None
+    return percent if _is_off_by(row, percent) else None
+
+
+def _is_off_by(row: Row, percent: float) -> bool:
+    fits = abs(row.gap_nanos + row.recorded_nanos * percent / 100) <= _error(row)
+    return fits and row.is_final and row.billed_nanos > 0
+
+
+def _error(row: Row) -> int:
+    return max(row.line.rounded_rows * comparison.CENT // 2, row.recorded_nanos // 5000)
 
 
 def _key_that_fits(row: Row) -> str | None:

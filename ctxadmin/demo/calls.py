@@ -32,12 +32,13 @@ def calls_of(chat: Chat, random: Random) -> Iterator[CallIn]:
     for (messages, reply), at in zip(steps, _times(chat.days_ago, len(steps), random), strict=True):
         key = f"sample_{random.getrandbits(64):016x}"
         request = {"model": bot.model, "system": bot.system_prompt, "tools": bot.tools, "messages": messages}
+        latency_ms = random.randint(400, 3000)
         call = {
             **labels,
             "created_at": at,
             "key": key,
             "request": {**request, "max_tokens": 1024},
-            "latency_ms": random.randint(400, 3000),
+            "latency_ms": latency_ms,
         }
         prompt = _prompt_tokens(bot, messages)
         if error := _overflow(bot, prompt):
@@ -49,7 +50,8 @@ def calls_of(chat: Chat, random: Random) -> Iterator[CallIn]:
         if bot.max_turns is None and prompt >= LEAST_CACHED:
             usage = {"cache_read_input_tokens": cached, "cache_creation_input_tokens": prompt - cached}
             cached = prompt
-        yield CallIn.model_validate({**call, "response": _response(key, bot, reply, usage)})
+        answer = {"response": _response(key, bot, reply, usage), "first_token_ms": 200 + latency_ms // 6}
+        yield CallIn.model_validate(call | answer)
         if bot.has_side_calls and isinstance(messages[-1]["content"], str):
             yield _side_call(
                 {**call, "agent": "guardrail"}, GUARDRAIL, messages[-1], "no", f"{key}_guardrail"

@@ -292,6 +292,13 @@ def test_setting_the_discount_and_repricing_closes_the_gap():
 
 
 @pytest.mark.usefixtures("recorded")
+@pytest.mark.parametrize(("billed", "kind"), [("1.48", "discount"), ("1.40", "overstated")])
+def test_a_small_row_has_the_discount_of_the_others_if_it_fits_to_the_cent(billed, kind):
+    spend("1.643", days_ago=13)
+    assert reasons((9, billed), (10, 90), (11, 90), (12, 100)) == [[kind], ["discount"], ["discount"]]
+
+
+@pytest.mark.usefixtures("recorded")
 def test_a_discount_that_another_model_lacks_is_offered_for_one_model():
     spend("1", days_ago=12, model=SONNET)
     reasons((10, 85), (10, 3, SONNET), (11, 85), (12, 85))

@@ -55,7 +55,7 @@ def test_a_price_under_a_display_name_holds_for_the_models_calls(admin_client, n
 def test_the_preview_names_models_that_may_be_misspelt(admin_client):
     spend(model="house")
     rows = "house,1,2\nhouse (flex),1,2\nclaude-opus-4-6,1,2\nclaude-sonet-4-6,1,2"
-    assert "their spelling: claude-sonet-4-6." in preview(admin_client, f"model,input,output\n{rows}").text
+    assert "spelling of claude-sonet-4-6: no" in preview(admin_client, f"model,input,output\n{rows}").text
 
 
 def test_the_download_uploads_again_as_no_change(admin_client):
@@ -69,7 +69,7 @@ def test_a_row_replaces_the_price_of_its_day_and_keeps_columns_that_it_lacks(adm
     Price.objects.create(model="house", input_nanos=to_nanos(1), output_nanos=1, cache_read_nanos=7)
     page = preview(admin_client, "model,input,output,colour\nhouse,3,9,red")
     assert "Replaces yours" in page.text
-    assert "These columns are not read: colour." in page.text
+    assert "This column is not read: colour." in page.text
     confirm(admin_client, page)
     assert stored() == [("house", date(2026, 12, 22), to_nanos(3), 7)]
 

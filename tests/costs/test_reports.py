@@ -99,7 +99,7 @@ def test_whose_spend_changed_follows_the_charges_for_any_two_periods(periods, ap
         sign = -1 if change.difference < 0 else 1
         right = highest({user_id: sign * each for user_id, each in differences.items()}, count)
         ranked = [(row.user_id, sign * row.difference) for row in changed_users.ranked(change, count)]
-        assert ranked == [pair for pair in right if pair[1]]
+        assert ranked == [pair for pair in right if pair[1] > 0]
         has_shortcut.add(bool(ranking.shortcut(after, before, count)))
     assert has_shortcut == {True, False}
 

@@ -72,12 +72,12 @@ def test_with_few_sessions_the_page_gives_the_figures_and_says_that_it_is_too_ea
 def test_with_enough_sessions_it_names_only_the_differences_that_are_clear(admin_client, trial):
     fill(trial, 30, 30)
     page = words(admin_client.get("/apps/shop/"))
-    assert "So far, the 10% costs less and hits the cache more than the rest." in page
+    assert "So far, the 10% in cache mode costs less and hits the cache more than the rest." in page
     assert page.count("No clear difference yet") == 3
 
     admin_client.post("/apps/shop/mode/roll-back/", {"rollout": trial.pk})
     page = words(admin_client.get("/apps/shop/"))
-    assert "In this trial, the 10% costs less" in page
+    assert "In this trial, the 10% in cache mode cost less and hit the cache more" in page
     assert "difference yet" not in page
 
 
