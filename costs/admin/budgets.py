@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from costs import limits
-from costs.alerts import content, delivery
+from costs.alerts import addressing, content
 from costs.forms.budgets import BudgetForm
 from costs.models import Alert, Budget, Delivery, ExcludedApp, Spender
 from costs.templatetags.spending import exact_usd
@@ -86,7 +86,7 @@ class AlertAdmin(ReadOnlyAdmin):
 
     @admin.action(description="Send selected alerts again", permissions=["handle"])
     def resend(self, request: HttpRequest, queryset: QuerySet[Alert]) -> None:
-        self.message_user(request, f"Queued {delivery.resend(queryset):,}.")
+        self.message_user(request, f"Queued {addressing.resend(queryset):,}.")
 
 
 @admin.register(Delivery)

@@ -13,11 +13,14 @@ from django.db.models import F
 from django.utils import timezone
 
 from costs.alerts import outcomes
-from costs.models import Delivery
+from costs.models import Alert, Delivery
 from costs.models.delivery import Outcome
 from ctxkit import leases
 
 logger = logging.getLogger(__name__)
+
+# It sends one message with these alerts, and returns the outcome for each address.
+Sender = Callable[[Sequence[Alert]], Mapping[str, Outcome]]
 
 RECORD_EVERY_SECONDS = 0.25
 RECORD_FOR_SECONDS = 24 * 3600
@@ -31,10 +34,10 @@ def _stop(**signal: object) -> None:
     stopping.set()
 
 
-def make(deliveries: Sequence[Delivery], send: Callable[[], Mapping[str, Outcome]]) -> Outcome | None:
+def make(deliveries: Sequence[Delivery], send: Sender) -> Outcome | None:
     """Send leased deliveries, and store each address's outcome. Return it if their channel is down."""
     with leases.keeping(deliveries, is_overdue=False):
-        results = send()
+        results = _send(deliveries, send)
         _record_when_possible(deliveries, results)
     return next((outcome for outcome in results.values() if outcome.is_channel_down), None)
 
@@ -54,6 +57,19 @@ def release_abandoned() -> None:
             state=Delivery.WAITING, is_overdue=False, unconfirmed_copies=F("unconfirmed_copies") + 1
         )
         late.filter(is_overdue=False).update(is_overdue=True, due_at=deadline)
+
+
+def _send(deliveries: Sequence[Delivery], send: Sender) -> Mapping[str, Outcome]:
+    reason = "Its alert was deleted."
+    try:
+        if alerts := list(Alert.objects.filter(pk__in={each.alert_id for each in deliveries}).order_by("pk")):
+            return send(alerts)
+    except (OperationalError, InterfaceError):
+        raise  # Nothing has been sent. It is taken again when its lease ends.
+    except Exception as error:
+        logger.exception("An alert could not be sent")
+        reason = f"It could not be sent ({type(error).__name__}). See the log."  # Its text may hold a URL.
+    return {delivery.address: Outcome(Delivery.State.FAILED, reason) for delivery in deliveries}
 
 
 def _record_when_possible(deliveries: Sequence[Delivery], results: Mapping[str, Outcome]) -> None:

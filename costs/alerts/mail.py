@@ -1,21 +1,17 @@
 """Turns alerts into one e-mail, says who gets it, and sends it."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from email.utils import parseaddr
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.mail import EmailMultiAlternatives, get_connection
 from django.core.mail.backends.smtp import EmailBackend as SmtpBackend
-from django.db import InterfaceError, OperationalError
 from django.utils.encoding import punycode
 
 from costs.alerts import content, smtp
 from costs.models import Alert, Delivery
 from costs.models.delivery import Outcome
-
-logger = logging.getLogger(__name__)
 
 
 def is_saved_to_files() -> bool:
@@ -31,23 +27,11 @@ def recipients(alert: Alert) -> list[str]:
     return sorted(set(alert.recipients or default_recipients()))
 
 
-def send(deliveries: Sequence[Delivery]) -> dict[str, Outcome]:
+def send(addresses: Collection[str], alerts: Sequence[Alert]) -> dict[str, Outcome]:
     """Send these as one e-mail, and return the outcome for each address."""
-    addresses = sorted({delivery.address for delivery in deliveries})
-    alerts = list(Alert.objects.filter(pk__in={each.alert_id for each in deliveries}).order_by("pk"))
     results = smtp.malformed(addresses)
-    to = [address for address in addresses if address not in results]
-    try:
-        if to and alerts:
-            results |= _hand_over(_message(alerts, to))
-    except (OperationalError, InterfaceError):
-        raise  # It is taken again when its lease ends.
-    except Exception as error:
-        logger.exception("An alert's mail could not be written")
-        return (
-            dict.fromkeys(to, Outcome(Delivery.State.FAILED, f"It could not be written: {error}")) | results
-        )
-    return dict.fromkeys(to, Outcome(Delivery.State.FAILED, "Its alert was deleted.")) | results
+    to = sorted(address for address in addresses if address not in results)
+    return results | _hand_over(_message(alerts, to)) if to else results
 
 
 def _hand_over(message: EmailMultiAlternatives) -> dict[str, Outcome]:

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-from django.db import InterfaceError, OperationalError
-
 from costs.alerts import attempts, batching, outcomes, slack, webhooks
 from costs.models import Alert, Delivery, Endpoint
 from costs.models.delivery import Outcome
@@ -34,7 +32,8 @@ def _post_next(endpoint: Endpoint) -> bool:
     if not deliveries:
         return False
     addresses = [delivery.address for delivery in deliveries]
-    if outage := attempts.make(deliveries, lambda: dict.fromkeys(addresses, _send(endpoint, deliveries))):
+    outage = attempts.make(deliveries, lambda alerts: dict.fromkeys(addresses, _send(endpoint, alerts)))
+    if outage:
         logger.warning("Alerts cannot be posted to the channel %s. %s", endpoint.pk, outage.error)
         # A test shows the channel as it is now, so it gets an attempt of its own.
         others = Delivery.due().filter(
@@ -44,19 +43,8 @@ def _post_next(endpoint: Endpoint) -> bool:
     return True
 
 
-def _send(endpoint: Endpoint, deliveries: Sequence[Delivery]) -> Outcome:
-    alerts = list(Alert.objects.filter(pk__in=[each.alert_id for each in deliveries]).order_by("pk"))
-    if not alerts:
-        return Outcome(Delivery.State.FAILED, "Its alert was deleted.")
-    try:
-        outcome = SENDERS[Delivery.Channel(endpoint.channel)](endpoint, alerts)
-    except (OperationalError, InterfaceError):
-        raise  # It is taken again when its lease ends.
-    except Exception as error:
-        logger.exception("An alert could not be posted")
-        return Outcome(
-            Delivery.State.FAILED, f"It could not be posted ({type(error).__name__}). See the log."
-        )
+def _send(endpoint: Endpoint, alerts: Sequence[Alert]) -> Outcome:
+    outcome = SENDERS[Delivery.Channel(endpoint.channel)](endpoint, alerts)
     if alerts[0].kind == Alert.Kind.TEST and outcome.state == Delivery.State.PENDING:
         return Outcome(Delivery.State.FAILED, outcome.error)  # Someone is waiting to see the result.
     return outcome

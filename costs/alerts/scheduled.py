@@ -6,7 +6,8 @@ from django.conf import settings
 from django.db.models import Q, Sum
 from django.utils import timezone
 
-from costs.alerts.thresholds import LATE_ARRIVAL, schedule_delivery
+from costs.alerts.raising import raise_alerts
+from costs.alerts.thresholds import LATE_ARRIVAL
 from costs.budgets import installation_spend
 from costs.models import Alert, Charge, DailyTotal, Purpose
 
@@ -30,9 +31,8 @@ def check_silence() -> None:
         if last and oldest < last.created_at <= cutoff:
             told = Alert.objects.filter(kind=Alert.Kind.SILENCE, app=app, created_at__gte=last.created_at)
             if not told.exists():
-                _raise(
-                    Alert(kind=Alert.Kind.SILENCE, app=app, last_call_at=last.created_at, starts_on=last.day)
-                )
+                since = {"last_call_at": last.created_at, "starts_on": last.day}
+                raise_alerts([Alert(kind=Alert.Kind.SILENCE, app=app, **since)])
 
 
 def queue_daily_digest() -> None:
@@ -42,9 +42,4 @@ def queue_daily_digest() -> None:
     day = timezone.localdate(timezone.now() - LATE_ARRIVAL) - timedelta(days=1)
     spent = DailyTotal.objects.filter(day=day, is_sample=False).aggregate(cost=Sum("cost_nanos"))["cost"]
     if spent is not None:
-        _raise(Alert(kind=Alert.Kind.DAILY, starts_on=day, spent_nanos=spent))
-
-
-def _raise(alert: Alert) -> None:
-    Alert.objects.bulk_create([alert], ignore_conflicts=True)
-    schedule_delivery()
+        raise_alerts([Alert(kind=Alert.Kind.DAILY, starts_on=day, spent_nanos=spent)])

@@ -7,7 +7,7 @@ then refused too. So this sends the SMTP commands itself, over the connection th
 import smtplib
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
 from django.conf import settings
@@ -135,7 +135,7 @@ def _send_commands(connection: _Connection, message: EmailMessage, refused: dict
     return Outcome(State.SENT) if _is_positive(code) else _refusal("refused the message", code, answer)
 
 
-def malformed(addresses: Sequence[str]) -> dict[str, Outcome]:
+def malformed(addresses: Collection[str]) -> dict[str, Outcome]:
     """The addresses that cannot be put in a message."""
     found = {}
     for address in addresses:

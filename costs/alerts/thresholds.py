@@ -11,9 +11,10 @@ from datetime import date, timedelta
 from django.db.models import Sum
 from django.utils import timezone
 
+from costs.alerts.raising import raise_alerts
 from costs.budgets import INSTALLATION, Budgets, spent_by, tags_spend, users_spend
 from costs.models import Alert, Budget, Charge, PendingCheck, Period, Spender
-from ctxkit import jobs, locks, upserts
+from ctxkit import locks, upserts
 
 # A call made just before midnight may be reported just after it.
 LATE_ARRIVAL = timedelta(hours=1)
@@ -73,10 +74,6 @@ def check_pending() -> None:
         PendingCheck.objects.filter(pk__in=[row[0] for row in pending]).delete()
         if len(pending) < CHECKS_AT_ONCE:
             return
-
-
-def schedule_delivery() -> None:
-    jobs.send_after_commit("costs.tasks.deliver_alerts")
 
 
 def _running_periods(charges: Sequence[Charge]) -> dict[Span, set[Spender]]:
@@ -152,14 +149,14 @@ def _check_shared_in_slices(span: Span, spenders: list[Spender]) -> None:
 
 
 def _check_users(budgets: Budgets, span: Span, users: Iterable[Spender]) -> None:
-    _raise(_not_yet_raised(list(_crossings(budgets, span, users)), span))
+    raise_alerts(_not_yet_raised(list(_crossings(budgets, span, users)), span))
 
 
 def _check_shared(budgets: Budgets, span: Span, spenders: Iterable[Spender]) -> None:
     crossed = list(_crossings(budgets, span, spenders))
     # Whoever has the lock is raising some now. If those are not these, the pending check follows.
     if _not_yet_raised(crossed, span) and locks.acquire_if_free(locks.SHARED_ALERTS):
-        _raise(_not_yet_raised(crossed, span))
+        raise_alerts(_not_yet_raised(crossed, span))
 
 
 def _not_yet_raised(crossed: list[Alert], span: Span) -> list[Alert]:
@@ -180,13 +177,6 @@ def _not_yet_raised(crossed: list[Alert], span: Span) -> list[Alert]:
         for alert in crossed
         if not any(_covers(old, alert) for old in earlier[alert.budget_id, alert.spender, alert.is_sample])
     ]
-
-
-def _raise(alerts: list[Alert]) -> None:
-    if alerts:
-        # A sample budget makes the same alert of real spend as of sample spend.
-        Alert.objects.bulk_create(alerts, ignore_conflicts=True)
-        schedule_delivery()
 
 
 def _covers(old: Alert, new: Alert) -> bool:

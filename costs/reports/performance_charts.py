@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
-from costs.reports import performance, releases
+from costs.reports import performance
 from costs.reports.charts import MAX_NAME, day_axis, name_of
 from costs.reports.performance import Performance
 from costs.reports.selection import Selection
@@ -65,7 +65,6 @@ def lines(
             )
     if not traces:
         return None
-    figure = charts.figure(
+    return charts.figure(
         *traces, hovermode="x unified", showlegend=True, xaxis=day_axis(selection), yaxis=metric.axis
     )
-    return charts.marked(figure, releases.marks(selection))

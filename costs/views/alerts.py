@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from costs.alerts import content, delivery, mail
+from costs.alerts import addressing, content, mail
 from costs.forms.budgets import TestMailForm
 from costs.models import Alert, Delivery, Endpoint
 from costs.views.shared import require, titles
@@ -25,7 +25,7 @@ def index(request: HttpRequest) -> HttpResponse:
     if form.is_bound:
         require(request, "costs.add_alert")
     if form.is_valid():
-        return redirect(delivery.send_test(form.cleaned_data["recipients"]))
+        return redirect(addressing.send_test(form.cleaned_data["recipients"]))
     views = {
         "": Alert.objects.all(),
         "open": Alert.objects.open(),
@@ -95,7 +95,7 @@ def acknowledge_through(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 @permission_required("costs.change_alert", raise_exception=True)
 def resend(request: HttpRequest, pk: int) -> HttpResponse:
-    if not delivery.resend(Alert.objects.filter(pk=get_object_or_404(Alert, pk=pk).pk)):
+    if not addressing.resend(Alert.objects.filter(pk=get_object_or_404(Alert, pk=pk).pk)):
         messages.warning(request, "It is being sent right now, so it was not queued again.")
     return redirect("costs:alert", pk)
 
@@ -103,5 +103,5 @@ def resend(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 @permission_required("costs.change_alert", raise_exception=True)
 def resend_failed(request: HttpRequest) -> HttpResponse:
-    messages.success(request, f"Queued {delivery.resend(Alert.objects.failed()):,}.")
+    messages.success(request, f"Queued {addressing.resend(Alert.objects.failed()):,}.")
     return redirect("costs:alerts")

@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from costs.alerts import delivery
+from costs.alerts import addressing
 from costs.forms.channels import ChannelForm
 from costs.models import Endpoint
 from ctxkit.audit_notes import set_audit_note
@@ -18,7 +18,7 @@ from ctxkit.audit_notes import set_audit_note
 def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     endpoint = get_object_or_404(Endpoint, pk=pk) if pk else Endpoint()
     if pk and "delete" in request.POST:
-        delivery.remove_endpoint(endpoint)
+        addressing.remove_endpoint(endpoint)
         set_audit_note(request, f"Removed the channel {endpoint}")
         messages.success(request, f"{endpoint} gets no more alerts.")
         return redirect("costs:alerts")
@@ -35,4 +35,4 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 @require_POST
 @permission_required("costs.change_endpoint", raise_exception=True)
 def test(request: HttpRequest, pk: int) -> HttpResponse:
-    return redirect(delivery.post_test(get_object_or_404(Endpoint, pk=pk)))
+    return redirect(addressing.post_test(get_object_or_404(Endpoint, pk=pk)))

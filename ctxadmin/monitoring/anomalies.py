@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import Max
 from django.utils import timezone
 
-from costs.alerts.thresholds import schedule_delivery
+from costs.alerts.raising import raise_alerts
 from costs.models import Alert
 from ctxadmin.monitoring import explaining, invoice, readings
 from ctxadmin.monitoring.explaining import Explanation
@@ -63,6 +63,4 @@ def _spikes_of_new_apps(
 
 
 def _raise(kind: str, app: str, day: date, explanation: Explanation) -> None:
-    alert = Alert(kind=kind, app=app, starts_on=day, anomaly=explanation._asdict())
-    Alert.objects.bulk_create([alert], ignore_conflicts=True)
-    schedule_delivery()
+    raise_alerts([Alert(kind=kind, app=app, starts_on=day, anomaly=explanation._asdict())])

@@ -10,7 +10,7 @@ from django.core.management import call_command
 from django.urls import reverse
 
 from costs import ledger, limits, tasks
-from costs.alerts import delivery
+from costs.alerts import addressing, delivery
 from costs.models import Alert, Charge, Delivery
 from tests.costs.books import MODEL, at_once, charge, set_budget, spend
 from tests.support.chats import saved_chat
@@ -192,7 +192,7 @@ def test_a_test_mail_takes_the_same_path(smtp, admin_client):
 
 def test_sample_data_is_never_mailed(smtp):
     spend("2", is_sample=True), delivery.deliver()
-    assert (smtp.messages, Alert.objects.get().error) == ([], delivery.SAMPLE)
+    assert (smtp.messages, Alert.objects.get().error) == ([], addressing.SAMPLE)
 
 
 def test_with_nothing_set_up_mail_is_saved_to_a_file(settings, tmp_path):

@@ -13,7 +13,7 @@ from django.utils import timezone
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from costs import ledger
-from costs.alerts import delivery, outcomes, posting, slack
+from costs.alerts import addressing, delivery, outcomes, posting, slack
 from costs.models import Alert, Delivery, Endpoint
 from costs.models.endpoint import new_secret
 from tests.costs.books import at_once, charge, set_budget, spend
@@ -162,7 +162,7 @@ def test_a_refusal_is_final_and_resending_reaches_only_those_who_lack_it(
     assert (alert.state, len(refusing.posts), len(sound.posts)) == ("partial", 1, 1)
     assert reason in alert.error
     Endpoint.objects.filter(pk=sound.endpoint.pk).update(name="Renamed")
-    delivery.resend(Alert.objects.all()), sweep()
+    addressing.resend(Alert.objects.all()), sweep()
     assert (Alert.objects.get().state, len(refusing.posts), len(sound.posts)) == ("sent", 2, 1)
 
 
@@ -209,7 +209,7 @@ def test_a_flood_is_one_digest_in_slack_and_every_event_on_a_webhook(channel, cl
 def test_sample_data_is_never_posted_even_when_resent(channel, kind):
     receiver = channel(kind)
     spend("2", is_sample=True)
-    sweep(), delivery.resend(Alert.objects.all()), sweep()
+    sweep(), addressing.resend(Alert.objects.all()), sweep()
     assert (Alert.objects.get().state, Delivery.objects.count(), receiver.posts) == ("unsent", 0, [])
 
 
@@ -302,7 +302,7 @@ def test_removing_a_channel_gives_up_what_waits_for_it(channel, admin_client, cl
     sweep()
     admin_client.post(hook.endpoint.get_absolute_url(), {"delete": ""})
     clock.shift(3600), sweep()
-    assert (len(hook.posts), Alert.objects.get().error) == (1, delivery.REMOVED)
+    assert (len(hook.posts), Alert.objects.get().error) == (1, addressing.REMOVED)
 
 
 def test_a_channel_that_keeps_failing_is_on_the_overview_until_it_works(channel, admin_client, clock):
