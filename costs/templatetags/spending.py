@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString
 
 from costs.alerts import content
 from costs.budgets import LimitUse
+from costs.models import DailyTotal, FailedCall
 from costs.reports import charts
 from costs.reports.heatmap import Cell
 from costs.reports.selection import Selection
@@ -82,6 +83,11 @@ def tab(context: RequestContext, label: str, url_name: str, permission: str) -> 
     url = reverse(url_name)
     current = SafeString(' aria-current="page"' if context.request.path == url else "")
     return format_html('<a href="{}"{}>{}</a>', url, current, label)
+
+
+@register.simple_tag
+def has_any_call() -> bool:
+    return DailyTotal.objects.exists() or FailedCall.objects.exists()
 
 
 @register.simple_tag

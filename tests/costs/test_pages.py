@@ -291,3 +291,11 @@ def test_a_model_is_one_series_under_its_dated_and_undated_name(admin_client, ap
         "3",
         "2",
     ]
+
+
+@pytest.mark.parametrize("name", ["change", "change_users", "performance", "statement", "groups", "calls"])
+def test_an_empty_page_tells_no_calls_yet_from_none_on_its_days(admin_client, name):
+    assert "Connect a bot" in admin_client.get(reverse(f"costs:{name}")).text
+    spend(days_ago=200)
+    page = admin_client.get(reverse(f"costs:{name}")).text
+    assert ("Connect a bot" in page, "<p>Try " in page) == (False, True)

@@ -117,7 +117,7 @@ def test_more_calls_take_no_more_queries(admin_client):
 
 @pytest.mark.parametrize("path", PAGES)
 def test_an_empty_page_says_why_it_is_empty(admin_client, path, monkeypatch):
-    assert "No calls match" in admin_client.get(path).text
+    assert "No calls yet" in admin_client.get(path).text
     calls = Bot("shop", start=timezone.now() - timedelta(days=1)).calls(CHATS[:2])
     record([{**call, "request": None} for call in calls[:1]])
     assert "No requests to look at" in admin_client.get(path).text
