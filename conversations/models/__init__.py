@@ -3,7 +3,14 @@ from conversations.models.app import App, Arrival
 from conversations.models.conversation import Conversation
 from conversations.models.exchange import Exchange, Fragment
 from conversations.models.flags import Feedback, Flag
-from conversations.models.imports import ImportedChange, ImportedCharge, SyncSource, Upload, UploadChunk
+from conversations.models.imports import (
+    ImportedChange,
+    ImportedCharge,
+    ImportedObject,
+    SyncSource,
+    Upload,
+    UploadChunk,
+)
 from conversations.models.lab import (
     REPLAY_JOB,
     LabCandidate,
@@ -57,6 +64,7 @@ __all__ = [
     "Fragment",
     "ImportedChange",
     "ImportedCharge",
+    "ImportedObject",
     "KeptSpan",
     "LabCandidate",
     "LabReplay",

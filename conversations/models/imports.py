@@ -81,6 +81,17 @@ class ImportedCharge(models.Model):
         return f"Charge {self.charge_id} of import {self.upload_id}"
 
 
+class ImportedObject(models.Model):
+    """An agent or a policy that an import created."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="+")
+    agent = models.ForeignKey("conversations.Agent", models.CASCADE, null=True, related_name="+")
+    policy = models.ForeignKey("conversations.Policy", models.CASCADE, null=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"Created by import {self.upload_id}"
+
+
 class SyncSource(models.Model):
     """An application's database. The marks are its PostgreSQL transaction ids."""
 

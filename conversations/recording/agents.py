@@ -16,7 +16,7 @@ from django.utils.functional import cached_property
 from conversations.context import text_of
 from conversations.models import Agent
 from conversations.models.prompts import PartTexts
-from conversations.recording import digests, prompts
+from conversations.recording import digests, journal, prompts
 from conversations.recording.match.calls import AgentRoles
 from conversations.recording.match.sessions import Session
 from ctxkit import locks
@@ -162,6 +162,7 @@ class Agents:
                 tools=signature.tools,
                 **signature.hashes,
             )
+            journal.note_created(agent=agent)
         self._known.append(agent)
         return agent
 

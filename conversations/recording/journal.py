@@ -16,12 +16,15 @@ from uuid import UUID
 
 from conversations.formats.records import UNKNOWN_USER
 from conversations.models import (
+    Agent,
     Conversation,
     ConversationTag,
     Exchange,
     Feedback,
     ImportedChange,
     ImportedCharge,
+    ImportedObject,
+    Policy,
 )
 from conversations.recording import digests
 from conversations.recording.drafts import Draft
@@ -52,6 +55,7 @@ class Change:
     # Each is the conversation's revision, the messages that were superseded, and those that took their place.
     replacements: list[list[Any]] = field(default_factory=list)
     earlier_charges: list[list[int]] = field(default_factory=list)  # Each is a message and its charge.
+    policies: list[int] = field(default_factory=list)
     # By name: the earlier value, or None if that was text, and a digest of the new value.
     columns: dict[str, list[Any]] = field(default_factory=dict)
     tags: list[int] = field(default_factory=list)  # Digests.
@@ -115,6 +119,18 @@ def note_feedback(feedback: Feedback, *, is_added: bool) -> None:
         _note_repeat(feedback.conversation_id, Change(repeated_feedback=[feedback.pk]))
     elif _upload.get() is not None:
         _insert([(feedback.conversation_id, Change(feedback=[feedback.pk]))])
+
+
+def note_created(**row: Agent | Policy) -> None:
+    """Give it `agent` or `policy`."""
+    if (upload_id := _upload.get()) is not None:
+        ImportedObject.objects.create(upload_id=upload_id, **row)
+
+
+def note_policy(conversation: Conversation) -> None:
+    """It had no policy of its own, and has been given one."""
+    if _upload.get() is not None and conversation.policy_id:
+        _insert([(conversation.pk, Change(policies=[conversation.policy_id]))])
 
 
 def note_charges(added: Iterable[Charge]) -> None:

@@ -72,7 +72,7 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
         undoing.undo_later.enqueue(pk, actor=request.user.get_username())
         return redirect("transfer:report", pk)
     context = {"upload": upload, "said": added.to_transcripts(pk), "billed": added.to_charges(pk)}
-    return render(request, "transfer/undo.html", context)
+    return render(request, "transfer/undo.html", context | {"what_stays": undoing.WHAT_STAYS})
 
 
 @require_POST

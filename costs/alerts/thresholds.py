@@ -6,7 +6,7 @@ two writers can cross it together and neither see it. Each leaves a `PendingChec
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from django.db.models import Sum
 from django.utils import timezone
@@ -74,6 +74,18 @@ def check_pending() -> None:
         PendingCheck.objects.filter(pk__in=[row[0] for row in pending]).delete()
         if len(pending) < CHECKS_AT_ONCE:
             return
+
+
+def withdraw_raised_since(time: datetime) -> int:
+    """After charges were removed, delete the alerts that spend no longer bears out. Each can recur."""
+    count = 0
+    for alert in list(Alert.objects.filter(created_at__gte=time, budget__isnull=False, threshold__gt=0)):
+        with locks.holding_users([alert.user_id]):
+            sums = spent_by([alert.spender], *Period(alert.period).around(alert.starts_on))
+            if all(spent * 100 < alert.limit_nanos * alert.threshold for _, _, spent in sums):
+                count += bool(Alert.objects.filter(pk=alert.pk).delete()[0])
+        locks.pause()
+    return count
 
 
 def _running_periods(charges: Sequence[Charge]) -> dict[Span, set[Spender]]:

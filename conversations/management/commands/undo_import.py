@@ -44,8 +44,9 @@ class Command(BaseCommand):
         self.stdout.write(
             f"It added conversations: {said.new:,}. Messages: {said.messages:,}. Calls: {said.calls:,}. "
             f"Charges: {billed['charges']:,}, costing {money.display(billed['cost_nanos'])}.\n"
-            "Add --yes to remove them for good. What other routes or imports rely on is kept."
+            "Add --yes to remove them for good. What other routes or imports rely on is kept. These stay too:"
         )
+        self.stdout.write("\n".join(f"  {each}" for each in undoing.WHAT_STAYS))
 
     def _undo(self, upload: Upload) -> None:
         with Bar(upload.name) as bar:

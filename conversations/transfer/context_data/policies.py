@@ -5,6 +5,7 @@ from itertools import count
 
 from conversations.context import STRATEGIES
 from conversations.models import Conversation, Policy
+from conversations.recording import journal
 from conversations.transfer.context_data.schemas import ContextData, PolicyIn
 
 
@@ -35,18 +36,21 @@ def _restore_by_name(conversation: Conversation, name: str) -> Iterator[str]:
 def _find_or_create(given: PolicyIn) -> Policy:
     Policy.objects.default()  # So that an imported policy cannot take its name first.
     suffixes = ("" if n == 0 else " (imported)" if n == 1 else f" (imported {n})" for n in count())
-    policies = (
-        Policy.objects.get_or_create(
-            name=given.name[: 100 - len(suffix)] + suffix, defaults=given.model_dump(exclude={"name"})
-        )[0]
-        for suffix in suffixes
-    )
+    policies = (_named(given.name[: 100 - len(suffix)] + suffix, given) for suffix in suffixes)
     return next(filter(given.matches, policies))
+
+
+def _named(name: str, given: PolicyIn) -> Policy:
+    policy, is_new = Policy.objects.get_or_create(name=name, defaults=given.model_dump(exclude={"name"}))
+    if is_new:
+        journal.note_created(policy=policy)
+    return policy
 
 
 def _assign(conversation: Conversation, policy: Policy) -> Iterator[str]:
     if conversation.policy_id is None:
         conversation.policy = policy
         Conversation.objects.filter(pk=conversation.pk).update(policy=policy)
+        journal.note_policy(conversation)
     elif conversation.policy_id != policy.pk:
         yield f"The conversation keeps its policy “{conversation.policy}”. The file's is “{policy}”."

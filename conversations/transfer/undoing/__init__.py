@@ -15,19 +15,21 @@ from django.utils import timezone
 from conversations import deletion
 from conversations.models import ImportedChange, ImportedCharge, Upload
 from conversations.transfer import uploads
-from conversations.transfer.undoing import charges, transcripts
+from conversations.transfer.undoing import charges, side_effects, transcripts
 from conversations.transfer.undoing.outcome import Outcome
+from conversations.transfer.undoing.side_effects import WHAT_STAYS
 from ctxkit import jobs, locks
 from ctxkit.errors import Refused
 from ctxkit.models import Job
 
-__all__ = ["Outcome", "can_undo", "check", "undo", "undo_later"]
+__all__ = ["WHAT_STAYS", "Outcome", "can_undo", "check", "undo", "undo_later"]
 
 REPORT_EVERY_SECONDS = 2
 
 
 def can_undo(upload: Upload) -> bool:
-    return any(notes.exists() for notes in _notes(upload))
+    is_unfinished = bool(upload.undo_report) and not upload.undone_at
+    return is_unfinished or any(notes.exists() for notes in _notes(upload))
 
 
 def check(upload: Upload) -> None:
@@ -50,6 +52,7 @@ def undo(upload: Upload, *, actor: str, progress: Callable[[int, int], None]) ->
             if time.monotonic() - reported > REPORT_EVERY_SECONDS:
                 progress(max(0, total - _remaining(upload)), total)
                 reported = time.monotonic()
+    side_effects.undo(upload)
     Upload.objects.filter(pk=upload.pk).update(undone_at=timezone.now())
     upload.refresh_from_db()
     return Outcome(**upload.undo_report)

@@ -17,6 +17,9 @@ class Outcome:
     charges: int = 0
     cost_nanos: int = 0
     scores: int = 0
+    alerts: int = 0
+    agents: int = 0
+    policies: int = 0
     restored_messages: int = 0
     restored_charges: int = 0
     kept_conversations: int = 0
@@ -37,6 +40,9 @@ class Outcome:
     def notes(self) -> list[str]:
         relied_on = "a live call, a sync or another import relies on them"
         counted = {
+            "Budget alerts that were withdrawn, since spend is below their thresholds again": self.alerts,
+            "Agents that were removed": self.agents,
+            "Policies that were removed": self.policies,
             "Scores that were taken out of conversations that stay": self.scores,
             "Superseded messages that were brought back": self.restored_messages,
             "Charges that were put back as they were": self.restored_charges,

@@ -148,10 +148,11 @@ class Trimming:
         inherited = Change(own.created, kept_messages, kept_calls, earlier_charges=own.earlier_charges)
         inherited.feedback = self._remove_feedback()
         if any(note.pk > self._first for note in self._others):
-            inherited.columns, inherited.tags = own.columns, own.tags
+            inherited.columns, inherited.tags, inherited.policies = own.columns, own.tags, own.policies
         elif not own.created:
             self._restore_columns(draft)
             self._remove_tags()
+            Conversation.objects.filter(pk=conversation.pk, policy__in=own.policies).update(policy=None)
         self._hand_over(inherited)
         if own.created or own.messages or own.calls or own.columns:
             self._recount(draft)

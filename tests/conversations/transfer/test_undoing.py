@@ -10,11 +10,20 @@ from django.urls import reverse
 from django.utils import timezone
 
 from conversations import search
-from conversations.models import Conversation, Exchange, ImportedChange, ImportedCharge, Message, Upload
+from conversations.models import (
+    Agent,
+    Conversation,
+    Exchange,
+    ImportedChange,
+    ImportedCharge,
+    Message,
+    Policy,
+    Upload,
+)
 from conversations.transfer import uploads
-from conversations.transfer.undoing import charges, trimming
+from conversations.transfer.undoing import charges, side_effects, trimming
 from costs import rebuilding
-from costs.models import Charge, DailySpend
+from costs.models import Alert, Charge, DailySpend
 from ctxadmin.models import AuditEntry
 from ctxadmin.privacy import erasure
 from ctxkit.models import Job
@@ -304,3 +313,59 @@ def test_a_live_call_whose_user_the_file_named_is_kept(api, import_records):
 
     assert [message.content for message in Message.objects.current()] == ["Hello", "Hi"]
     assert Exchange.objects.get().charge.user_id == Conversation.objects.get().user_id
+
+
+def test_an_alert_that_the_import_raised_is_withdrawn_so_that_real_spend_raises_it(api, import_records):
+    for user in ("u", "v"):
+        api.put(f"/users/{user}/budget", {"daily_usd": "0.005", "thresholds": [100]})
+    import_records(call(["Hi"], "Hello"), call(["Hi"], "Hello", user_id="v"))
+    Chat(api, call(["Live"], "Yes", user_id="v", session_id="live"))
+    assert "withdrawn, since spend is below their thresholds again: 1." in undo()
+    assert [alert.user_id for alert in Alert.objects.all()] == ["v"]
+
+    Chat(api, call(["Live"], "Yes"))
+    assert Alert.objects.count() == 2
+
+
+def test_an_imports_agents_go_with_their_last_calls(api, import_records):
+    def by(name, session):
+        return call(["Hi"], "Hello", agent=name, session_id=session)
+
+    Agent.objects.create(name="older", label="older", fingerprint=1)
+    import_records(by("own", "a"), by("shared", "b"), by("live", "c"))
+    import_records(by("shared", "d"))
+    Chat(api, by("live", "e"))
+    left = []
+    for number in (0, 1):
+        assert "Agents that were removed: 1." in undo(number)
+        left.append(sorted(Agent.objects.values_list("name", flat=True)))
+    assert left == [["live", "older", "shared"], ["live", "older"]]
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_an_imports_policy_goes_unless_it_has_been_put_to_use(api, tmp_path, is_used):
+    mine, other = (api.post("/conversations", chat("Hi", session_id=each)).json()["id"] for each in "ab")
+    Conversation.objects.filter(pk=mine).update(policy=Policy.objects.create(name="Short", max_turns=2))
+    call_command("export_conversations", path := tmp_path / "export.jsonl")
+    Policy.objects.filter(name="Short").delete()
+    import_path(path)
+    policy = Conversation.objects.get(pk=mine).policy
+    Conversation.objects.filter(pk=other).update(policy=policy if is_used else None)
+    undo()
+    assert Conversation.objects.get(pk=mine).policy is None
+    assert Policy.objects.filter(pk=policy.pk).exists() == is_used
+
+
+def test_an_undoing_that_stops_before_the_agents_can_be_run_again(import_records, monkeypatch):
+    import_records(call(["Hi"], "Hello"))
+    with monkeypatch.context() as patch:
+        patch.setattr(side_effects, "undo", lambda upload: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            undo()
+    assert "Agents that were removed: 1." in undo()
+
+
+def test_the_page_and_the_command_say_what_stays(import_records):
+    import_records(chat("Hi"))
+    page = signed_in_as("operator").get(reverse("transfer:undo", args=[Upload.objects.get().pk]))
+    assert all("Mail and posts that were sent" in text for text in (page.text, undo(confirm=False)))
