@@ -58,10 +58,10 @@ def traced_score(name: Any, value: Any, label: Any, comment: Any, **fields: Any)
 
 
 def number_in(cell: Any) -> Any:
-    """A score in a CSV file is text."""
+    """A score in a CSV file is text. A spreadsheet may have given it a decimal comma."""
     with suppress(ValueError):
         if isinstance(cell, str):
-            return float({"true": "1", "false": "0"}.get(cell.strip().lower(), cell))
+            return float({"true": "1", "false": "0"}.get(cell.strip().lower(), cell.replace("0,", "0.", 1)))
     return cell
 
 

@@ -233,3 +233,10 @@ def test_a_dry_run_counts_scores_and_undoing_removes_them(api, tmp_path):
         call_command("undo_import", upload.pk, "--yes")
         left.append(flagged(api))
     assert left == [[("thumbs", 1)], []]
+
+
+@pytest.mark.parametrize("cell", ["0.25", " 0.25 ", "0,25"])
+def test_a_score_is_read_as_a_spreadsheet_saves_it(cell):
+    load(GENERATIONS)
+    load(as_csv([langfuse_score(traceId="t0", value=cell)]))
+    assert scores() == [("thumbs", 0.25)]

@@ -77,7 +77,7 @@ def _run(record: Fields) -> Iterator[Part]:
     yield Part(_assemble, trace, step, start)
     for name, stats in object_in(record, "feedback_stats").items():
         labels = list(as_object(as_object(stats).get("values")))
-        said = as_object(stats).get("avg"), labels[0] if len(labels) == 1 else None, ""
+        said = number_in(as_object(stats).get("avg")), labels[0] if len(labels) == 1 else None, ""
         at = time_of(record.get("end_time")) or start
         score = traced_score(name, *said, span_key=f"{_RUN_KEY}{record['id']}", created_at=at)
         yield Part(_assemble, trace, scores.Scored(record["id"], score, is_average=True))
