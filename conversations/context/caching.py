@@ -64,12 +64,12 @@ class Caching:
         sources = ["this conversation"] if chosen_at else []
         sources += [f"the {usual.whose}'s earlier conversations"] if usual else []
         pauses, costs = self._expected(chosen_at), self._costs(chosen_at)
-        prices = ", ".join(f"{cost:.2f} with {_NAMES[each]}" for each, cost in costs.items() if each)
+        prices = " and ".join(f"{cost:.0%} with {_NAMES[each]}" for each, cost in costs.items() if each)
         choice = f"Cached with {_NAMES[self.lifetime]}" if self.lifetime else "The messages are not cached"
         return (
             f"{choice}. Going by {' and '.join(sources)}, about {pauses.hit_rate('5m'):.0%} of calls come "
             f"within five minutes of the last, and {pauses.hit_rate('1h'):.0%} within an hour. "
-            f"A prompt that costs 1 uncached should cost {prices}."
+            f"Against no caching, prompts should cost {prices}."
         )
 
     def _lifetime(self, call: int) -> Lifetime | None:

@@ -24,7 +24,7 @@ _HEADLINES = {  # Without a subject, and with one.
     FlagKind.CUT_OFF: ("A reply was cut off at its length limit", "A reply was cut off because {}"),
     FlagKind.LOOP: ("A tool was called in a loop", "{} was called in a loop"),
     FlagKind.WANTS_HUMAN: ("The customer asked for a person", ""),
-    FlagKind.BAD_FEEDBACK: ("Feedback was bad", "The score {} was bad"),
+    FlagKind.BAD_FEEDBACK: ("Feedback was bad", "The “{}” score was bad"),
     FlagKind.FAILED: ("A call failed", "A call failed with {}"),
     FlagKind.NEAR_WINDOW: ("The history came near the model's window", ""),
     FlagKind.SECRET: ("A password, key or card number was typed", ""),
