@@ -11,7 +11,8 @@ from uuid import UUID
 from django.db.models import F, Q
 
 from conversations.context import Entry, History, starts_turn, text_of
-from conversations.context.forgetting import answered_values, forgotten, requests_for_facts, retyped
+from conversations.context.asking import requests_for_facts
+from conversations.context.forgetting import answered_values, forgotten, retyped
 from conversations.models import Conversation, Exchange, Message
 from costs import ledger
 

@@ -8,14 +8,11 @@ import re
 from collections.abc import Iterator
 
 from conversations.context import asking
-from conversations.context.asking import requests_for_facts
 from conversations.context.facts import HIGH_SCORE, KeyFact, key_facts
 from conversations.context.history import History
 from conversations.context.values import find_values
 from conversations.context.words import UNSPACED
 from conversations.unicode import fold_spelling
-
-__all__ = ["answered_values", "forgotten", "requests_for_facts", "retyped"]
 
 LONGEST_ANSWER = 400  # Characters. A longer message does more than answer.
 MOST_WORDS_OF_ANSWER = 20

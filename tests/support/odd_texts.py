@@ -8,11 +8,11 @@ from django.template import engines
 from django.utils.safestring import SafeString
 
 from conversations import context
-from conversations.context import Entry, History, Settings, Source, forgetting, keywords
+from conversations.context import Entry, History, Settings, Source, asking, forgetting, keywords
 from conversations.lab.needs import Need, Needs
 from conversations.search import excerpts, folding
 from conversations.summaries import diffs, reading
-from conversations.summaries.memory import rules
+from conversations.summaries.memory import candidates
 from ctxkit import inputs, prose
 
 MODEL = "claude-sonnet-4-6"
@@ -81,11 +81,11 @@ def _memory(text):
     passage = reading.Passage(UUID(int=0), 0, "user", date(2026, 1, 1), text)
     for chunk in reading.chunks([passage]):
         for part in chunk:
-            [rules._candidates(sentence, part) for sentence in rules._sentences(part)]
+            [candidates.candidates_in(sentence, part) for sentence in candidates.sentences_in(part)]
 
 
 def _forgot(text):
-    forgetting.forgotten(_history(text), text, [*forgetting.requests_for_facts(text, text), "Which order?"])
+    forgetting.forgotten(_history(text), text, [*asking.requests_for_facts(text, text), "Which order?"])
 
 
 def _needs(text):

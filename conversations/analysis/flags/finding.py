@@ -93,7 +93,7 @@ def _of_calls(pks: Iterable[UUID]) -> dict[UUID, list[Flag]]:
     """A side call is often cut short or declined on purpose, so only its failure counts."""
     is_odd = Q(stop_reason__in=STOPS) | Q(forgot__gt="") | Q(charge__is_partial=True)
     calls = Exchange.objects.filter(Q(error__isnull=False) | (Q(is_main=True) & is_odd), conversation__in=pks)
-    flags = defaultdict(list)
+    flags: dict[UUID, list[Flag]] = defaultdict(list)
     for pk, call, last, reply, at, stop_reason, error, forgot, is_partial in calls.values_list(
         *("conversation", "pk", "last", "reply", "created_at"),
         *("stop_reason", "error", "forgot", "charge__is_partial"),

@@ -1,41 +1,31 @@
-"""Memory without a model: people's own words, picked out by phrasing. It would rather miss than invent."""
+"""Memory without a model: what each sentence adds, corrects or ends. It would rather miss than invent."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from conversations.context import sentences, terms
-from conversations.context.capitals import is_code
+from conversations.context import terms
 from conversations.models import MemoryItem
 from conversations.summaries.memory import assertions, denials, phrases
-from conversations.summaries.memory.store import MAX_ITEM_CHARACTERS, MemoryStore
+from conversations.summaries.memory.candidates import Candidate, candidates_in, holds, sentences_in, slots_in
+from conversations.summaries.memory.store import MemoryStore
 from conversations.summaries.memory.topics import topic_of
 from conversations.summaries.reading import Passage
 from ctxkit.caches import Cache
 
 Kind = MemoryItem.Kind
 
-# Longer than this, a message is a pasted document, and its "I" is somebody else.
-MAX_MESSAGE_CHARACTERS = 4000
 # A correction is looked for among this many of the latest items.
 ITEMS_SEARCHED = 200
 # "Never mind" is about one of this many.
 ITEMS_JUST_SAID = 3
 
 
-@dataclass(frozen=True)
-class Candidate:
-    kind: str
-    text: str
-    topic: str = ""
-
-
 def would_change(memory: QuerySet[MemoryItem], passages: Iterable[Passage]) -> bool:
     """Whether the passages seem to add to `memory`, correct it or settle one of its questions."""
-    said = [(sentence, passage) for passage in passages for sentence in _sentences(passage)]
-    if any(_candidates(sentence, passage) or _corrects(sentence, passage) for sentence, passage in said):
+    said = [(sentence, passage) for passage in passages for sentence in sentences_in(passage)]
+    if any(candidates_in(sentence, passage) or _corrects(sentence, passage) for sentence, passage in said):
         return True
     if any(_takes_back(sentence, passage) for sentence, passage in said) and memory.exists():
         return True
@@ -47,7 +37,7 @@ def would_change(memory: QuerySet[MemoryItem], passages: Iterable[Passage]) -> b
 def extract(store: MemoryStore, passages: Iterable[Passage]) -> None:
     for passage in passages:
         is_correction = False
-        said = _sentences(passage)
+        said = sentences_in(passage)
         for at, sentence in enumerate(said):
             if _takes_back(sentence, passage):
                 _take_back(store, said[at:], passage)
@@ -81,11 +71,11 @@ def _take_back(store: MemoryStore, rest: list[str], passage: Passage) -> None:
     if not denied and _looks_back(denials.NOT_TRUE, sentence):
         denied = last[-1:]
     elif not denied and (is_vague or _looks_back(denials.NEVER_MIND, sentence) or _swaps_wish(sentence)):
-        is_about_a_value = any(any(_slots(each)) or phrases.VALUE.search(each) for each in rest)
+        is_about_a_value = any(any(slots_in(each)) or phrases.VALUE.search(each) for each in rest)
         denied = [] if is_about_a_value else [item for item in last if denials.is_wish(item.text)][-1:]
     for item in denied:
         store.end(item, passage)
-    if found and assertions.CUT not in sentence and not _candidates(sentence, passage):
+    if found and assertions.CUT not in sentence and not candidates_in(sentence, passage):
         store.note_denial(sentence, passage)
 
 
@@ -97,7 +87,7 @@ def _looks_back(cue: re.Pattern[str], sentence: str) -> bool:
 
 
 def _read(store: MemoryStore, sentence: str, passage: Passage, is_correction: bool) -> None:
-    candidates = _candidates(sentence, passage)
+    candidates = candidates_in(sentence, passage)
     if _settles(sentence, candidates) and (question := _closest(store, Kind.UNRESOLVED, sentence, share=0.3)):
         store.end(question, passage)
     if is_correction and not candidates:
@@ -107,59 +97,6 @@ def _read(store: MemoryStore, sentence: str, passage: Passage, is_correction: bo
             if outdated := _outdated(store, candidate, is_correction):
                 store.end(outdated, passage)
             store.add(candidate.kind, candidate.text, passage, candidate.topic)
-
-
-def _sentences(passage: Passage) -> list[str]:
-    """The sentences that a person said, each with the reason that follows it."""
-    if passage.speaker not in ("user", "assistant") or len(passage.text) > MAX_MESSAGE_CHARACTERS:
-        return []
-    said: list[str] = []
-    for sentence in sentences(assertions.own_words(passage.text.replace("’", "'"))):
-        if said and phrases.REASON.match(sentence):
-            said[-1] += f" {sentence}"
-        elif '{"' not in sentence:  # A tool call's arguments.
-            said.append(sentence)
-    return [sentence for sentence in said if len(sentence) <= MAX_ITEM_CHARACTERS]
-
-
-def _candidates(sentence: str, passage: Passage) -> list[Candidate]:
-    stated = (kind for kind, pattern in phrases.STATEMENTS.items() if _holds(pattern.search(sentence)))
-    kind = next(stated, None)
-    if phrases.NOT_ASSERTED.search(sentence):
-        kind = Kind.UNRESOLVED if phrases.LASTING_QUESTION.search(sentence) else None
-    if assertions.CUT in sentence:
-        kind = None
-    if passage.speaker == "assistant":
-        return (
-            [Candidate(kind, f"Assistant: {sentence}")] if kind in (Kind.DECISIONS, Kind.UNRESOLVED) else []
-        )
-    slots = list(_slots(sentence))
-    # The sentence would repeat a slot's value, and go on saying it after a correction.
-    if kind is None or (slots and kind in (Kind.CONTEXT, *(slot.kind for slot in slots))):
-        return slots
-    return [*slots, Candidate(kind, sentence)]
-
-
-def _slots(sentence: str) -> Iterator[Candidate]:
-    taken: set[int] = set()
-    for slot in phrases.SLOTS:
-        for match in slot.pattern.finditer(sentence):
-            text = match[0].strip()
-            letters = match.groupdict().get("letters")
-            if letters and not is_code(letters, match["label"]):
-                continue
-            if _holds(match) and assertions.CUT not in text and taken.isdisjoint(range(*match.span())):
-                yield Candidate(
-                    slot.kind, text[0].upper() + text[1:], slot.topic.format(**match.groupdict()).lower()
-                )
-            taken.update(range(*match.span()))
-
-
-def _holds(match: re.Match[str] | None) -> bool:
-    """Whether it is meant, and not taken back before the sentence ends."""
-    if match is None or not assertions.is_stated(match):
-        return False
-    return not any(cue.search(match.string, match.end()) for cue in (denials.NEVER_MIND, denials.NOT_TRUE))
 
 
 def _corrects(sentence: str, passage: Passage) -> bool:
@@ -236,7 +173,7 @@ def _replace_values(store: MemoryStore, sentence: str, passage: Passage) -> None
     if len(new) != 1:
         return
     [value] = new
-    if not any(match[0] == value and _holds(match) for match in phrases.VALUE.finditer(sentence)):
+    if not any(match[0] == value and holds(match) for match in phrases.VALUE.finditer(sentence)):
         return
     candidates = [(old, item) for old, item in held if old in values]
     if not candidates and phrases.TYPO.search(sentence):
