@@ -53,7 +53,10 @@ def release_abandoned() -> None:
     deadline = now + timedelta(seconds=settings.LEASE_SECONDS / 2)
     late = Delivery.objects.filter(state=Delivery.WORKING, due_at__lte=deadline)
     if late.exists():
-        late.filter(is_overdue=True, due_at__lte=now).update(
+        abandoned = late.filter(is_overdue=True, due_at__lte=now)
+        if arrived := list(abandoned.exclude(sent_at=None)):
+            outcomes.record(arrived, {each.address: Outcome(Delivery.State.SENT) for each in arrived})
+        abandoned.filter(sent_at=None).update(
             state=Delivery.WAITING, is_overdue=False, unconfirmed_copies=F("unconfirmed_copies") + 1
         )
         late.filter(is_overdue=False).update(is_overdue=True, due_at=deadline)
@@ -74,9 +77,12 @@ def _send(deliveries: Sequence[Delivery], send: Sender) -> Mapping[str, Outcome]
 
 def _record_when_possible(deliveries: Sequence[Delivery], results: Mapping[str, Outcome]) -> None:
     """Only this thread knows what came of the attempt, so it waits out a database that is down or busy."""
+    arrived = [each.pk for each in deliveries if results[each.address].state == Delivery.State.SENT]
     deadline, is_first = time.monotonic() + RECORD_FOR_SECONDS, True
     while True:
         try:
+            # One statement first, since a crash before its commit is what repeats a message.
+            Delivery.objects.filter(pk__in=arrived).update(sent_at=timezone.now())
             return outcomes.record(deliveries, results)
         except (OperationalError, InterfaceError) as error:
             if time.monotonic() > deadline:

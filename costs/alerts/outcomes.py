@@ -36,7 +36,7 @@ def record(deliveries: Sequence[Delivery], outcomes: Mapping[str, Outcome]) -> N
             if outcome.state == State.UNCONFIRMED:
                 changes["unconfirmed_copies"] = F("unconfirmed_copies") + 1
             if state == State.SENT:
-                Delivery.objects.filter(pk__in=[each.pk for each in group]).update(sent_at=now, **changes)
+                Delivery.objects.filter(pk__in=[each.pk for each in group]).update(**changes)
             else:
                 leases.held(group).update(**changes)
         sum_up(alerts)

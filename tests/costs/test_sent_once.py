@@ -1,6 +1,7 @@
 """Faults between a server's acceptance of an alert and the record of it."""
 
 import smtplib
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from celery.signals import worker_shutting_down
 from django.db import OperationalError, connection
 
 from costs import ledger
-from costs.alerts import attempts, delivery, outcomes, posting
+from costs.alerts import attempts, delivery, mail, outcomes, posting
 from costs.models import Alert, Delivery, Endpoint
 from tests.costs.books import at_once, charge, set_budget
 from tests.support.receiver import Receiver
@@ -49,12 +50,13 @@ def sweep_for(clock, seconds):
 
 
 def die_after_sending():
-    with mock.patch.object(outcomes, "record", side_effect=SystemExit), pytest.raises(SystemExit):
+    send = mail.send
+    with mock.patch.object(mail, "send", lambda *given: sys.exit(send(*given))), pytest.raises(SystemExit):
         delivery.deliver()
 
 
 def message_ids(mails):
-    return [mail["Message-ID"] for mail in mails]
+    return [each["Message-ID"] for each in mails]
 
 
 @contextmanager
@@ -123,6 +125,17 @@ def test_a_worker_that_dies_after_sending_leaves_a_copy_with_the_same_message_id
     assert first == second
 
 
+def test_a_worker_that_dies_one_statement_later_leaves_no_copy(smtp, clock, settings):
+    settings.ALERT_EMAILS = ["a@example.com", "b@example.com"]
+    smtp.answers_to_recipients = {"b@example.com": "450 Later"}
+    overspend([0])
+    with mock.patch.object(outcomes, "record", side_effect=SystemExit), pytest.raises(SystemExit):
+        delivery.deliver()
+    smtp.answers_to_recipients = {}
+    sweep_for(clock, 60)
+    assert (smtp.envelopes, Alert.objects.get().state) == ([["a@example.com"], ["b@example.com"]], "sent")
+
+
 @pytest.mark.parametrize("fault", ["worker dies", "no answer"])
 def test_the_copy_of_a_digest_holds_the_same_alerts_though_others_have_gathered(smtp, clock, fault):
     overspend(range(23)), sweep()
@@ -132,8 +145,8 @@ def test_the_copy_of_a_digest_holds_the_same_alerts_though_others_have_gathered(
     smtp.drops_after_accepting = False
     clock.shift(1), overspend([23, 24]), sweep()
     clock.shift(30), sweep(), sweep_for(clock, 20)
-    digests = sorted(smtp.messages[20:], key=lambda mail: mail["Subject"])
-    assert [mail["Subject"] for mail in digests] == [f"[ctxadmin] {count} alerts" for count in (2, 3, 3)]
+    digests = sorted(smtp.messages[20:], key=lambda each: each["Subject"])
+    assert [each["Subject"] for each in digests] == [f"[ctxadmin] {count} alerts" for count in (2, 3, 3)]
     assert digests[1]["Message-ID"] == digests[2]["Message-ID"]
 
 
