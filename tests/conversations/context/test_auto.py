@@ -143,6 +143,14 @@ def test_while_the_cache_is_warm_the_prompt_changes_only_when_it_no_longer_fits(
         assert "The cut was made at this call" in new.reasons[0]
 
 
+def test_a_live_call_gets_the_request_that_later_calls_take_it_to_have_had():
+    source, settings = agent_source(24), Settings("auto", 2400)
+    for call in calls_in(source):
+        *stored, newest = source.history.entries[: call.reply.start]
+        live = build(replace(source, history=History(stored)), settings, message=newest.content)
+        assert live.request == build(source, settings, upto=call.reply.start).request
+
+
 def test_it_uses_nothing_from_the_future():
     chance = random.Random(1)
     source = paced(90, [chance.choice([BRISK, BRISK, BREAK, BREAK, NIGHT]) for _ in range(90)])
