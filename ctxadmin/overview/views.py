@@ -65,9 +65,7 @@ def _money() -> dict[str, Any]:
         "installation": budgets.installation_status(),
         "near_limit": sorted(near_limit, key=lambda near: not near.limit_use.is_reached)[:ROWS],
         "more_near_limit": len(near_limit) > ROWS,
-        "unseen_alerts": Alert.objects.filter(acknowledged_at=None)
-        .exclude(kind__in=["test", "daily"])
-        .count(),
+        "unseen_alerts": Alert.objects.open().count(),
     }
 
 
