@@ -28,15 +28,18 @@ class Kind(StrEnum):
     SERVER = "server"
     LONG_PAUSE = "long_pause"
     HISTORY = "history"
+    SHORT_HISTORY = "short_history"
     PROMPT = "prompt"
     TOO_EARLY = "too_early"
     LOOKBACK = "lookback"
     IGNORED = "ignored"
 
 
+# What a release can change.
+RELEASED = (Cause.SYSTEM, Cause.TOOLS, Cause.MODEL, Cause.SETTINGS)
 # A sound bot has these misses too, so they alone make no finding.
-EXPECTED = (Kind.RELEASE, Kind.STEPPED)
-# No change to the bot would prevent these.
+EXPECTED = (Kind.RELEASE, Kind.STEPPED, Kind.SHORT_HISTORY)
+# No change to the bot would prevent these, or be worth making.
 INCURABLE = (Kind.LONG_PAUSE, *EXPECTED)
 
 
@@ -130,6 +133,11 @@ _WORDINGS = {
         "No cache marker covers the history",
         "its history began to go without a cache marker",
         "Put `cache_control` on the last message too, or at the top level of the request.",
+    ),
+    (Cause.NO_MARKER, Kind.SHORT_HISTORY): Wording(
+        "No cache marker covers a history that is still short",
+        "its history began to go without a cache marker",
+        "Little is lost so far. To save that too, put `cache_control` on the last message.",
     ),
     (Cause.NO_MARKER, Kind.PROMPT): Wording(
         "The system prompt has no cache marker of its own",

@@ -21,6 +21,8 @@ from costs.pricing.rates import CACHE_READ, CACHE_WRITE_5M
 
 LEAST_MISSED = 50  # Tokens.
 LEAST_MISSED_ELSEWHERE = 300  # Other providers cache in steps of 128 tokens.
+SHORT = 1024  # Tokens. Fewer behind the last marker make no finding by themselves.
+SHORT_SHARE = 0.2  # Unless they are this share of the cached prompt, and so cost twice as much as it.
 SURELY_READ = 0.7  # Of a prefix's estimated size. A read of as much is taken to be that prefix.
 STEP = 0.7  # A cut that leaves at most this share of the history is deliberate.
 FIRST_TOKEN = timedelta(seconds=1)  # An entry can be read once its call has begun to answer.
@@ -93,6 +95,8 @@ class Comparison:
     @property
     def is_cold(self) -> bool:
         """Whether no entry of the earlier call was to be expected, so that this comparison shows nothing."""
+        if not self._in_thread and self._now.call.model != self._then.call.model:
+            return True  # Choosing a model at the start of a conversation is no fault.
         if self._gap <= self._lifetime:
             return False
         if not (self._in_thread and self._then.cached) or self._then.is_automatic:
@@ -185,9 +189,8 @@ class Comparison:
         shared = self._then.prompt - now.cached if self._is_extension else self._shared(now.covered)
         tokens = min(round(shared), outside)
         if now.cached:
-            in_prompt = now.covered < now.outline.head and not self._in_thread
-            reason = Cause.NO_MARKER, Kind.PROMPT if in_prompt else Kind.HISTORY
-            return {reason: tokens} if tokens >= self._least else {}
+            kind = self._unmarked(tokens)
+            return {(Cause.NO_MARKER, kind): tokens} if kind else {}
         if markers and now.sizes[max(markers) + 1] * SURELY_READ >= self._least:
             return {(Cause.UNKNOWN, Kind.IGNORED): tokens}
         if markers and max(markers) == len(now.units) - 1:
@@ -199,6 +202,15 @@ class Comparison:
         before = 0 if change[0] == Cause.MODEL else min(tokens, round(now.sizes[self._common]))
         before *= before >= self._least
         return {reason: before, change: tokens - before}
+
+    def _unmarked(self, tokens: int) -> Kind | None:
+        """What the shared tokens after its last marker are. None if they are too few to count."""
+        covered, head = self._now.covered, self._now.outline.head
+        if tokens >= min(self._least, SHORT):
+            return Kind.PROMPT if covered < head and not self._in_thread else Kind.HISTORY
+        if not (self._in_thread and covered == head):
+            return None
+        return Kind.HISTORY if tokens >= SHORT_SHARE * self._now.cached else Kind.SHORT_HISTORY
 
     def _change(self) -> Reason | None:
         """The first difference, in the order in which the API reads a request."""

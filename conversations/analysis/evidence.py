@@ -105,7 +105,11 @@ def _difference(miss: CacheMiss, earlier: Exchange, call: Exchange) -> Differenc
     parts = PartTexts()
     before, after = (each.head(each.read_fragments(), parts) for each in (earlier, call))
     compare = {Cause.SYSTEM: _system, Cause.TOOLS: _tools, Cause.SETTINGS: _settings}[Cause(miss.cause)]
-    return compare(before, after)
+    found = compare(before, after)
+    hides_prompt = miss.cause == Cause.TOOLS and earlier.conversation_id == call.conversation_id
+    if found and hides_prompt and _system(before, after):
+        return found._replace(note=f"The system prompt differs too, and needs its own cure. {found.note}")
+    return found
 
 
 def _system(before: Request, after: Request) -> Difference | None:

@@ -21,7 +21,8 @@ from costs.reports.selection import Selection
 T = TypeVar("T", bound=Total)
 
 RAN_WITHOUT = timedelta(days=1)
-SAME_BREAK = timedelta(hours=1)  # A release this shortly before the first lasting miss is where that began.
+# An expected miss this shortly before the first lasting one is where that began.
+SAME_BREAK = timedelta(hours=1)
 
 
 class KindTotal(NamedTuple):
@@ -111,8 +112,9 @@ class Finding:
         kinds = [each.kind for each in self.kinds]
         lasting = [kind for kind in kinds if kind not in causes.EXPECTED] or kinds
         first = min(self._times(lasting), default=start_of(self.period.first))
-        released = self.misses(causes.Kind.RELEASE).filter(created_at__range=(first - SAME_BREAK, first))
-        return released.values_list("created_at", flat=True).first() or first
+        lead = causes.Kind.SHORT_HISTORY if self.cause == causes.Cause.NO_MARKER else causes.Kind.RELEASE
+        before = self.misses(lead).filter(created_at__range=(first - SAME_BREAK, first))
+        return before.values_list("created_at", flat=True).first() or first
 
     @cached_property
     def last_seen(self) -> datetime:

@@ -10,9 +10,10 @@ from uuid import UUID
 from django.db import connection
 from django.db.models import Max
 
+from conversations.analysis.causes import RELEASED, Kind
 from conversations.analysis.outlines import HOUR
 from conversations.analysis.stored_calls import StoredCall
-from conversations.models import CallProfile, PromptVersion
+from conversations.models import CacheMiss, CallProfile, PromptVersion
 from ctxkit.selects import Select
 
 MOST_RECENT = 20
@@ -49,8 +50,12 @@ class Neighbours:
     """The billed calls around some new ones. `add` each new call, in time order, before asking about any."""
 
     def __init__(
-        self, calls: Collection[StoredCall], versions: dict[tuple[int, UUID, int], PromptVersion]
+        self,
+        calls: Collection[StoredCall],
+        versions: dict[tuple[int, UUID, int], PromptVersion],
+        families: dict[int | None, int],
     ) -> None:
+        self._families = families
         self._new_ids, self._versions = {call.pk for call in calls}, versions
         self._new: dict[int, list[Neighbour]] = defaultdict(list)
         self._threads: dict[tuple[UUID, int], list[Neighbour]] = defaultdict(list)
@@ -70,6 +75,7 @@ class Neighbours:
         values = {name: getattr(profile, name) for name in _COPIED}
         version = self._versions[profile.series, profile.conversation_id, profile.wording]
         new = Neighbour(**values, version=version.digest, traits=call.exchange.traits)
+        new.family = self._families.get(new.family, new.family)
         if profile.is_billed:
             self._new[new.series].append(new)
             self._threads[new.conversation_id, new.series].append(new)
@@ -101,14 +107,36 @@ class Neighbours:
 
     def is_release(self, call: Neighbour, earlier: Neighbour) -> bool:
         """Whether the earlier call had another version, or a setup that had long been the only one."""
-        is_shared = self._conversations[earlier.version] > 1
-        if is_shared and call.version != earlier.version and call.family == earlier.family:
+        if self._has_new_version(call, earlier):
             return True
         key = call.series, (call.created_at - IN_USE_FOR).replace(second=0, microsecond=0)
         if key not in self._setups:
             self._setups[key] = {each.setup for each in self._before(call.series, (key[1], 0))}
         setups = self._setups[key]
         return earlier.setup in setups and call.setup not in setups and len(setups) <= MOST_SETUPS
+
+    def shown_to_be_releases(self, moved: Iterable[tuple[UUID, int]]) -> set[int]:
+        """The stored misses of these prompts that came of a release, which only later calls have shown."""
+        if not (ids := {conversation for conversation, _ in moved}):
+            return set()
+        misses = CacheMiss.objects.filter(
+            profile__conversation_id__in=ids, cause__in=RELEASED, earlier__isnull=False
+        ).exclude(kind=Kind.RELEASE)
+        if not (pairs := list(misses.values_list("pk", "profile__exchange", "earlier"))):
+            return set()
+        profiles = CallProfile.objects.filter(exchange__in={pk for _, *both in pairs for pk in both})
+        calls = {
+            each.exchange_id: each for each in self._stored(profiles.values_list(*_COPIED, "version_id"))
+        }
+        return {
+            pk
+            for pk, call, earlier in pairs
+            if call in calls and earlier in calls and self._has_new_version(calls[call], calls[earlier])
+        }
+
+    def _has_new_version(self, call: Neighbour, earlier: Neighbour) -> bool:
+        is_shared = self._conversations[earlier.version] > 1
+        return is_shared and call.version != earlier.version and call.family == earlier.family
 
     def _before(self, series: int, order: tuple[datetime, int]) -> list[Neighbour]:
         """The last few calls of a series, newest first."""
@@ -125,6 +153,7 @@ class Neighbours:
         for each in (Neighbour(*row) for row in rows if row[0] not in self._new_ids):
             moved = self._versions.get((each.series, each.conversation_id, each.wording))
             each.version = moved.digest if moved else self._digests.get(each.version, 0)
+            each.family = self._families.get(each.family, each.family)
             yield each
 
 

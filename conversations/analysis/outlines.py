@@ -4,6 +4,7 @@ Keys are Python's own hashes, which differ from one process to the next. Only di
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from enum import StrEnum
 from hashlib import blake2b
 from itertools import chain
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from pydantic_core import to_json
 
@@ -28,6 +30,10 @@ SETTINGS = ("tool_choice", "thinking", "output_config", "speed", "reasoning_effo
 LONG_MESSAGE = 1000  # Characters. A shorter one that changes counts as new altogether.
 PASSAGE = 200  # Characters.
 SECTION = 1500  # Characters.
+PHRASE = 16  # Words, on average.
+CUT_BY = 20  # The characters before a cut that decide it.
+
+_WORD = re.compile(r"[^ ,]*[ ,]?")
 
 
 class Part(StrEnum):
@@ -160,7 +166,7 @@ class FieldReader:
     def _line(self, line: str) -> _Section:
         if line not in self._lines:
             self._lines[line] = _Section(
-                count_text(line), list(_passages([line])), [prompt_lines.digest(line)]
+                count_text(line), list(_passages(_phrases(line))), [prompt_lines.digest(line)]
             )
         return self._lines[line]
 
@@ -231,6 +237,18 @@ def _sections(text: str) -> Iterator[str]:
         yield text[start:stop]
         start = stop
     yield text[start:]
+
+
+def _phrases(line: str) -> Iterator[str]:
+    """A long line is cut where its own words say, so that a change anywhere in it moves no other cut."""
+    start = stop = 0
+    if len(line) > 2 * PASSAGE:
+        for word in _WORD.findall(line):
+            stop += len(word)
+            if crc32(line[max(0, stop - CUT_BY) : stop].encode()) % PHRASE == 0:
+                yield line[start:stop]
+                start = stop
+    yield line[start:]
 
 
 def _passages(lines: Iterable[str]) -> Iterator[tuple[int, int]]:

@@ -14,7 +14,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from conversations.analysis import comparing, due, findings, neighbours, token_parts, totals, versioning
-from conversations.analysis.causes import Cause, Kind
+from conversations.analysis.causes import RELEASED, Kind
 from conversations.analysis.comparing import Comparison, Miss
 from conversations.analysis.neighbours import Neighbour, Neighbours
 from conversations.analysis.outlines import HOUR
@@ -27,7 +27,6 @@ from costs.reports.selection import Selection
 from ctxkit import bulk, locks
 
 BATCH = 200
-_RELEASED = (Cause.SYSTEM, Cause.TOOLS, Cause.MODEL, Cause.SETTINGS)
 
 
 def catch_up(selection: Selection | None = None, *, seconds: float) -> bool:
@@ -74,7 +73,11 @@ class Batch:
             by_series[call.series].append(call)
         self._versions = {series: versioning.find(own, self._reader) for series, own in by_series.items()}
         self._results = [_Result(call, _profile(call)) for call in calls]
-        self._find_misses()
+        around = self._neighbours()
+        self._releases = around.shown_to_be_releases(
+            prompt for found in self._versions.values() for prompt in found.moved
+        )
+        self._find_misses(around)
 
     def _read(self, ids: Collection[int]) -> dict[int, StoredCall]:
         """The marks are read first, so that a change during the reading leaves its call due."""
@@ -84,13 +87,17 @@ class Batch:
         self._marks |= {pk: (mark, conversation, user) for pk, mark, conversation, user in marks}
         return self._reader.calls(ids)
 
-    def _find_misses(self) -> None:
+    def _neighbours(self) -> Neighbours:
         versions = {
             (series, *key): each
             for series, found in self._versions.items()
             for key, each in found.by_prompt.items()
         }
-        around, prices = Neighbours(self._calls.values(), versions), PriceList.load()
+        families = {pk: to for found in self._versions.values() for pk, to in found.families.items()}
+        return Neighbours(self._calls.values(), versions, families)
+
+    def _find_misses(self, around: Neighbours) -> None:
+        prices = PriceList.load()
         placed = [(result, around.add(result.call, result.profile)) for result in self._results]
         in_thread = {
             own.exchange_id: around.in_thread(own, is_main=result.call.exchange.is_main)
@@ -119,7 +126,7 @@ class Batch:
                     comparison = compared(call, earlier, in_thread=False)
                 found = comparison.misses() if comparison else []
             if call.charge and (found := comparing.with_diagnosis(call, found)):
-                if earlier and found[0].cause in _RELEASED and around.is_release(own, earlier):
+                if earlier and found[0].cause in RELEASED and around.is_release(own, earlier):
                     found[0] = found[0]._replace(kind=Kind.RELEASE)
                 wasted = comparing.wasted_nanos(
                     call.charge, found, earlier.missed_tokens if earlier else 0, prices
@@ -181,6 +188,10 @@ class Batch:
                 if (prompt := (profile.conversation_id, profile.wording)) in found.moved:
                     profile.version_id = saved.id_of(found.by_prompt[prompt])
                     moves[profile.pk] = {"version_id": profile.version_id}
+                for miss in misses:
+                    if miss.pk in self._releases:
+                        miss.kind = Kind.RELEASE
+                        miss.save(update_fields=["kind"])
                 changes.add(profile, misses)
             bulk.update(CallProfile, moves)
 

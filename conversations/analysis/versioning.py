@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID
 
-from conversations.analysis import lasting_lines, outlines
+from conversations.analysis import families, lasting_lines, outlines
 from conversations.analysis.lasting_lines import SEVERAL, Lines, Sighting
 from conversations.analysis.stored_calls import Reader, StoredCall
 from conversations.models import CallProfile, Conversation, PromptVersion
@@ -39,6 +39,7 @@ class Versions:
         default_factory=dict
     )  # Conversation and wording.
     moved: dict[tuple[UUID, int], str] = field(default_factory=dict)  # Stored prompts, each with its user.
+    families: dict[int | None, int] = field(default_factory=dict)  # See `families.merged`.
 
 
 def find(calls: Sequence[StoredCall], reader: Reader) -> Versions:
@@ -69,15 +70,21 @@ def find(calls: Sequence[StoredCall], reader: Reader) -> Versions:
             users[each.conversation_id] if by_user else each.exchange_id if by_call else each.conversation_id
         )
 
+    found = Versions(families=families.merged({each.family for each in seen}))
     sightings = [
-        Sighting(lines[each.wording], each.family, each.conversation_id, owner(each)) for each in seen
+        Sighting(
+            lines[each.wording],
+            found.families.get(each.family, each.family),
+            each.conversation_id,
+            owner(each),
+        )
+        for each in seen
     ]
     members = defaultdict(list)
     for each, sighting, version in zip(
         seen, sightings, lasting_lines.lasting_lines(sightings, known), strict=True
     ):
         members[version].append((each, sighting))
-    found = Versions()
     for version, own in members.items():
         is_settled = lasting_lines.is_settled([sighting for _, sighting in own])
         row = _version(first, version, is_settled=is_settled, has_many_users=is_settled and by_user)

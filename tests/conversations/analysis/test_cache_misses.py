@@ -60,8 +60,7 @@ def test_a_planted_fault_is_named_and_priced(api, fault):
     found = misses(api)
 
     assert [item["cause"] for item in found] == [FAULTS[fault]]
-    if fault != "marker on the prompt only":  # A history below the cache's minimum is not counted.
-        assert wasted(found[0]) == pytest.approx(bill(calls) - bill(Bot("bot").calls(chats)), rel=0.3)
+    assert wasted(found[0]) == pytest.approx(bill(calls) - bill(Bot("bot").calls(chats)), rel=0.3)
 
 
 @pytest.mark.parametrize("habit", SOUND)
@@ -85,6 +84,56 @@ def test_a_release_among_running_chats_is_listed_apart(api):
     assert misses(api) == []
     [expected] = findings.cache_findings(Selection.all_time(), with_expected=True)
     assert (expected.cause, expected.kind, expected.calls) == ("system_changed", "release", 1)
+
+
+def test_a_release_that_only_later_calls_show_to_be_one_makes_no_finding(api):
+    for call in Bot("bot", "one release", since=3, seconds_between_chats=60).calls(made_up_chats(7, (1, 1))):
+        record([call])
+        profiling.catch_up(seconds=60)
+
+    assert misses(api) == []
+    assert list(CacheMiss.objects.values_list("cause", "kind")) == [("system_changed", "release")]
+
+
+def test_a_model_that_is_chosen_once_for_each_conversation_is_no_fault(api):
+    calls = Bot("bot", seconds_between_chats=60).calls(made_up_chats(2, (1, 1)))
+    calls[1]["request"]["model"] = calls[1]["response"]["model"] = cache_bots.OTHER_MODEL
+    calls[1]["response"]["usage"] |= cache_bots.Api().usage(calls[1]["request"], START)
+    record(calls)
+    assert misses(api) == []
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_a_change_anywhere_in_a_prompt_of_one_long_line_is_priced(api, share):
+    line = PROMPT.replace(".", "").replace("\n", " ")
+    calls, at = two_calls(), round(share * len(line))
+    for call, name in zip(calls, ["Bo", "Annabel"], strict=True):
+        call["request"]["system"][0]["text"] = f"{line[:at]} {name} {line[at:]}"
+    record(calls)
+    [item] = misses(api)
+    assert item["tokens"] == pytest.approx(4000, rel=0.1)
+
+
+def test_a_short_unmarked_history_is_listed_apart_until_it_outweighs_the_prompt(api):
+    calls = Bot("bot", "marker on the prompt only").calls(made_up_chats(1, (6, 6)))
+    record(calls[:3])
+    assert misses(api) == []
+    [expected] = findings.cache_findings(Selection.all_time(), with_expected=True)
+    assert expected.kind == "short_history"
+
+    record(calls[3:])
+
+    [item] = misses(api)
+    assert item["calls"] > expected.calls
+    assert datetime.fromisoformat(item["first_seen"]) - expected.first_seen < timedelta(seconds=1)
+
+
+def test_a_changing_prompt_behind_changing_tools_is_mentioned(api):
+    system = [{"type": "text", "text": f"Hello.\n{PROMPT}", **MARKER}]
+    record(two_calls(request={"tools": cache_bots.TOOLS[::-1], "system": system}))
+    [item] = misses(api)
+    assert item["cause"] == "tools_changed"
+    assert "The system prompt differs too" in item["detail"]
 
 
 def test_a_break_is_dated_from_the_release_that_brought_it(api):

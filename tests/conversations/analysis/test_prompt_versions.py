@@ -121,6 +121,12 @@ def test_a_new_tool_makes_a_version_and_the_order_of_tools_makes_none(api):
     assert found(api, chats([OLD] * 8, tools=tools), 1000) == [4, 4]
 
 
+@pytest.mark.parametrize("at_once", [4, 1000])
+def test_a_few_of_many_tools_chosen_for_each_chat_make_no_version(api, at_once):
+    calls = chats([OLD] * 14, turns=1, tools=lambda number: Random(number).sample(TOOLS, 2))
+    assert found(api, calls, at_once) == [14]
+
+
 def test_moving_the_time_to_the_end_makes_a_version(api):
     now = "Current time: 2026-12-01 09:00"
     assert found(api, chats([f"{now}\n{OLD}"] * 3 + [f"{OLD}\n{now}"] * 3), 1000) == [3, 3]
