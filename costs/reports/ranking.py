@@ -39,12 +39,11 @@ def shortcut(selection: Selection, less: Selection | None, count: int) -> list[s
 
     None if their weekly totals do not settle it.
     """
-    if selection.user_id is not None:
-        return None
-    weights = _weights(selection, less)
     if selection == Selection(selection.first, selection.last):
-        return _from_weeks(weights, count)
-    return _among_candidates(selection, weights, count)
+        return _from_weeks(_weights(selection, less), count)
+    if less or selection.user_id is not None:  # A change is too small a part of spend for that to bound it.
+        return None
+    return _among_candidates(selection, _weights(selection, None), count)
 
 
 def _weights(selection: Selection, less: Selection | None) -> Weights:

@@ -101,7 +101,7 @@ def test_whose_spend_changed_follows_the_charges_for_any_two_periods(periods, ap
         ranked = [(row.user_id, sign * row.difference) for row in changed_users.ranked(change, count)]
         assert ranked == [pair for pair in right if pair[1] > 0]
         has_shortcut.add(bool(ranking.shortcut(after, before, count)))
-    assert has_shortcut == {True, False}
+    assert has_shortcut == {app is None, False}
 
 
 def test_a_user_is_near_a_monthly_limit_however_their_spend_is_spread_over_its_weeks():
