@@ -30,6 +30,7 @@ class Kind(StrEnum):
     HISTORY = "history"
     SHORT_HISTORY = "short_history"
     PROMPT = "prompt"
+    OPENING = "opening"
     TOO_EARLY = "too_early"
     LOOKBACK = "lookback"
     IGNORED = "ignored"
@@ -50,7 +51,15 @@ class Wording(NamedTuple):
 
 
 _KEEP_THE_START = "A change voids the cache for all that follows it."
+_OPENING = Wording(
+    "Conversations open with the same long text, which is not cached by itself",
+    "the text that its conversations open with began to miss the cache",
+    "Move that text into the system prompt, or into a first block of its own, and put `cache_control` on "
+    "it. Whatever varies goes after it.",
+)
 _WORDINGS = {
+    (Cause.HISTORY, Kind.OPENING): _OPENING,
+    (Cause.NO_MARKER, Kind.OPENING): _OPENING,
     (Cause.SYSTEM, Kind.PLAIN): Wording(
         "The system prompt changes between calls",
         "its prompt began to change between calls",

@@ -23,6 +23,7 @@ LEAST_MISSED = 50  # Tokens.
 LEAST_MISSED_ELSEWHERE = 300  # Other providers cache in steps of 128 tokens.
 SHORT = 1024  # Tokens. Fewer behind the last marker make no finding by themselves.
 SHORT_SHARE = 0.2  # Unless they are this share of the cached prompt, and so cost twice as much as it.
+LEAST_PROMPT = 300  # Of a system prompt that a new thread missed, behind tools that it read.
 SURELY_READ = 0.7  # Of a prefix's estimated size. A read of as much is taken to be that prefix.
 STEP = 0.7  # A cut that leaves at most this share of the history is deliberate.
 FIRST_TOKEN = timedelta(seconds=1)  # An entry can be read once its call has begun to answer.
@@ -33,6 +34,7 @@ _DIAGNOSES = {
     "tools_changed": Cause.TOOLS,
     "messages_changed": Cause.HISTORY,
 }
+_OF_MESSAGES = (Cause.HISTORY, Cause.NO_MARKER)
 
 Reason = tuple[Cause, Kind]
 
@@ -91,12 +93,12 @@ class Comparison:
         self._gap, self._least = call.at - earlier.at, min_cacheable_tokens(call.model)
         self._common = common_units(call.outline, earlier.outline)
         self._compared = len(self._now.units) if in_thread else self._shared_opening()
+        self._has_prompt_in_message = not in_thread and self._is_prompt_in_message()
+        self._compared += self._has_prompt_in_message
 
     @property
     def is_cold(self) -> bool:
         """Whether no entry of the earlier call was to be expected, so that this comparison shows nothing."""
-        if not self._in_thread and self._now.call.model != self._then.call.model:
-            return True  # Choosing a model at the start of a conversation is no fault.
         if self._gap <= self._lifetime:
             return False
         if not (self._in_thread and self._then.cached) or self._then.is_automatic:
@@ -112,6 +114,13 @@ class Comparison:
         if rewritten >= self._tolerance and (reason := self._change() or self._other_reason()):
             found[reason] += rewritten
         found.update(self._uncached())
+        if self._has_prompt_in_message:
+            found = Counter(
+                {
+                    (cause, Kind.OPENING if cause in _OF_MESSAGES else kind): tokens
+                    for (cause, kind), tokens in found.items()
+                }
+            )
         return [
             Miss(cause, kind, tokens) for (cause, kind), tokens in found.items() if tokens >= LEAST_MISSED
         ]
@@ -119,7 +128,7 @@ class Comparison:
     @property
     def _tolerance(self) -> int:
         if not self._in_thread and self._now.read:  # What follows the part that it read may be a user's own.
-            return self._least
+            return self._least if self._units_read > len(self._now.outline.tools.units) else LEAST_PROMPT
         return LEAST_MISSED_ELSEWHERE if self._now.is_automatic else LEAST_MISSED
 
     @cached_property
@@ -141,6 +150,16 @@ class Comparison:
         now = self._now
         head, common = now.outline.head, min(self._common, len(now.units) - 1)
         return common if common > head and now.sizes[common] - now.sizes[head] >= self._least else head
+
+    def _is_prompt_in_message(self) -> bool:
+        """Whether it has too short a system prompt to cache, and may have its instructions in a message."""
+        now, head = self._now, self._now.outline.head
+        return (
+            not now.read
+            and self._compared == head < len(now.units)
+            and now.sizes[head] < self._least <= now.sizes[head + 1] - now.sizes[head]
+            and now.call.exchange.conversation_id != self._then.call.exchange.conversation_id
+        )
 
     def _shared(self, start: int, *, among: int | None = None) -> float:
         """The tokens from this unit on that the earlier call held too, `among` its first units."""
@@ -171,6 +190,11 @@ class Comparison:
             return min(then.cached - now.read, room)
         if not (room and then.cached):
             return 0
+        return min(round(self._shared(self._units_read, among=then.covered)), room)
+
+    @cached_property
+    def _units_read(self) -> int:
+        now, then = self._now, self._then
         start = now.units_in(now.read)
         entries = [at + 1 for at in then.outline.markers] or [then.outline.head]
         for end in entries:  # Estimates are too rough to find a small miss at the end of a prefix.
@@ -179,7 +203,7 @@ class Comparison:
                 and now.read >= SURELY_READ * now.sizes[end]
             ):
                 start = end
-        return min(round(self._shared(start, among=then.covered)), room)
+        return start
 
     def _uncached(self) -> dict[Reason, int]:
         now = self._now
@@ -247,6 +271,8 @@ class Comparison:
             is_in_flight = not then.read and self._gap < max(took, FIRST_TOKEN)
             if is_in_flight or self._gap + took > self._lifetime:
                 return None
+            if self._has_prompt_in_message and self._common < self._compared:
+                return Cause.HISTORY, Kind.OPENING
             if then.outline.markers and self._compared - 1 not in then.outline.markers:
                 return Cause.NO_MARKER, Kind.PROMPT
             return Cause.UNKNOWN, Kind.PLAIN

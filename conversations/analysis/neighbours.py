@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -17,6 +18,7 @@ from conversations.models import CacheMiss, CallProfile, PromptVersion
 from ctxkit.selects import Select
 
 MOST_RECENT = 20
+MOST_TRIED = 5  # Of those, in search of one that went to the same model.
 MOST_SETUPS = 3  # Among that many calls. An agent with more has no one setup that a release could replace.
 IN_USE_FOR = timedelta(minutes=30)  # A setup that changes after this long was replaced by a release.
 
@@ -93,8 +95,8 @@ class Neighbours:
             earlier = answered or [each for each in earlier if carried and each.family == call.family]
         return max(earlier, key=lambda each: each.order, default=None)
 
-    def latest_alike(self, call: Neighbour) -> Neighbour | None:
-        """The agent's latest call, or one of the last few that had just this setup."""
+    def latest_alike(self, call: Neighbour) -> list[Neighbour]:
+        """Of the agent's last few calls, the latest that had just this setup, or else its latest ones."""
         recent = [each for each in self._before(call.series, call.order) if each.is_comparable]
         recent = [each for each in recent if call.created_at - each.created_at <= HOUR]
         same = (each for each in recent if each.setup == call.setup)
@@ -103,7 +105,7 @@ class Neighbours:
             for each in recent
             if each.version == call.version or (call.family is not None and each.family == call.family)
         )
-        return next(same, None) or next(alike, None)
+        return list(islice(same, 1)) or list(islice(alike, MOST_TRIED))
 
     def is_release(self, call: Neighbour, earlier: Neighbour) -> bool:
         """Whether the earlier call had another version, or a setup that had long been the only one."""

@@ -65,6 +65,7 @@ class Batch:
     def __init__(self, ids: Collection[int]) -> None:
         self._marks: dict[int, tuple[int, UUID, str]] = {}  # How due each was, its conversation and its user.
         self._reader = Reader()
+        self._others: dict[int, StoredCall] = {}  # Stored calls that these are compared with.
         self._calls = self._read(ids)
         self._calls |= self._read(neighbours.followers(self._calls.values()))
         calls = sorted(self._calls.values(), key=lambda call: (call.at, call.pk))
@@ -104,26 +105,19 @@ class Batch:
             for result, own in placed
             if _may_miss(result.call)
         }
-        others = self._reader.calls(
+        self._others = self._reader.calls(
             {each.exchange_id for each in in_thread.values() if each} - self._calls.keys()
         )
-
-        def compared(call: StoredCall, earlier: Neighbour | None, *, in_thread: bool) -> Comparison | None:
-            if not (earlier and earlier.is_comparable):
-                return None
-            if (pk := earlier.exchange_id) not in self._calls and pk not in others:
-                others.update(self._reader.calls([pk]))
-            if (other := self._calls.get(pk) or others.get(pk)) is None or not other.is_comparable:
-                return None
-            return Comparison(call, other, in_thread=in_thread, earlier_missed=earlier.missed_tokens)
-
         for result, own in placed:
             call, earlier, found = result.call, in_thread.get(own.exchange_id), list[Miss]()
             if _may_miss(call):
-                comparison = compared(call, earlier, in_thread=True)
+                comparison = self._compared(call, earlier, in_thread=True)
                 if comparison is None or comparison.is_cold:
-                    earlier = around.latest_alike(own)
-                    comparison = compared(call, earlier, in_thread=False)
+                    tried = (
+                        (each, self._compared(call, each, in_thread=False))
+                        for each in around.latest_alike(own)
+                    )
+                    earlier, comparison = next((pair for pair in tried if pair[1]), (None, None))
                 found = comparison.misses() if comparison else []
             if call.charge and (found := comparing.with_diagnosis(call, found)):
                 if earlier and found[0].cause in RELEASED and around.is_release(own, earlier):
@@ -141,6 +135,17 @@ class Batch:
                     for miss, nanos in zip(found, wasted, strict=True)
                 ]
                 own.missed_tokens = result.profile.missed_tokens = sum(miss.tokens for miss in found)
+
+    def _compared(self, call: StoredCall, earlier: Neighbour | None, *, in_thread: bool) -> Comparison | None:
+        if not (earlier and earlier.is_comparable):
+            return None
+        if (pk := earlier.exchange_id) not in self._calls and pk not in self._others:
+            self._others |= self._reader.calls([pk])
+        if (other := self._calls.get(pk) or self._others.get(pk)) is None or not other.is_comparable:
+            return None
+        if not in_thread and other.model != call.model:  # A conversation may start on any model.
+            return None
+        return Comparison(call, other, in_thread=in_thread, earlier_missed=earlier.missed_tokens)
 
     def save(self) -> None:
         moved = {key: user for found in self._versions.values() for key, user in found.moved.items()}

@@ -136,6 +136,59 @@ def test_a_changing_prompt_behind_changing_tools_is_mentioned(api):
     assert "The system prompt differs too" in item["detail"]
 
 
+def openings(requests):
+    """A conversation of one call for each of these changes to a sound request."""
+    calls = Bot("bot", seconds_between_chats=30).calls(made_up_chats(len(requests), (1, 1)))
+    server = cache_bots.Api()
+    for call, changes in zip(calls, requests, strict=True):
+        call["request"] |= changes
+        call["response"]["model"] = call["request"]["model"]
+        call["response"]["usage"] |= server.usage(call["request"], START)
+    return calls
+
+
+def text(words, marker=MARKER):
+    return {"type": "text", "text": words, **marker}
+
+
+def test_a_new_conversation_is_compared_with_the_latest_on_its_own_model(api):
+    models = [MODEL, cache_bots.OTHER_MODEL] * 2
+    record(
+        openings(
+            [{"model": each, "system": [text(f"Help {'x' * n}.\n{PROMPT}")]} for n, each in enumerate(models)]
+        )
+    )
+    assert [(item["cause"], item["calls"]) for item in misses(api)] == [("system_changed", 2)]
+
+
+def test_a_name_in_a_short_prompt_behind_cached_tools_is_found(api):
+    tools = [{**cache_bots.TOOLS[0], "description": PROMPT, **MARKER}]
+    record(
+        openings(
+            [{"tools": tools, "system": [text(f"Help {name}.\n{PROMPT[:3000]}")]} for name in ("Al", "Bo")]
+        )
+    )
+    assert [item["cause"] for item in misses(api)] == ["system_changed"]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "causes"),
+    [
+        (lambda question: [text(PROMPT), text(question, {})], []),
+        (lambda question: [text(f"{PROMPT}\n{question}", {})], ["no_marker"]),
+        (lambda question: [text(f"{question}\n{PROMPT}")], ["history_changed"]),
+        (lambda question: [text(cache_bots.prose(Random(question), 120))], []),
+    ],
+    ids=["marked", "unmarked", "behind what varies", "nothing shared"],
+)
+def test_instructions_in_the_first_message_count_as_a_prompt(api, blocks, causes):
+    messages = ([{"role": "user", "content": blocks(question)}] for question in ("Why?", "When?"))
+    record(openings([{"system": "Be brief.", "tools": [], "messages": each} for each in messages]))
+    found = misses(api)
+    assert [item["cause"] for item in found] == causes
+    assert all(item["cure"].startswith("Move that text") for item in found)
+
+
 def test_a_break_is_dated_from_the_release_that_brought_it(api):
     calls = Bot("bot", "time in the prompt", since=10, seconds_between_chats=200).calls(made_up_chats(14))
     record(calls)
