@@ -7,13 +7,13 @@ from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, Q
+from django.db.models import Exists, F, OuterRef, Q
 
-from conversations.formats.records import MAX_MESSAGES
+from conversations.formats.records import MAX_MESSAGES, UNKNOWN_USER
 from conversations.models import Conversation, Exchange, Message, Redaction
 from conversations.recording import agents
 from conversations.recording.drafts import BARE_FAILURES, Draft
-from conversations.recording.match import NewCall, redactions, unnamed
+from conversations.recording.match import NewCall, redactions, side_calls, unnamed
 from conversations.recording.match.calls import AgentRoles, Call, Traits
 from conversations.recording.match.messages import Incoming, MessageRef
 from conversations.recording.match.repeats import FAILURE, Identity, Report
@@ -257,7 +257,19 @@ def _clues(call: NewCall) -> Iterator[tuple[Q, tuple[Any, ...]]]:
     if unnamed.is_known_side(call):
         yield recent, ()
     elif len(call.real) == 1:  # A failed first try, or a side call, may have opened it.
-        yield Q(failed_calls__gt=0, message_count=1) | (recent & Q(message_count=0)), ()
+        opened = Q(message_count=0) | _with_side_calls(call)
+        yield Q(failed_calls__gt=0, message_count=1) | (recent & opened), ()
+    elif side_calls.may_be_side(call) and (condition := _with_side_calls(call)):
+        yield recent & condition, ()
+
+
+def _with_side_calls(call: NewCall) -> Q:
+    """Chats that it may be a side call of, or the reverse. A bot with one prompt has none to load."""
+    if call.identity.user_id == UNKNOWN_USER:
+        return Q()
+    if call.agent.learnt and side_calls.may_be_side(call):
+        return Q(message_count__gt=0)
+    return ~Q(Exists(Exchange.objects.filter(conversation=OuterRef("pk"), is_main=True, agent=call.agent.id)))
 
 
 def _where_in(rows: Any, column: str, values: Collection[Any]) -> list[Any]:

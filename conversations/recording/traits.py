@@ -7,11 +7,10 @@ from typing import Any
 
 from conversations.context.blocks import blocks_of, kind_of, starts_turn
 from conversations.recording import digests
-from conversations.recording.match.calls import Traits
+from conversations.recording.match.calls import DISTINCTIVE, Traits
 from conversations.recording.match.messages import Incoming
 
 MOST_CARRIED = 3  # Replies that are noted, so that a thread holds together where calls are missing.
-DISTINCTIVE = 25  # Characters. A shorter text, such as "No.", is said again by chance.
 SHORT_REPLY_LIMIT = 300  # max_tokens
 EDGE = 300  # Characters at each end of a prompt or a message, where an instruction would stand.
 

@@ -11,6 +11,7 @@ from conversations.context.record import ACKNOWLEDGEMENT, OPENING
 from conversations.context.validity import OPENER
 from conversations.recording.match.messages import Incoming, MessageRef
 
+DISTINCTIVE = 25  # Characters. A shorter text, such as "No.", is said again by chance.
 CUT_AWAY = 0  # In `carried`: a tracer cut the request short of any reply that it held.
 
 

@@ -233,15 +233,20 @@ def _add_hand_overs(open_nodes: list[_Node], nodes: list[_Node], score: int) -> 
     if latest.call.label:  # A bot that labels its main calls would have labelled this one.
         return
     passed_over = agents | {node.agent for node in nodes[: latest.order]}
-    hopeful = [node for node in open_nodes if node.agent not in passed_over and _may_be_main(node, score)]
+    hopeful = [
+        node for node in open_nodes if node.agent not in passed_over and _may_be_main(node, latest, score)
+    ]
     while candidates := [node for node in hopeful if node.order > latest.order and _takes_over(node, latest)]:
         latest = min(candidates, key=lambda node: _rank(node, nodes))
         latest.is_main = True
 
 
-def _may_be_main(node: _Node, score: int) -> bool:
-    learnt = node.call.agent.learnt
-    return node.traits.side_score < score + SIDE_MARGIN if learnt is None else learnt
+def _may_be_main(node: _Node, latest: _Node, score: int) -> bool:
+    """In doubt it is side: the next turn would prove a hand-over, and nothing would disprove one."""
+    if node.call.agent.learnt is not None:
+        return node.call.agent.learnt
+    is_expected = latest.traits.calls_tool or latest.traits.settings == node.traits.settings
+    return node.traits.side_score < score + (SIDE_MARGIN if is_expected else 1)
 
 
 def _takes_over(node: _Node, latest: _Node) -> bool:

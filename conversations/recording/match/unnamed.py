@@ -3,15 +3,18 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from datetime import timedelta
+from heapq import nlargest
+from operator import attrgetter
 
 from conversations.formats.records import UNKNOWN_USER
-from conversations.recording.match import placing
+from conversations.recording.match import placing, side_calls
 from conversations.recording.match.alignment import CONTINUES_BONUS, Match
-from conversations.recording.match.calls import Call
+from conversations.recording.match.calls import Call, Traits
 from conversations.recording.match.sessions import Session
 
 ALIKE = 100  # Conversations that are compared for one message, which may be a canned reply.
 MOST_REPLIES = 50
+LATEST = 3  # Conversations that a call is compared with, if it may be a side call.
 SIDE_CALL_WITHIN = timedelta(minutes=5)
 
 
@@ -66,18 +69,23 @@ class Unnamed:
         """A side call joins the user's latest conversation, and a main call one that has only side calls."""
         if self._user_id == UNKNOWN_USER:
             return None
-        recent = (
+        recent = [
             session
             for session in self._sessions
-            if abs(call.at - session.last_updated) <= SIDE_CALL_WITHIN
-            and not session.holds_bare_failures
-            and (is_known_side(call) or (session.calls and not len(session.transcript)))
+            if abs(call.at - session.last_updated) <= SIDE_CALL_WITHIN and not session.holds_bare_failures
+        ]
+        by_time = attrgetter("last_updated")
+        if sure := [
+            each for each in recent if is_known_side(call) or (each.calls and not len(each.transcript))
+        ]:
+            return max(sure, key=by_time)
+        return next(
+            (each for each in nlargest(LATEST, recent, by_time) if side_calls.belongs(call, each)), None
         )
-        return max(recent, key=lambda session: session.last_updated, default=None)
 
 
 def _is_same_chat(session: Session, call: Call, match: Match) -> bool:
-    """Two chats often open alike, so one that branches off is another chat, unless another agent's call."""
+    """Two chats often open alike, so one that branches off is another chat, unless a side call is why."""
     sent = len(session.redacted(call).real)
     if match.continues:
         return match.score >= CONTINUES_BONUS + min(2, sent - 1)
@@ -85,7 +93,18 @@ def _is_same_chat(session: Session, call: Call, match: Match) -> bool:
         return True
     latest = next((each for each in reversed(session.calls) if each.is_main and each.traits), None)
     carried = call.traits.carried[:1] if call.traits else ()
-    is_other_agents = latest is not None and latest.agent.id != call.agent.id
-    return (is_other_agents or session.needs_refiling) and any(
-        each.traits and each.traits.reply in carried for each in session.calls
-    )
+    if not (call.traits and any(each.traits and each.traits.reply in carried for each in session.calls)):
+        return False
+    if session.needs_refiling or (latest is not None and latest.agent.id != call.agent.id):
+        return True
+    if session.user_id == UNKNOWN_USER or abs(call.at - session.last_updated) > SIDE_CALL_WITHIN:
+        return False
+    rivals = [each.traits for each in session.calls if each.traits and each.traits.carried[:1] == carried]
+    # With no rival, it goes on from a reply that a late instruction has displaced.
+    return not rivals or any(_may_be_instruction(call.traits, each) for each in rivals)
+
+
+def _may_be_instruction(one: Traits, other: Traits) -> bool:
+    """Whether, of two calls that go on from one reply, either may be a side call under the main prompt."""
+    likelier, suspect = sorted([one, other], key=attrgetter("side_score"))
+    return suspect.is_long_question and suspect.side_score > likelier.side_score

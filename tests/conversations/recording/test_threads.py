@@ -282,3 +282,16 @@ def test_an_unlabelled_call_does_not_take_over_from_a_thread_that_is_labelled_ma
     check = call([*SAID, "Was that right?"], "Yes, it was right.", system="You review answers.", minute=9)
 
     assert texts(Chat(api, *calls_of(SAID, agent="main"), check).said) == texts(SAID)
+
+
+def test_a_new_agent_on_a_smaller_model_takes_over_only_once_the_chat_goes_on_from_it(api):
+    def other(said, minute):
+        made = call(said[:-1], said[-1], system="You look at support chats.", minute=minute)
+        return made | {"request": made["request"] | {"model": "claude-haiku-4-5"}}
+
+    said = [*SAID, "Rate the last answer.", "It was helpful, if a little long.", "Why?", "It repeats itself."]
+    chat = Chat(api, *calls_of(SAID), other(said[:-2], 9))
+    assert texts(chat.said) == texts(SAID)
+
+    chat.send(other(said, 10))
+    assert texts(chat.said) == texts(said)
