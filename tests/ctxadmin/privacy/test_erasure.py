@@ -1,4 +1,3 @@
-import gc
 import random
 import sqlite3
 from contextlib import closing
@@ -141,15 +140,17 @@ def test_the_command_only_previews_until_it_is_told_yes(transactional_db, monkey
 
 
 @pytest.mark.parametrize("busy_with", ["a waiting writer", "a long read"])
-def test_scrubbing_gives_way_and_is_tried_again_later(transactional_db, run_jobs, monkeypatch, busy_with):
+def test_scrubbing_gives_way_and_is_tried_again_later(
+    transactional_db, run_jobs, monkeypatch, settings, busy_with
+):
     if connection.vendor != "sqlite":
         pytest.skip("PostgreSQL's files are autovacuum's.")
-    gc.collect()  # An iterator that an earlier test left half read would still be reading.
-    monkeypatch.setattr(scrubbing, "WRITERS_WAIT_SECONDS", 0)
-    monkeypatch.setattr(scrubbing, "CHECK_EVERY_INSTRUCTIONS", 1)
+    settings.LEASE_SECONDS = 3600  # Or on a slow machine it would give way to the renewal of its own lease.
     name = connection.settings_dict["NAME"]
     saved_chat("Hello")
     with closing(sqlite3.connect(name)) as other, monkeypatch.context() as busy:
+        busy.setattr(scrubbing, "WRITERS_WAIT_SECONDS", 0)
+        busy.setattr(scrubbing, "CHECK_EVERY_INSTRUCTIONS", 100)
         if busy_with == "a long read":
             other.executescript("BEGIN; SELECT count(*) FROM messages")
         else:
