@@ -149,6 +149,7 @@ def main():
         }
         for rig in rigs.values():
             send(rig.product.site, warm_up)
+        time.sleep(SETTLING_SECONDS)  # The workers load their code for the first calls.
         before = {rig: (rig.cpu_seconds(), rig.bytes_on_disk()) for rig in rigs.values()}
         size = -(-len(measured) // ROUNDS)
         for start in range(0, len(measured), size):
