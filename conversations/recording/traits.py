@@ -19,7 +19,7 @@ _PROPOSE = r"(?:suggest|propose|generate|write|give|list|predict)\w* (?:\S+ ){0,
 _NEXT_QUESTIONS = r"(?:next|suggested|quick) (?:questions|replies|prompts)|questions (?:that )?the"
 # A customer may ask for a summary or a title too, so a message must be plainer than a system prompt.
 _IN_MESSAGE = {
-    "title": rf"title (?:for|of) (?:this|the following) {_CHAT}|this {_CHAT} a (?:\w+ )?title",
+    "title": rf"title \w+ (?:this|our|the following) {_CHAT}|this {_CHAT} a (?:\w+ )?title",
     "suggestions": rf"{_PROPOSE}(?:follow.?up (?:question|prompt|suggest)|follow.?ups\b|{_NEXT_QUESTIONS})",
     "rewrite": r"(?:standalone|stand-alone|self-contained) (?:search )?(?:question|query)",
     "guardrail": r"(?:classify|moderate) (?:this|the (?:following|last|above|user))|safe or unsafe",
@@ -103,7 +103,7 @@ def read(
         answers_tool=answers_tool,
         calls_tool=calls_tool and not is_forced,
         prompt=prompt,
-        settings=digests.of_value([head.get(name) for name in ("model", *_LIMITS)]) >> 32,
+        settings=digests.of_value([not head.get("tools"), *map(head.get, ("model", *_LIMITS))]) >> 32,
         side_score=sum(signs),
         reply_length=len(reply.text) if reply else 0,
     )

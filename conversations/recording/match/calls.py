@@ -25,7 +25,7 @@ class Traits(NamedTuple):
     answers_tool: bool
     calls_tool: bool
     prompt: int  # A digest of the prompt, without what usually varies.
-    settings: int  # A digest of the model, and of the limits on the reply.
+    settings: int  # A digest of the model, the limits on the reply, and whether it has tools.
     side_score: int  # How many signs of a side call it shows.
     reply_length: int
     is_timed: bool = True  # These two are as in `Call`.

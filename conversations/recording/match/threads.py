@@ -12,6 +12,7 @@ a sub-agent's replies come back only in its own tool loop. So, from the surest e
 The answer depends on the set of calls and their times, and not on the order in which they arrived.
 """
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -124,6 +125,10 @@ def _continued_threads(nodes: list[_Node]) -> list[_Node]:
     """The continued calls, less those of a sub-agent or a checker that keeps a history of its own."""
     accepted = [node for node in nodes if node.given]
     families = _families([node for node in nodes if node.is_continued and node.given is not False])
+    if len(families) > 1:
+        families = [each for each in families if not any(_starts_afresh(each, other) for other in families)]
+    if any(node.call.agent.learnt for node in nodes if node.given is not False):
+        families = [each for each in families if not _is_known_side(each)]
     for family in sorted(families, key=lambda family: (_lowest_score(family), -len(family))):
         agents = {node.agent for node in family}
         whole = [node for node in nodes if node.agent in agents]
@@ -145,6 +150,26 @@ def _families(continued: list[_Node]) -> list[list[_Node]]:
     for node in continued:
         families[min(family_of[node.agent])].append(node)
     return list(families.values())
+
+
+def _is_known_side(family: list[_Node]) -> bool:
+    """A side agent may have a short exchange with itself. A longer one can still prove it to be main."""
+    return all(node.call.agent.learnt is False and not node.parent and not node.given for node in family)
+
+
+def _starts_afresh(family: list[_Node], other: list[_Node]) -> bool:
+    """Whether it has a new thread between each two calls of one that goes on, as a critic of replies does."""
+    if family is other or sum(not node.parent for node in family) < 2:
+        return False
+    return _spans(other, family) and not _spans(family, other)
+
+
+def _spans(family: list[_Node], other: list[_Node]) -> bool:
+    """Whether a call of `other` came between one of these and a call that carries its reply."""
+    orders = [node.order for node in other]
+    return any(
+        bisect(orders, node.order) < bisect(orders, child.order) for node in family for child in node.children
+    )
 
 
 def _is_inside_tool_call(node: _Node, nodes: list[_Node], own: set[int], *, answered: bool = False) -> bool:
@@ -273,5 +298,23 @@ def _learnt(nodes: list[_Node], proven: list[_Node]) -> dict[int, bool]:
         for node in nodes
         if node.order < went_on and node.agent not in main and node.call.agent.marked is None
     ]
-    lessons = [*((node, False) for node in side), *((node, True) for node in proven)]
+    sure = [node for node in proven if not _is_in_doubt(node, nodes)]
+    lessons = [
+        *((node, False) for node in side if len(sure) == len(proven)),
+        *((node, True) for node in sure),
+    ]
     return {node.call.agent.id: is_main for node, is_main in lessons if node.call.agent.id is not None}
+
+
+def _is_in_doubt(node: _Node, nodes: list[_Node]) -> bool:
+    """Whether its thread, of only two calls, may be about an earlier reply that could be the main one."""
+    if node.given or node.parent or node.call.agent.learnt or any(each.children for each in node.children):
+        return False
+    return any(
+        each.agent != node.agent
+        and each.given is not False
+        and each.call.agent.learnt is not False
+        and each.traits.question != node.traits.question
+        and each.traits.side_score <= node.traits.side_score
+        for each in nodes[: node.order]
+    )

@@ -295,3 +295,31 @@ def test_a_new_agent_on_a_smaller_model_takes_over_only_once_the_chat_goes_on_fr
 
     chat.send(other(said, 10))
     assert texts(chat.said) == texts(said)
+
+
+def test_a_closing_call_that_has_none_of_the_bots_tools_is_no_hand_over(api):
+    tools = [{"name": "find", "input_schema": {"type": "object"}}]
+    main = [each | {"request": each["request"] | {"tools": tools}} for each in calls_of(SAID)]
+    review = call([*SAID, "Dein Urteil?"], "Der Agent war höflich.", system="Du prüfst Chats.", minute=9)
+
+    assert texts(Chat(api, *main, review).said) == texts(SAID)
+
+
+def test_a_title_that_is_asked_for_under_the_main_prompt_is_no_turn(api):
+    title = call([*SAID, "Generate a short title summarizing our conversation."], "Late order", minute=9)
+
+    assert texts(Chat(api, *calls_of(SAID), title).said) == texts(SAID)
+
+
+def test_a_critic_that_is_questioned_after_each_reply_is_a_side_agent_in_later_chats_too(api):
+    def criticised(said, session_id):
+        for at in range(1, len(said), 2):
+            review = [f"Draft: {said[at]}", f"Draft {at} is fine, but check the fee.", "Sure?", "Yes, it is."]
+            yield call(said[:at], said[at], session_id=session_id)
+            for step in (1, 3):
+                yield call(review[:step], review[step], system="You are a critic.", session_id=session_id)
+
+    said = [SAID[0], *SAID[3:]]
+
+    assert Chat(api, *criticised(said, "a")).said == said
+    assert Chat(api, *criticised(said[:2], "b")).said == said[:2]
