@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
+
+from pydantic_core import from_json
 
 from conversations.context.blocks import blocks_of, kind_of, starts_turn
 from conversations.recording import digests
@@ -51,6 +54,9 @@ _SPEAKER = re.compile(r"^\W{0,3}(user|human|customer|assistant|ai|bot|agent)\W{0
 _SMALL_MODEL = re.compile(r"haiku|mini\b|nano|flash|lite|micro")
 _SENTENCE_END = re.compile(r"[.!?。！？؟।…]")
 _LIST_ITEM = re.compile(r'\n|", ?"')
+_THOUGHT = re.compile(r"think|thought|reason|scratchpad")
+_END_OF_THOUGHT = re.compile(rf"</(?:{_THOUGHT.pattern})\w{{0,10}}>")
+_TAG = re.compile(r"</?\w{1,30}>")
 _LIMITS = ("max_tokens", "tool_choice", "output_config", "response_format", "thinking")
 
 
@@ -132,10 +138,24 @@ def _carried(messages: Sequence[Incoming]) -> Iterator[int]:
 
 def _turn_digest(question: Incoming | None, reply: Incoming) -> int:
     """A short reply is known together with its question, so that a few-shot example is not taken for it."""
-    is_short = len(reply.text) < DISTINCTIVE and not any(
-        "input" in block for block in blocks_of(reply.content)
-    )
-    return reply.digest ^ (question.digest >> 1 if question and is_short else 0)
+    if any("input" in block for block in blocks_of(reply.content)):
+        return reply.digest
+    shown = _unwrapped(reply.text)
+    digest = digests.of_message(reply.role, shown) if shown else reply.digest
+    return digest ^ (question.digest >> 1 if question and len(shown or reply.text) < DISTINCTIVE else 0)
+
+
+def _unwrapped(text: str) -> str:
+    """The answer in a reply of JSON or tags, which is all that many bots send back. Otherwise nothing."""
+    text = text.strip()
+    if text.startswith("<"):
+        return _TAG.sub("", _END_OF_THOUGHT.split(text)[-1]).strip()
+    if text.startswith("{"):
+        with suppress(ValueError):
+            fields = from_json(text).items()
+            said = (each for name, each in fields if isinstance(each, str) and not _THOUGHT.search(name))
+            return max(said, key=len, default="").strip()
+    return ""
 
 
 def _edges(text: str) -> str:

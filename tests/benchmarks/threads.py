@@ -19,13 +19,14 @@ from tests.support.postgres import scratch_database
 from tests.support.server import Installation
 
 BOTS = 10
-# Whether the calls have labels, whether chats share an app and so what is learnt, and the order of arrival.
+# Whether the calls have labels, whether chats share an app and so what is learnt, and how the calls arrive.
 RUNS = {
     "Labelled, in any order": (True, True, "shuffled"),
     "Unlabelled": (False, True, "in order"),
     "Unlabelled, each chat the first of its app": (False, False, "in order"),
     "Unlabelled, in any order": (False, True, "shuffled"),
     "Unlabelled, with no times": (False, True, "untimed"),
+    "Unlabelled, with no session id": (False, True, "unnamed"),
 }
 
 
@@ -50,7 +51,9 @@ def tools_of(chats):
 
 
 def faults(api, sent, messages, user_id):
-    [chat] = api.get("/api/v1/conversations", params={"user_id": user_id}).json()["items"]
+    chat, *strays = api.get("/api/v1/conversations", params={"user_id": user_id}).json()["items"]
+    if strays:
+        return ["several conversations"]
     path = f"/api/v1/conversations/{chat['id']}"
     stored, calls = (
         api.get(f"{path}/{part}?limit=1000").json()["items"] for part in ("messages", "exchanges")
@@ -75,7 +78,7 @@ def run(api, name, chats, seed):
         bot, user_id = bots[number % BOTS], f"{name} {number}"
         labels = {
             "user_id": user_id,
-            "session_id": "s",
+            "session_id": None if order == "unnamed" else "s",
             "app": f"{name} {bot.style}" if shares_app else user_id,
         }
         sent = traffic(bot, system, messages, tools=tools if bot.style % 2 else [], **labels)

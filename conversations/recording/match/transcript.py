@@ -82,11 +82,17 @@ class Transcript:
         return message.incoming.text if message.incoming else self._read_text(message)
 
     def is_version(self, sent: Incoming, stored: MessageRef) -> bool:
-        """Bots put retrieved text, a summary or a footer around a message once, and leave it off later."""
+        """Bots put retrieved text, a summary or a footer around a message once, and leave it off later.
+
+        In the middle of other text it must have its own lines or tags, since a summary may quote it.
+        """
         if sent.role != stored.role:
             return False
         short, long = sorted([sent.text.strip(), self.text_of(stored).strip()], key=len)
-        return bool(short) and (long.startswith(short) or long.endswith(short))
+        if not short:
+            return False
+        is_set_off = any(f"{before}{short}{after}" in long for before, after in ("\n\n", "><"))
+        return long.startswith(short) or long.endswith(short) or is_set_off
 
     def create(self, incoming: Incoming, at: datetime) -> MessageRef:
         """A message that is yet to be placed. A withdrawn one is used again, so that it keeps its id."""

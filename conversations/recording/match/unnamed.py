@@ -9,7 +9,7 @@ from operator import attrgetter
 from conversations.formats.records import UNKNOWN_USER
 from conversations.recording.match import placing, side_calls
 from conversations.recording.match.alignment import CONTINUES_BONUS, Match
-from conversations.recording.match.calls import Call, Traits
+from conversations.recording.match.calls import DISTINCTIVE, Call, Traits
 from conversations.recording.match.sessions import Session
 
 ALIKE = 100  # Conversations that are compared for one message, which may be a canned reply.
@@ -19,9 +19,14 @@ SIDE_CALL_WITHIN = timedelta(minutes=5)
 
 
 def clues(call: Call) -> list[list[int]]:
-    """Digests of replies that identify the call's conversation, the likeliest first."""
+    """Digests of messages that identify the call's conversation, the likeliest first."""
     replies = [message.digest for message in call.history if message.role == "assistant"]
-    return list(filter(None, (replies[-2:], replies[-MOST_REPLIES:-2])))  # The second is for late calls.
+    # A bot that unwraps its replies sends none back as stored, so the last turn is known by its question.
+    answered = [
+        each for each in call.messages[-3:-2] if each.role == "user" and len(each.text) >= DISTINCTIVE
+    ]
+    newest = replies[-2:] + [message.digest for message in answered]
+    return list(filter(None, (newest, replies[-MOST_REPLIES:-2])))  # The second is for late calls.
 
 
 def is_known_side(call: Call) -> bool:
@@ -99,8 +104,9 @@ def _is_same_chat(session: Session, call: Call, match: Match) -> bool:
         return True
     if session.user_id == UNKNOWN_USER or abs(call.at - session.last_updated) > SIDE_CALL_WITHIN:
         return False
-    rivals = [each.traits for each in session.calls if each.traits and each.traits.carried[:1] == carried]
-    # With no rival, it goes on from a reply that a late instruction has displaced.
+    main = (each.traits for each in session.calls if each.is_main and each.traits)
+    rivals = [each for each in main if each.carried[:1] == carried]
+    # With no rival, it goes on from a reply that it has unwrapped, or that a late instruction displaced.
     return not rivals or any(_may_be_instruction(call.traits, each) for each in rivals)
 
 

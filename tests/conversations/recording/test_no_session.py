@@ -77,3 +77,10 @@ def test_a_call_that_is_only_close_in_time_is_a_chat_of_its_own(api, other):
     Chat(api, turn(PLAIN, 1), other)
 
     assert list(Conversation.objects.values_list("message_count", flat=True)) == [2, 2]
+
+
+def test_a_bot_that_unwraps_its_replies_has_one_chat(api):
+    calls = [unnamed(PLAIN[:at], f"<answer>{PLAIN[at]}</answer>") for at in (1, 3, 5)]
+    chat = Chat(api, *calls)
+
+    assert (Conversation.objects.count(), len(chat.said), chat.dropped) == (1, 6, [[], [], []])

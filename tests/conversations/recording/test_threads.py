@@ -323,3 +323,30 @@ def test_a_critic_that_is_questioned_after_each_reply_is_a_side_agent_in_later_c
 
     assert Chat(api, *criticised(said, "a")).said == said
     assert Chat(api, *criticised(said[:2], "b")).said == said[:2]
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        '{"reasoning": "The rules of the shop allow this, so I can say that they do.", "answer": "%s"}',
+        "<thinking>The rules allow it.</thinking>\n<answer>%s</answer>",
+    ],
+    ids=["JSON", "tags"],
+)
+def test_a_reply_that_comes_back_unwrapped_shows_that_the_chat_went_on(api, wrapped):
+    said, calls = [SAID[0], *SAID[3:]], []
+    for at in (1, 3, 5):
+        remark = f"Message {at} is in order. " * 9
+        calls += [call(said[:at], remark, system="Prüfe."), call(said[:at], wrapped % said[at])]
+    chat = Chat(api, *calls)
+
+    assert [name == "main" for name in agents(chat)] == [False, True] * 3
+    assert (len(chat.said), any(chat.dropped)) == (len(said), False)
+
+
+@pytest.mark.parametrize("template", ["Rule 7.\n\n%s\n\nUse the rule.", "Rule 7. <query>%s</query> Use it."])
+def test_a_question_that_was_first_sent_inside_a_template_is_not_dropped(api, template):
+    said = numbered(3)
+    chat = Chat(api, *(call([*said[:at], template % said[at]], said[at + 1]) for at in (0, 2, 4)))
+
+    assert (len(chat.said), chat.dropped) == (len(said), [[], [], []])
