@@ -20,7 +20,7 @@ _OF_ANY_ROW = {
     "session_id": ["session"],
     "conversation_id": ["conversation", "chat_id", "thread_id", "dialogue_id", "dialog_id", "conv_id"],
     "user_id": ["user", "customer_id", "username"],
-    "created_at": ["timestamp", "datetime", "sent_at", "date"],
+    "created_at": ["timestamp", "datetime", "sent_at", "send_time", "sent_time", "create_time", "date"],
     "time": [],
     "position": ["sequence"],
     "id": ["message_id"],

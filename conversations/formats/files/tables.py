@@ -1,6 +1,7 @@
 """CSV as databases and spreadsheets write it: one message a row, or a question with its answer."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -24,13 +25,14 @@ _TEXT_COLUMNS = ("content", "question", "question_input", "answer")
 _JSON_COLUMNS = ("tool_calls", "content_blocks", "usage", "metadata")
 _NULLS = ("", "NULL", "null", r"\N")
 _END = "\ud800"  # No decoded file holds this character.
+_TIME = re.compile(r"\s*\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]\d\d?:\d\d[\d:.+\-Z APM]*")
 _NO_HEADER = (
     f"No header in the first {HEADER_WITHIN} lines names both a role and a content column, "
     "or both a question and an answer column."
 )
 _HOW_TO_NAME = (
     "Say which to read: --column question=NAME --column answer=NAME, "
-    "or --column role=NAME --column content=NAME."
+    "or --column role=NAME --column content=NAME. If those names are the file's first chat, add a header."
 )
 
 csv.field_size_limit(MAX_RECORD_CHARACTERS)
@@ -93,11 +95,29 @@ def _find_header(text: TextIO, given: Mapping[str, str]) -> _Header:
                 if header.columns.is_complete:
                     return header
                 unclear.append(header)
+    if numbered := _numbered_columns(text, given):
+        return numbered
     if not unclear:
         raise Refused(_NO_HEADER)
     # A title has fewer cells than the rows below it, and a comma in their text makes too many or too few.
     shapes = Counter((each.delimiter, len(each.columns.header)) for each in unclear)
     return max(unclear, key=lambda each: shapes[each.delimiter, len(each.columns.header)])
+
+
+def _numbered_columns(text: TextIO, given: Mapping[str, str]) -> _Header | None:
+    """A log with no header shows itself by a column that holds a time from the very first row."""
+    for delimiter in DELIMITERS:
+        text.seek(0)
+        lines = islice(iter(lambda: text.readline(100_000), ""), 1000)
+        with suppress(csv.Error):
+            filled = (row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip())
+            rows = list(islice(filled, SAMPLE_ROWS))
+            for index, cells in enumerate(zip(*rows, strict=False)):
+                if len(rows[0]) > 2 and all(map(_TIME.fullmatch, cells)):
+                    header = [f"Column {number + 1}" for number in range(len(rows[0]))]
+                    time = {} if header[index] in given.values() else {"created_at": header[index]}
+                    return _Header(0, delimiter, names.recognise(header, {**time, **given}))
+    return None
 
 
 def _rows(text: TextIO, header: _Header) -> Iterator[tuple[int, list[str] | str]]:

@@ -148,3 +148,23 @@ def test_the_flag_names_columns_and_can_leave_one_unread(import_table):
 def test_a_mapping_that_makes_no_sense_is_refused(flags, cause):
     with pytest.raises(CommandError, match=cause):
         call_command("import_conversations", "a.csv", *(f"--column={flag}" for flag in flags))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_log_with_no_header_has_numbered_columns_and_keeps_its_first_row(import_table, delimiter):
+    table = 'Open?|"Yes.\nCome in."|2026-03-14 09:00:00\nLate?|No.|2026-03-14 09:05:00\n'.replace(
+        "|", delimiter
+    )
+
+    [problem] = import_table(table).problems
+    import_table(table, "--column", "question=Column 1", "--column", "answer=Column 2")
+
+    assert "Its columns are 'Column 1', 'Column 2', 'Column 3'." in problem
+    assert sorted(transcripts().values()) == [["Late?", "No."], ["Open?", "Yes.\nCome in."]]
+    assert {each.created_at.date().isoformat() for each in Conversation.objects.all()} == {"2026-03-14"}
+
+
+def test_a_send_time_column_dates_the_row():
+    [found] = read("send_time,question,reply\n2026-03-14 09:00,Is it open?,Yes.\n", "a.csv")
+
+    assert found.fields["messages"][0]["created_at"].day == 14
