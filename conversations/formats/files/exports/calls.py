@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from pydantic import ValidationError
@@ -43,6 +44,7 @@ class Step:
     labels: Fields = field(default_factory=dict)
     tags: list[Any] = field(default_factory=list)
     call: Fields | None = None
+    is_tool: bool = False
 
 
 def labels_in(metadata: Fields) -> Fields:
@@ -131,11 +133,14 @@ def assemble(parts: list[Part]) -> Iterator[Found | Problem]:
     by_id = {part.value.id: part for part in parts}
     above = {key: ancestors(part.value, by_id) for key, part in by_id.items() if part.value.call}
     counted = {key for key in above if by_id[key].value.call.get("response")}
-    wrappers = {step.id for key in counted for step in above[key]}
+    # A call that a tool makes is its own, and the counts of a call above that tool do not repeat it.
+    around = {key: list(takewhile(lambda step: not step.is_tool, steps)) for key, steps in above.items()}
+    wrappers = {step.id for key in counted for step in around[key]}
+    wrappers |= {step.id for key in counted for step in above[key] if step.is_tool or step.id not in counted}
     calls = counted - wrappers
     for key in sorted(above.keys() - wrappers, key=lambda key: (by_id[key].start or 0, str(key))):
         part, steps = by_id[key], [by_id[key].value, *above[key]]
-        if not part.value.call.get("error") and any(step.id in calls for step in above[key]):
+        if not part.value.call.get("error") and any(step.id in calls for step in around[key]):
             continue  # It has no counts, and the step around it has them.
         labels = {
             name: next(filter(None, (step.labels.get(name) for step in steps)), None) for name in _LABELS
@@ -151,7 +156,8 @@ def ancestors(step: Step, by_id: dict[Any, Part]) -> list[Step]:
     """A step with no id stands for the trace itself."""
     found: dict[Any, Step] = {}
     while step.parent_id in by_id and step.parent_id not in found:
-        step = found[step.parent_id] = by_id[step.parent_id].value
+        step = by_id[step.parent_id].value
+        found[step.id] = step
     return list((found | ({None: by_id[None].value} if None in by_id else {})).values())
 
 

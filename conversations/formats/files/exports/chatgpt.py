@@ -39,7 +39,10 @@ def read(record: Fields) -> Iterator[Fields]:
     if not chat.messages and "current_node" in record:
         yield chat.nothing()
         return
+    chosen = record.get("default_model_slug")
+    is_named = chosen == "auto" or any(each.get("model") for each in chat.messages)
     yield chat.conversation(
+        model=None if is_named else chosen,
         id=record.get("conversation_id") or record.get("id"),
         app=NAME,
         title=record.get("title"),
@@ -56,7 +59,7 @@ def _add(chat: Transcript, message: Fields, call_id: Any) -> Any:
     """Returns the id of the tool call that is still to be answered."""
     role, content = message["author"]["role"], as_object(message.get("content"))
     metadata = as_object(message.get("metadata"))
-    blocks = [each for each in _content(chat, content) if each.get("text", True)]
+    blocks = [each for each in _content(chat, content) if each.get("text", each.get("thinking", True))]
     blocks += [chat.attachment(each.get("name")) for each in objects(metadata.get("attachments"), "files")]
     if not blocks:  # The hidden system message of each chat, and tools' progress notes.
         return call_id
@@ -84,7 +87,8 @@ def _content(chat: Transcript, content: Fields) -> Iterator[Fields]:
         case "text" | "multimodal_text":
             yield from (_part(chat, part) for part in content.get("parts") or [])
         case "thoughts":
-            yield from (thinking_block(each.get("content") or "") for each in content.get("thoughts") or [])
+            for each in content.get("thoughts") or []:
+                yield thinking_block("\n\n".join(filter(None, map(each.get, ("summary", "content")))))
         case "reasoning_recap":
             yield thinking_block(content.get("content") or "")
         case _ if kind in _TEXT_FIELDS:

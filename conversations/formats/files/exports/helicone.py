@@ -17,7 +17,7 @@ _NO_CACHE_COUNTS = (
 
 
 def matches(record: Fields) -> bool:
-    return "request_created_at" in record and "response_status" in record
+    return "request_created_at" in record and ("response_status" in record or "request_body" in record)
 
 
 def read(record: Fields) -> Iterator[Part]:
@@ -63,7 +63,7 @@ def _json(cell: Any) -> Any:
 
 def _failure(record: Fields, answer: Any) -> Fields:
     """A status below zero is Helicone's own, for a call that timed out, was cancelled or is pending."""
-    status = int(float(record["response_status"] or 0))
+    status = int(float(record.get("response_status") or 0))
     if status < 400 and status >= 0:
         return {}
     error = as_object(as_object(answer).get("error"))

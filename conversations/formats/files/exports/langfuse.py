@@ -1,6 +1,7 @@
 """Langfuse's traces, observations and scores. Its API writes camelCase, and blob storage snake_case."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ from conversations.formats.files.exports.values import (
 )
 from conversations.formats.otlp.conventions.langfuse import usage_of
 from conversations.formats.providers.values import as_object
+from ctxkit import inputs
+from ctxkit.errors import Refused
 
 NAME = "Langfuse"
 
@@ -47,7 +50,7 @@ def matches(record: Fields) -> bool:
     if "messages" in record or "role" in record:
         return False
     if isinstance(record.get("trace"), dict):
-        return "observations" in record
+        return "observations" in record or "observations" in record["trace"]
     keys = in_snake_case(record).keys()
     is_trace = {"id", "timestamp"} <= keys and not keys.isdisjoint(_ONLY_IN_TRACES)
     return is_trace or {"id", "trace_id", "type", "start_time"} <= keys or _is_score(record)
@@ -61,7 +64,7 @@ def read(record: Fields) -> Iterator[Fields | Part]:
         yield _observation(fields)
     else:
         start = time_of(fields.get("timestamp"))
-        turn = {"input": parsed(fields.get("input")), "output": parsed(fields.get("output")), "at": start}
+        turn = {"input": _decoded(fields.get("input")), "output": _decoded(fields.get("output")), "at": start}
         trace = _Trace(None, None, *_labels(fields), turn=turn)
         yield Part(_assemble, str(fields["id"]), trace, start)
         for each in list_of(fields.get("observations")):
@@ -70,6 +73,14 @@ def read(record: Fields) -> Iterator[Fields | Part]:
         for each in list_of(fields.get("scores")):
             if isinstance(each, dict):
                 yield _score({"traceId": fields["id"], **each})
+
+
+def _decoded(value: Any) -> Any:
+    """The download of a trace writes plain text as JSON too, in quotes and with escapes."""
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(Refused):
+            value = inputs.loads(value)
+    return parsed(value)
 
 
 def _is_score(record: Fields) -> bool:
@@ -100,11 +111,15 @@ def _labels(fields: Fields) -> tuple[Fields, list[Any]]:
 
 def _observation(fields: Fields) -> Part:
     start, kind = time_of(fields["start_time"]), str(fields.get("type")).strip().upper()
-    step = calls.Step(fields["id"], fields.get("parent_observation_id"), *_labels(fields))
+    step = calls.Step(
+        fields["id"], fields.get("parent_observation_id"), *_labels(fields), is_tool=kind == "TOOL"
+    )
     warnings: list[str] = []
     usage, model = _usage(fields, warnings), first(fields, "model", "provided_model_name")
     if kind in ("GENERATION", "EMBEDDING") or (usage and model):
-        call = calls.bodies(fields.get("input"), fields.get("output"), model=model, usage=usage)
+        call = calls.bodies(
+            _decoded(fields.get("input")), _decoded(fields.get("output")), model=model, usage=usage
+        )
         attributes = as_object(parsed(as_object(parsed(fields.get("metadata"))).get("attributes")))
         if (response := call.get("response")) and not response.get("id"):
             response["id"] = first(attributes, "gen_ai.response.id", "ai.response.id")
@@ -127,30 +142,36 @@ def _assemble(parts: list[Part]) -> Iterator[Found | Problem]:
 def _calls(parts: list[Part]) -> Iterator[Found | Problem]:
     trace = next((part for part in parts if isinstance(part.value, _Trace)), None)
     if any(part.value.call for part in parts):
+        has_messages, model = False, None
         for item in calls.assemble(parts):
-            if isinstance(item, Found) and not (trace or item.fields["session_id"]):
-                item.fields["warnings"].append(_NO_TRACE)
+            if isinstance(item, Found):
+                has_messages |= bool(item.fields.get("request"))
+                model = model if item.fields.get("is_embedding") else item.fields["model"]
+                if not (trace or item.fields["session_id"]):
+                    item.fields["warnings"].append(_NO_TRACE)
             yield item
+        if trace and not has_messages:  # A trace's download may leave out its observations' input and output.
+            yield from _turn(trace, model)
+    elif trace and (turn := list(_turn(trace))):
+        yield from turn
+        yield trace.found({"warnings": [_NO_CALLS]})
     elif trace:
-        yield from _turn(trace)
+        yield trace.problem(
+            f"Trace {trace.group[:60]!r} has no generation, and no text as its input or output."
+        )
     else:
         yield parts[0].found({"warnings": ["Traces with no generation were left out."]})
 
 
-def _turn(part: Part) -> Iterator[Found | Problem]:
-    """A trace alone is a question and its answer, which are gathered with the rest of their session."""
+def _turn(part: Part, model: Any = None) -> Iterator[Found]:
+    """A trace's own question and answer, which are gathered with the rest of their session."""
     trace = part.value
     asked, answered = (_said(trace.turn[side]) for side in ("input", "output"))
-    if not (asked or answered):
-        yield part.problem(
-            f"Trace {part.group[:60]!r} has no generation, and no text as its input or output."
-        )
-        return
     labels = {**trace.labels, "session_id": trace.labels.get("session_id") or part.group}
-    for role, content in (("user", asked), ("assistant", answered)):
-        if content:
-            yield part.found({**labels, "role": role, "content": content, "created_at": trace.turn["at"]})
-    yield part.found({"warnings": [_NO_CALLS]})
+    question = {"role": "user", "content": asked}
+    for message in (question, {"role": "assistant", "content": answered, "model": model}):
+        if message["content"]:
+            yield part.found({**labels, **message, "created_at": trace.turn["at"]})
 
 
 def _said(value: Any) -> Any:

@@ -12,6 +12,7 @@ from conversations.formats.files.exports.values import (
     list_of,
     milliseconds,
     object_in,
+    parsed,
     time_of,
 )
 from conversations.formats.providers.values import as_object
@@ -49,21 +50,25 @@ def _run(record: Fields) -> Iterator[Part]:
     extra = object_in(record, "extra")
     metadata = as_object(extra.get("metadata")) or object_in(record, "metadata")
     start = time_of(record.get("start_time"))
+    if (kind := str(record["run_type"]).lower()) not in _RUN_TYPES:
+        raise Refused(f"The run type {kind[:40]!r} is not known.")
     step = calls.Step(
         record["id"],
         record.get("parent_run_id"),
         {**calls.labels_in(metadata), "app": record.get("session_name")},
         calls.tags_in(metadata, list_of(record.get("tags"))),
+        is_tool=kind == "tool",
     )
-    if (kind := str(record["run_type"]).lower()) not in _RUN_TYPES:
-        raise Refused(f"The run type {kind[:40]!r} is not known.")
     if kind in ("llm", "embedding"):
         parameters = as_object(extra.get("invocation_params"))
+        reported = as_object(as_object(parsed(record.get("outputs"))).get("llm_output"))
         call = calls.bodies(
             record.get("inputs"),
             record.get("outputs"),
-            model=metadata.get("ls_model_name") or first(parameters, "model", "model_name"),
-            usage=_usage(record, metadata),
+            model=metadata.get("ls_model_name")
+            or first(parameters, "model", "model_name")
+            or reported.get("model_name"),
+            usage=_usage(record, metadata) or _token_usage(as_object(reported.get("token_usage"))),
             settings={name: parameters.get(name) for name in _SETTINGS},
         )
         step.call = (calls.as_embedding(call) if kind == "embedding" else call) | {
@@ -107,3 +112,9 @@ def _usage(run: Fields, metadata: Fields) -> Fields | None:
         or object_in(run, "input_token_details"),
     }
     return langchain.usage_of(counts) if counts["input_tokens"] else None
+
+
+def _token_usage(counts: Fields) -> Fields | None:
+    """Before the service has counted a run, its counts may be only in its output, in OpenAI's form."""
+    cached = as_object(counts.get("prompt_tokens_details")).get("cached_tokens")
+    return _usage({**counts, "prompt_token_details": {"cache_read": cached or 0}}, {})

@@ -36,7 +36,7 @@ def read(record: Fields) -> Iterator[Fields]:
         if role == "function_call":
             calls = {f"call_{index}_{n}": as_object(each) for n, each in enumerate(list_of(turn["value"]))}
             chat.add("assistant", [_tool_use(*each) for each in calls.items()])
-            unanswered = list(calls)
+            unanswered += calls
         elif role in _RESULTS and unanswered:
             outputs = list_of(turn["value"]) if len(unanswered) > 1 else [turn["value"]]
             outputs = outputs if len(outputs) == len(unanswered) else [turn["value"]]
@@ -44,6 +44,8 @@ def read(record: Fields) -> Iterator[Fields]:
         else:
             role = "assistant" if role in _ASSISTANTS else "user" if role in _RESULTS else role
             chat.add(role, [text_block(as_text(turn["value"]))])
+            if role == "user":
+                unanswered.clear()
     if name is None:
         yield from ({**without(record, "from", "value"), **each} for each in chat.messages)
         yield {"warnings": chat.warnings}

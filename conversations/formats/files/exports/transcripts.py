@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from conversations.formats.files.base import Fields
+from conversations.formats.files.exports.values import time_of
 from conversations.formats.providers.values import text_block
 from ctxkit.errors import Refused
 
@@ -63,9 +64,11 @@ class Transcript:
         by_id = {link.id: message for link, message in zip(links, messages, strict=True)}
         parents = {link.parent for link in links if link.is_reply}
         if len(by_id) < len(links) or not parents or not parents <= by_id.keys() - {None}:
-            return messages
+            return _oldest_first(messages, links)
         if last not in by_id:
-            last = max(reversed(links), key=lambda link: link.time or "").id
+            # A message that was only just sent may have no time yet. Then the file's order decides.
+            is_timed = all(link.time for link in links)
+            last = (max(reversed(links), key=lambda link: link.time) if is_timed else links[-1]).id
         return [by_id[key] for key in self.branch({link.id: link.parent for link in links}, last)]
 
     def conversation(self, **fields: Any) -> Fields:
@@ -83,6 +86,14 @@ class Transcript:
     def nothing(self) -> Fields:
         """For a chat that was opened and never used, which these applications export too."""
         return {"warnings": ["Conversations with no messages were left out."]}
+
+
+def _oldest_first(messages: list[Fields], links: list[Link]) -> list[Fields]:
+    """The file's order stands if it opens with a question, since a reply's time may be a little early."""
+    if not (links and links[0].is_reply and all(link.time for link in links)):
+        return messages
+    order = [(time_of(link.time), link.is_reply, index) for index, link in enumerate(links)]
+    return [messages[index] for *_, index in sorted(order)]
 
 
 def tool_result(call_id: Any, output: Any, *, is_error: Any = False) -> Fields:

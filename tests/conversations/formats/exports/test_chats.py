@@ -325,3 +325,50 @@ def test_the_part_that_opens_each_step_in_vercels_version_7_is_not_content():
 def test_a_langgraph_state_names_its_thread(place):
     state = {"values": {"messages": [{"type": "human", "content": "Hello"}]}, **place}
     assert read(state).records[0]["session_id"] == "t1"
+
+
+def test_librechats_messages_with_no_time_yet_are_on_the_kept_branch():
+    first = {"messageId": "a", "isCreatedByUser": True, "text": "Hi", "createdAt": "2026-11-03T10:00:00Z"}
+    later = [
+        {"messageId": key, "parentMessageId": "a", "isCreatedByUser": False, "text": key}
+        for key in ("Dropped", "Kept")
+    ]
+
+    [found] = read({"messagesTree": [first | {"children": later}]}).records
+
+    assert said(found) == [("user", "Hi"), ("assistant", "Kept")]
+
+
+def test_messages_with_no_links_that_open_with_a_late_reply_are_ordered_by_time():
+    messages = [
+        claude_message("b", None, "assistant", 1, "Yes."),
+        claude_message("a", None, "human", 0, "On?"),
+    ]
+
+    [found] = read([{"chat_messages": messages}]).records
+
+    assert said(found) == [("user", "On?"), ("assistant", "Yes.")]
+
+
+@pytest.mark.parametrize(("chosen", "model"), [("gpt-5", "gpt-5"), ("auto", None)])
+def test_chatgpts_thoughts_keep_their_summaries_and_the_chat_its_chosen_model(chosen, model):
+    thoughts = [{"summary": "Plan", "content": "Look."}, {"summary": "Done", "content": ""}, {"content": ""}]
+    mapping = {"a": node(None, "assistant", {"content_type": "thoughts", "thoughts": thoughts})}
+
+    [found] = read([{"mapping": mapping, "current_node": "a", "default_model_slug": chosen}]).records
+
+    assert [block["thinking"] for block in found["messages"][0]["content"]] == ["Plan\n\nLook.", "Done"]
+    assert found["model"] == model
+
+
+def test_sharegpts_calls_in_a_row_are_answered_in_their_order():
+    call = ("function_call", json.dumps({"name": "look", "arguments": {}}))
+    turns = [("human", "Both?"), call, call, ("observation", "One"), ("observation", "Two")]
+
+    [found] = read([{"conversations": [{"from": who, "value": text} for who, text in turns]}]).records
+
+    one, two, *results = (content[0] for _, content in said(found)[1:])
+    assert [(each["tool_use_id"], each["content"]) for each in results] == [
+        (one["id"], "One"),
+        (two["id"], "Two"),
+    ]

@@ -112,6 +112,7 @@ RUN = {
 ONE_CALL_EXPORTS = {
     "langfuse trace": {**TRACE, "observations": [GENERATION]},
     "langfuse download": {"trace": TRACE, "observations": [GENERATION]},
+    "langfuse trace in a wrapper": {"exported_at": "today", "trace": {**TRACE, "observations": [GENERATION]}},
     "langfuse pages": "".join(json.dumps({"data": [r], "meta": {}}, indent=1) for r in (GENERATION, TRACE)),
     "langfuse tables": zipped({"observations.csv": as_csv([GENERATION]), "traces.csv": as_csv([TRACE])}),
     "langfuse blob": jsonl(BLOB),
@@ -123,6 +124,7 @@ ONE_CALL_EXPORTS = {
     "langfuse blob csv": as_csv([BLOB]),
     "langfuse quoted csv": as_csv([{name: json.dumps(value) for name, value in BLOB.items()}]),
     "helicone": [HELICONE],
+    "helicone without status": [{k: value for k, value in HELICONE.items() if k != "response_status"}],
     "helicone without usage": [{**HELICONE, "response_body": {**RESPONSE, "usage": None}}],
     "litellm spend logs": [SPEND_LOG],
     "litellm spend logs csv": as_csv([SPEND_LOG]),
@@ -321,3 +323,78 @@ def test_an_embeddings_call_is_charged_and_its_text_is_not_kept():
     load([{**SPEND_LOG, **call, **counts}])
 
     assert (Charge.objects.get().cost_nanos, texts()) == (20_000, [])
+
+
+def nested(*kinds):
+    """Observations, each inside the one before. The outermost and the innermost have the same counts."""
+    steps = [
+        {"id": f"o{n}", "parentObservationId": f"o{n - 1}", "type": kind} for n, kind in enumerate(kinds)
+    ]
+    bare = {name: GENERATION[name] for name in ("traceId", "startTime")}
+    return [GENERATION | steps[0], *(bare | step for step in steps[1:-1]), GENERATION | steps[-1]]
+
+
+@pytest.mark.parametrize(
+    ("between", "calls"), [(["SPAN"], 1), (["GENERATION", "SPAN", "CHAIN"], 1), (["SPAN", "TOOL"], 2)]
+)
+def test_a_step_far_above_a_call_repeats_its_counts_unless_a_tool_is_between(between, calls):
+    load([TRACE, *nested("GENERATION", *between, "GENERATION")])
+
+    assert spend() == (calls, calls * ONE_CALL)
+
+
+def test_a_call_takes_its_labels_from_a_run_far_above_it():
+    chain = {"run_type": "chain", "trace_id": "c0", "start_time": RUN["start_time"]}
+    chains = [chain | {"id": f"c{n}", "parent_run_id": f"c{n - 1}"} for n in (1, 2)]
+    call = RUN | {"trace_id": "c0", "parent_run_id": "c2", "extra": {"metadata": {"ls_model_name": SONNET}}}
+
+    load([chain | {"id": "c0", "extra": RUN["extra"]}, *chains, call])
+
+    assert (labels(), list(transcripts())) == ({("u", "", ("tenant", "acme"))}, ["s"])
+
+
+def test_a_download_whose_observations_have_no_messages_takes_them_from_its_trace():
+    said = {"input": json.dumps("Is it dimmable?"), "output": json.dumps('Yes.\nPress "dim".')}
+    observations = [GENERATION | {"input": None, "output": None}]
+    for _ in range(2):
+        load({"trace": TRACE | said | {"observations": observations}, "observations": observations})
+
+    assert (texts(), spend()) == (["Is it dimmable?", 'Yes.\nPress "dim".'], (1, ONE_CALL))
+    assert Conversation.objects.get().model == SONNET
+
+
+def test_langsmiths_counts_and_model_may_be_only_in_a_runs_output():
+    counts = {
+        "prompt_tokens": 2100,
+        "completion_tokens": 50,
+        "prompt_tokens_details": {"cached_tokens": 2000},
+    }
+    outputs = {
+        "generations": [[{"text": "Yes."}]],
+        "llm_output": {"token_usage": counts, "model_name": SONNET},
+    }
+
+    load([{name: RUN[name] for name in ("id", "run_type", "start_time", "inputs")} | {"outputs": outputs}])
+
+    assert Charge.objects.get().cost_nanos == 100 * 3000 + 2000 * 300 + 50 * 15_000
+
+
+@pytest.mark.parametrize("is_one_file", [True, False])
+@pytest.mark.parametrize("first_input", [ASKED, None])
+def test_a_later_trace_with_no_messages_continues_its_session(is_one_file, first_input):
+    first = TRACE | {"observations": [GENERATION | {"input": first_input}]}
+    at = "2026-11-03T10:02:00Z"
+    call = GENERATION | {"id": "g2", "traceId": "t2", "startTime": at, "endTime": at, "input": None}
+    later = TRACE | {"id": "t2", "timestamp": at, "input": "In red?", "output": "No.", "observations": [call]}
+
+    for export in 2 * ([[first, later]] if is_one_file else [[first], [later]]):
+        load(export)
+
+    assert (texts(), spend()) == (["Is it dimmable?", "Yes.", "In red?", "No."], (2, 2 * ONE_CALL))
+
+
+def test_a_download_with_no_messages_does_not_repeat_those_of_a_fuller_export():
+    load([TRACE, GENERATION])
+    load([TRACE, GENERATION | {"input": None, "output": None}])
+
+    assert (texts(), spend()) == (["Is it dimmable?", "Yes."], (1, ONE_CALL))
