@@ -53,7 +53,9 @@ def read(record: Fields) -> Iterator[Fields]:
     if any(record.get(kind) for kind in ("image", "images", "videos", "audios", "chosen", "rejected")):
         chat.warnings.append("Media files, and `chosen` and `rejected` answers, were left out.")
     tools = [_tool(as_object(parsed(each))) for each in list_of(record.get("tools"))]
-    yield chat.conversation(**without(record, name, "tools"), tools=tools)
+    if not all(tools):
+        chat.warnings.append("Definitions of tools that are not valid JSON were left out.")
+    yield chat.conversation(**without(record, name, "tools"), tools=list(filter(None, tools)))
 
 
 def _list_name(record: Fields) -> str | None:

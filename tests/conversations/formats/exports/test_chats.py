@@ -372,3 +372,10 @@ def test_sharegpts_calls_in_a_row_are_answered_in_their_order():
         (one["id"], "One"),
         (two["id"], "Two"),
     ]
+
+
+def test_sharegpts_tools_that_cannot_be_read_are_reported():
+    result = read([{"conversations": [{"from": "human", "value": "Hi"}], "tools": '[{"name": "lo'}])
+
+    assert result.records[0]["tools"] == []
+    assert result.warnings == ["Definitions of tools that are not valid JSON were left out."]
