@@ -20,10 +20,12 @@ class Kind(StrEnum):
 
     PLAIN = ""
     RELEASE = "release"
+    FIRST_USE = "first_use"
     REORDERED = "reordered"
     EDITED = "edited"
     IMAGES = "images"
     SLID = "slid"
+    TRIMMED = "trimmed"
     STEPPED = "stepped"
     SERVER = "server"
     LONG_PAUSE = "long_pause"
@@ -39,7 +41,7 @@ class Kind(StrEnum):
 # What a release can change.
 RELEASED = (Cause.SYSTEM, Cause.TOOLS, Cause.MODEL, Cause.SETTINGS)
 # A sound bot has these misses too, so they alone make no finding.
-EXPECTED = (Kind.RELEASE, Kind.STEPPED, Kind.SHORT_HISTORY)
+EXPECTED = (Kind.RELEASE, Kind.FIRST_USE, Kind.STEPPED, Kind.SHORT_HISTORY)
 # No change to the bot would prevent these, or be worth making.
 INCURABLE = (Kind.LONG_PAUSE, *EXPECTED)
 
@@ -63,7 +65,8 @@ _WORDINGS = {
     (Cause.SYSTEM, Kind.PLAIN): Wording(
         "The system prompt changes between calls",
         "its prompt began to change between calls",
-        f"Move the text that changes into the newest user message, or below the last cache marker. "
+        "Move the text that changes to the end of the newest user message, after the last cache marker. If "
+        "it stays the same throughout a conversation, a system block after the prompt's marker will do. "
         f"{_KEEP_THE_START}",
     ),
     (Cause.TOOLS, Kind.PLAIN): Wording(
@@ -110,6 +113,12 @@ _WORDINGS = {
         "The history is cut at a new place on each call",
         "its window of history began to slide on every turn",
         "Cut in steps: drop many turns at once, then none for a while. ctxadmin's context policies do so.",
+    ),
+    (Cause.HISTORY, Kind.TRIMMED): Wording(
+        "Earlier messages are shortened between calls",
+        "it began to shorten earlier messages",
+        "Shorten in steps: many messages at once, then none for a while. Keep a cache marker where the next "
+        "step will begin, since a marker looks back only about 20 blocks.",
     ),
     (Cause.HISTORY, Kind.STEPPED): Wording(
         "The history was cut in one large step",
@@ -181,9 +190,16 @@ _RELEASE = Wording(
     "a release changed its requests",
     "None is needed. A release costs one miss for each conversation that is under way.",
 )
+_FIRST_USE = Wording(
+    "A new prompt, or one of several, was not in the cache yet",
+    "it began to use another prompt",
+    "None is needed. Each prompt is written once, and later conversations read it.",
+)
 
 
 def wording(cause: str, kind: str) -> Wording:
     if kind == Kind.RELEASE:
         return _RELEASE
+    if kind == Kind.FIRST_USE:
+        return _FIRST_USE
     return _WORDINGS.get((Cause(cause), Kind(kind))) or _WORDINGS[Cause(cause), Kind.PLAIN]

@@ -7,6 +7,7 @@ first differ.
 from collections import Counter
 from datetime import timedelta
 from itertools import accumulate
+from math import sqrt
 from typing import NamedTuple
 
 from django.utils.functional import cached_property
@@ -21,6 +22,7 @@ from costs.pricing.rates import CACHE_READ, CACHE_WRITE_5M
 
 LEAST_MISSED = 50  # Tokens.
 LEAST_MISSED_ELSEWHERE = 300  # Other providers cache in steps of 128 tokens.
+LEAST_TRIMMED = 20  # Tokens. A history that shrinks by fewer was only reworded.
 SHORT = 1024  # Tokens. Fewer behind the last marker make no finding by themselves.
 SHORT_SHARE = 0.2  # Unless they are this share of the cached prompt, and so cost twice as much as it.
 LEAST_PROMPT = 300  # Of a system prompt that a new thread missed, behind tools that it read.
@@ -44,6 +46,8 @@ class Miss(NamedTuple):
     kind: Kind
     tokens: int
     is_diagnosed: bool = False
+    dropped: int = 0  # Tokens that it cut from the history, which a cure would go on sending for a while.
+    changed: int = 0  # Tokens of new text in its system prompt, which a cure would not write to the cache.
 
 
 class _Billed:
@@ -122,8 +126,33 @@ class Comparison:
                 }
             )
         return [
-            Miss(cause, kind, tokens) for (cause, kind), tokens in found.items() if tokens >= LEAST_MISSED
+            Miss(
+                cause,
+                kind,
+                tokens,
+                dropped=self._dropped() if kind in (Kind.SLID, Kind.TRIMMED) else 0,
+                changed=self._changed(rewritten) if cause == Cause.SYSTEM else 0,
+            )
+            for (cause, kind), tokens in found.items()
+            if tokens >= LEAST_MISSED
         ]
+
+    def _dropped(self) -> int:
+        """How much shorter the earlier call's messages have become."""
+        ours, theirs = self._now.units[self._common :], self._then.units[self._common :]
+        ends = [at + 1 for at, unit in enumerate(ours) if theirs and unit.key == theirs[-1].key]
+        end = max(ends, default=len(theirs))
+        shorter = sum(unit.tokens for unit in theirs) - sum(unit.tokens for unit in ours[:end])
+        return max(0, round(shorter * self._now.scale))
+
+    def _changed(self, rewritten: int) -> int:
+        """What it wrote besides the shared tokens and its new messages. 0 where that cannot be told."""
+        now, before = self._now, self._then.outline.messages
+        end = now.outline.head + len(before)
+        is_carried_on = before and end <= len(now.units) and now.units[end - 1].key == before[-1].key
+        if not (self._in_thread and is_carried_on):
+            return 0
+        return max(0, round(min(now.cached, now.sizes[end])) - now.read - rewritten)
 
     @property
     def _tolerance(self) -> int:
@@ -254,7 +283,9 @@ class Comparison:
         if now.outline.settings != then.outline.settings:
             return Cause.SETTINGS, Kind.PLAIN
         if levels and not self._is_another_try():
-            return Cause.HISTORY, Kind.SLID if self._has_slid() else Kind.PLAIN
+            if self._has_slid():
+                return Cause.HISTORY, Kind.SLID
+            return Cause.HISTORY, Kind.TRIMMED if self._dropped() >= LEAST_TRIMMED else Kind.PLAIN
         if (now.call.exchange.details or {}).get("context_edits"):
             return Cause.HISTORY, Kind.SERVER
         return None
@@ -314,14 +345,17 @@ def with_diagnosis(call: StoredCall, found: list[Miss]) -> list[Miss]:
     given = reason.get("cache_missed_input_tokens")
     tokens = given if isinstance(given, int) else sum(miss.tokens for miss in found)
     tokens = min(tokens, call.charge.prompt_tokens - call.charge.cache_read_tokens)
-    kind = next((miss.kind for miss in found if miss.cause == cause), Kind.PLAIN)
-    return [Miss(cause, kind, tokens, is_diagnosed=True)] if tokens > 0 else found
+    ours = next((miss for miss in found if miss.cause == cause), Miss(cause, Kind.PLAIN, 0))
+    return [ours._replace(tokens=tokens, is_diagnosed=True, changed=0)] if tokens > 0 else found
 
 
 def wasted_nanos(
-    charge: Charge, misses: list[Miss], earlier_missed: int, prices: PriceList
+    charge: Charge, misses: list[Miss], prices: PriceList, earlier_missed: int, missed_before: list[bool]
 ) -> list[int | None]:
-    """For each miss: what its tokens cost, less what reading them would have."""
+    """For each miss: what its tokens cost, less what reading them would have, and less what its cure costs.
+
+    `missed_before` says whether each earlier call of the conversation missed, newest first.
+    """
     if charge.cost_nanos is None:
         return [None] * len(misses)
     plain = (
@@ -332,6 +366,7 @@ def wasted_nanos(
         if charge.cache_read_tokens
         else plain * _read_share(charge, prices)
     )
+    write = charge.cache_write_nanos / (charge.cache_write_tokens or 1)
     written_left, wasted = charge.cache_write_tokens, list[int | None]()
     for miss in misses:
         written = (
@@ -340,15 +375,26 @@ def wasted_nanos(
             else min(miss.tokens, written_left)
         )
         written_left -= written
-        paid = (
-            written * charge.cache_write_nanos / (charge.cache_write_tokens or 1)
-            + (miss.tokens - written) * plain
-        )
+        lost = written * write + (miss.tokens - written) * plain - miss.tokens * read
+        lost += min(miss.changed, written_left) * max(0, write - plain)
         # Tokens that nobody has written yet would have been written once, at a premium.
         unwritten = max(0, miss.tokens - written - earlier_missed) if miss.cause == Cause.NO_MARKER else 0
         premium = unwritten * plain * float(CACHE_WRITE_5M - 1)
-        wasted.append(max(0, round(paid - miss.tokens * read - premium)))
+        wasted.append(
+            max(0, round(lost - premium - _cost_of_steps(lost, miss.dropped * read, missed_before)))
+        )
     return wasted
+
+
+def _cost_of_steps(miss: float, reading: float, missed_before: list[bool]) -> float:
+    """What a cut still costs once cuts come in steps, given the cost of its miss and of reading its text.
+
+    Until the first step, each call reads all that was cut so far. After that, a step for every n cuts costs
+    miss / n + reading * n / 2 a cut, and the root is the least that this can be.
+    """
+    if any(missed_before):  # The calls between two cuts read it too.
+        reading *= 1 + missed_before.index(True)
+    return min((1 + sum(missed_before)) * reading, sqrt(2 * max(0, miss) * reading))
 
 
 def _read_share(charge: Charge, prices: PriceList) -> float:

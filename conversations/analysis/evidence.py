@@ -7,9 +7,10 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from django.template.defaultfilters import pluralize
+from django.utils.text import capfirst, get_text_list
 
 from conversations.analysis import prompt_lines
-from conversations.analysis.causes import Cause, Kind
+from conversations.analysis.causes import EXPECTED, Cause, Kind
 from conversations.analysis.findings import Finding
 from conversations.analysis.outlines import SETTINGS
 from conversations.context import mask, text_of
@@ -23,6 +24,8 @@ MOST_TRIED = 10
 AROUND = 100  # Characters on each side of a difference.
 MARGIN = 500  # More are masked than are shown, so that no secret is cut in two first.
 MOST_TOOLS = 12
+# For each cause, the first that it can hide of the tools, the system prompt, the settings and the messages.
+_NEXT_IN_ORDER = {Cause.NO_MARKER: 0, Cause.MODEL: 0, Cause.TOOLS: 1, Cause.SYSTEM: 2, Cause.SETTINGS: 3}
 
 Request = dict[str, Any]
 
@@ -74,6 +77,9 @@ def of_miss(miss: CacheMiss) -> Evidence | None:
         return None
     earlier = calls.get(miss.earlier)
     found = _difference(miss, earlier, call) if earlier else None
+    if found and earlier and (others := _later_differences(miss, earlier, call)):
+        also = f"{capfirst(get_text_list(others, 'and'))} changed too."
+        found = found._replace(note=f"{also} The amount is saved only if that is cured as well. {found.note}")
     unshown = (
         "The API named this cause."
         if miss.is_diagnosed
@@ -102,14 +108,29 @@ def _difference(miss: CacheMiss, earlier: Exchange, call: Exchange) -> Differenc
                 if earlier.model != call.model
                 else None
             )
-    parts = PartTexts()
-    before, after = (each.head(each.read_fragments(), parts) for each in (earlier, call))
     compare = {Cause.SYSTEM: _system, Cause.TOOLS: _tools, Cause.SETTINGS: _settings}[Cause(miss.cause)]
-    found = compare(before, after)
-    hides_prompt = miss.cause == Cause.TOOLS and earlier.conversation_id == call.conversation_id
-    if found and hides_prompt and _system(before, after):
-        return found._replace(note=f"The system prompt differs too, and needs its own cure. {found.note}")
-    return found
+    return compare(*_heads(earlier, call))
+
+
+def _later_differences(miss: CacheMiss, earlier: Exchange, call: Exchange) -> list[Any]:
+    """What else differs behind the miss's cause, and would have voided the cache without it."""
+    start = _NEXT_IN_ORDER.get(Cause(miss.cause))
+    if start is None or miss.kind in EXPECTED or earlier.conversation_id != call.conversation_id:
+        return []
+    heads = _heads(earlier, call)
+    messages = [each.request()["messages"] for each in (earlier, call)]
+    later = {
+        "the tools": _tools(*heads),
+        "the system prompt": _system(*heads),
+        "a setting": _settings(*heads),
+        "earlier messages": len(messages[1]) > 1 and _history(*messages),
+    }
+    return [name for name, found in list(later.items())[start:] if found]
+
+
+def _heads(earlier: Exchange, call: Exchange) -> list[Request]:
+    parts = PartTexts()
+    return [each.head(each.read_fragments(), parts) for each in (earlier, call)]
 
 
 def _system(before: Request, after: Request) -> Difference | None:

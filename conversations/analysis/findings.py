@@ -112,8 +112,8 @@ class Finding:
         kinds = [each.kind for each in self.kinds]
         lasting = [kind for kind in kinds if kind not in causes.EXPECTED] or kinds
         first = min(self._times(lasting), default=start_of(self.period.first))
-        lead = causes.Kind.SHORT_HISTORY if self.cause == causes.Cause.NO_MARKER else causes.Kind.RELEASE
-        before = self.misses(lead).filter(created_at__range=(first - SAME_BREAK, first))
+        leads = (causes.Kind.SHORT_HISTORY, causes.Kind.RELEASE, causes.Kind.FIRST_USE)
+        before = self.misses(*leads).filter(created_at__range=(first - SAME_BREAK, first))
         return before.values_list("created_at", flat=True).first() or first
 
     @cached_property
@@ -130,9 +130,9 @@ class Finding:
     def anchor(self) -> str:
         return f"{self.cause}-{self.series & 0xFFFFFFFF:x}"
 
-    def misses(self, kind: str) -> QuerySet[CacheMiss]:
+    def misses(self, *kinds: str) -> QuerySet[CacheMiss]:
         """Those in the period, oldest first."""
-        own = CacheMiss.objects.filter(series=self.series, cause=self.cause, kind=kind)
+        own = CacheMiss.objects.filter(series=self.series, cause=self.cause, kind__in=kinds)
         return own.filter(**during(self.period)).order_by("created_at")
 
     def _times(self, kinds: list[str]) -> list[datetime]:

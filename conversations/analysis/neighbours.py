@@ -95,6 +95,13 @@ class Neighbours:
             earlier = answered or [each for each in earlier if carried and each.family == call.family]
         return max(earlier, key=lambda each: each.order, default=None)
 
+    def missed_before(self, call: Neighbour) -> list[bool]:
+        """Whether each earlier call of its conversation missed the cache, newest first."""
+        earlier = (
+            each for each in self._threads[call.conversation_id, call.series] if each.order < call.order
+        )
+        return [each.missed_tokens > 0 for each in sorted(earlier, key=lambda each: each.order, reverse=True)]
+
     def latest_alike(self, call: Neighbour) -> list[Neighbour]:
         """Of the agent's last few calls, the latest that had just this setup, or else its latest ones."""
         recent = [each for each in self._before(call.series, call.order) if each.is_comparable]

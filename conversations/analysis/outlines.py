@@ -79,7 +79,7 @@ class Field(NamedTuple):
     units: Sequence[Unit]
     lines: frozenset[int]
     wording: int  # A digest of `lines`.
-    exact: int
+    exact: Sequence[int]  # A digest of all the tools, or of each system block.
 
 
 @dataclass(eq=False)
@@ -100,7 +100,10 @@ class Outline:
         return digest_of([self.tools.wording, self.system.wording])
 
     def setup(self, model: str) -> int:
-        return digest_of([model, self.tools.exact, self.system.exact, self.settings])
+        """It leaves out what follows the system prompt's last marker, which may be a customer's own."""
+        start = len(self.tools.units)
+        end = max((at + 1 for at in self.markers if start <= at < self.head), default=self.head)
+        return digest_of([model, self.tools.exact, self.system.exact[: end - start], self.settings])
 
 
 class _Section(NamedTuple):
@@ -138,7 +141,7 @@ class FieldReader:
         if tools:  # The hidden prompt that explains tools to the model.
             size = TOOL_PROMPT_TOKENS
             units.insert(0, Unit(Level.TOOLS, 0, size, [(Part.TOOLS, size)]))
-        return self._field(units, deferred, list(map(unmarked, loaded)))
+        return self._field(units, deferred, [list(map(unmarked, loaded))])
 
     def system(self, system: Content | None) -> Field:
         blocks = blocks_of(system) if system else []
@@ -147,11 +150,11 @@ class FieldReader:
         order = prompt_lines.order_digests(opening)
         return self._field(list(map(self._system_block, blocks, texts)), order, texts)
 
-    def _field(self, units: Sequence[Unit], more_lines: Iterable[int], exact: object) -> Field:
+    def _field(self, units: Sequence[Unit], more_lines: Iterable[int], exact: Iterable[object]) -> Field:
         lines = frozenset(more_lines).union(*(unit.lines for unit in units))
         if lines not in self._wordings:
             self._wordings[lines] = lines, digest_of(sorted(lines))
-        return Field(units, *self._wordings[lines], digest_of(exact))
+        return Field(units, *self._wordings[lines], list(map(digest_of, exact)))
 
     def _system_block(self, block: Block, text: str) -> Unit:
         tokens, passages, lines = _Section.of(list(map(self._section, _sections(text))))

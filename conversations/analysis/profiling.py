@@ -13,8 +13,17 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
-from conversations.analysis import comparing, due, findings, neighbours, token_parts, totals, versioning
-from conversations.analysis.causes import RELEASED, Kind
+from conversations.analysis import (
+    comparing,
+    due,
+    findings,
+    neighbours,
+    one_offs,
+    token_parts,
+    totals,
+    versioning,
+)
+from conversations.analysis.causes import EXPECTED, RELEASED, Cause, Kind
 from conversations.analysis.comparing import Comparison, Miss
 from conversations.analysis.neighbours import Neighbour, Neighbours
 from conversations.analysis.outlines import HOUR
@@ -75,10 +84,10 @@ class Batch:
         self._versions = {series: versioning.find(own, self._reader) for series, own in by_series.items()}
         self._results = [_Result(call, _profile(call)) for call in calls]
         around = self._neighbours()
-        self._releases = around.shown_to_be_releases(
-            prompt for found in self._versions.values() for prompt in found.moved
-        )
+        moved = (prompt for found in self._versions.values() for prompt in found.moved)
+        self._new_kinds = dict.fromkeys(around.shown_to_be_releases(moved), Kind.RELEASE)  # Of stored misses.
         self._find_misses(around)
+        self._find_one_offs()
 
     def _read(self, ids: Collection[int]) -> dict[int, StoredCall]:
         """The marks are read first, so that a change during the reading leaves its call due."""
@@ -122,19 +131,48 @@ class Batch:
             if call.charge and (found := comparing.with_diagnosis(call, found)):
                 if earlier and found[0].cause in RELEASED and around.is_release(own, earlier):
                     found[0] = found[0]._replace(kind=Kind.RELEASE)
-                wasted = comparing.wasted_nanos(
-                    call.charge, found, earlier.missed_tokens if earlier else 0, prices
-                )
+                before = around.missed_before(own) if found[0].dropped else []
+                earlier_missed = earlier.missed_tokens if earlier else 0
+                wasted = comparing.wasted_nanos(call.charge, found, prices, earlier_missed, before)
                 where = {
                     "series": own.series,
                     "created_at": call.at,
                     "earlier": earlier and earlier.exchange_id,
                 }
                 result.misses = [
-                    CacheMiss(**miss._asdict(), **where, nanos=nanos)
+                    CacheMiss(
+                        cause=miss.cause,
+                        kind=miss.kind,
+                        tokens=miss.tokens,
+                        is_diagnosed=miss.is_diagnosed,
+                        nanos=nanos,
+                        **where,
+                    )
                     for miss, nanos in zip(found, wasted, strict=True)
                 ]
                 own.missed_tokens = result.profile.missed_tokens = sum(miss.tokens for miss in found)
+
+    def _find_one_offs(self) -> None:
+        """Among the new misses, and among stored ones that only the new calls show to be such."""
+        missed = {each.call.pk for each in self._results if each.misses}
+        missed = missed.union(*(found.missed for found in self._versions.values()))
+        kinds = {
+            (pk, cause): kind
+            for found in self._versions.values()
+            for (pk, cause), kind in one_offs.find(found.uses, missed).items()
+            if pk in missed
+        }
+        settled = [*EXPECTED, Kind.REORDERED]
+        for each in self._results:
+            for miss in each.misses:
+                if miss.kind not in settled:
+                    miss.kind = kinds.get((each.call.pk, Cause(miss.cause)), miss.kind)
+        stored = CacheMiss.objects.filter(profile__exchange__in={pk for pk, _ in kinds} - self._calls.keys())
+        for pk, call, cause in stored.exclude(kind__in=settled).values_list(
+            "pk", "profile__exchange", "cause"
+        ):
+            if kind := kinds.get((call, Cause(cause))):
+                self._new_kinds.setdefault(pk, kind)
 
     def _compared(self, call: StoredCall, earlier: Neighbour | None, *, in_thread: bool) -> Comparison | None:
         if not (earlier and earlier.is_comparable):
@@ -162,6 +200,7 @@ class Batch:
             if changes.remove(replaced):
                 replaced.only("pk").delete()
             saved = _SavedVersions()
+            self._change_kinds(changes)
             self._move(changes, saved)
             results = [each for each in self._results if each.call.pk in unchanged]
             for each in results:
@@ -179,6 +218,15 @@ class Batch:
             bulk.insert([miss for each in results for miss in each.misses])
             Exchange.objects.filter(pk__in=unchanged).update(profile_due=0)
 
+    def _change_kinds(self, changes: totals.Changes) -> None:
+        changed = CacheMiss.objects.filter(pk__in=self._new_kinds).values("profile")
+        for profile, misses in changes.remove(CallProfile.objects.filter(pk__in=changed)):
+            for miss in misses:
+                if miss.pk in self._new_kinds:
+                    miss.kind = self._new_kinds[miss.pk]
+                    miss.save(update_fields=["kind"])
+            changes.add(profile, misses)
+
     def _move(self, changes: totals.Changes, saved: "_SavedVersions") -> None:
         """Give stored calls the versions that the new ones have shown them to have."""
         for series, found in self._versions.items():
@@ -193,10 +241,6 @@ class Batch:
                 if (prompt := (profile.conversation_id, profile.wording)) in found.moved:
                     profile.version_id = saved.id_of(found.by_prompt[prompt])
                     moves[profile.pk] = {"version_id": profile.version_id}
-                for miss in misses:
-                    if miss.pk in self._releases:
-                        miss.kind = Kind.RELEASE
-                        miss.save(update_fields=["kind"])
                 changes.add(profile, misses)
             bulk.update(CallProfile, moves)
 
@@ -233,7 +277,7 @@ def _profile(call: StoredCall) -> CallProfile:
         series=call.series,
         family=exchange.agent_id,
         wording=call.outline.wording,
-        setup=call.outline.setup(call.model),
+        setup=call.setup,
         created_at=call.at,
         day=charge.day if charge else timezone.localdate(call.at),
         is_failed=exchange.error is not None,

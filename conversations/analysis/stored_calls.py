@@ -63,6 +63,10 @@ class StoredCall:
         return names.parse(self.charge.model if self.charge else self.exchange.model).plain
 
     @cached_property
+    def setup(self) -> int:
+        return self.outline.setup(self.model)
+
+    @cached_property
     def usage(self) -> Usage | None:
         return Usage.read(self.charge.usage) if self.charge else None
 

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from conversations.analysis import families, lasting_lines, outlines
 from conversations.analysis.lasting_lines import SEVERAL, Lines, Sighting
+from conversations.analysis.one_offs import Use
 from conversations.analysis.stored_calls import Reader, StoredCall
 from conversations.models import CallProfile, Conversation, PromptVersion
 from ctxkit.caches import Cache
@@ -29,6 +30,10 @@ class _Seen(NamedTuple):
     wording: int
     family: int | None
     version_id: int | None  # None for a new call.
+    setup: int
+    exchange__model: str
+    read_tokens: int
+    missed_tokens: int
 
 
 @dataclass
@@ -40,6 +45,8 @@ class Versions:
     )  # Conversation and wording.
     moved: dict[tuple[UUID, int], str] = field(default_factory=dict)  # Stored prompts, each with its user.
     families: dict[int | None, int] = field(default_factory=dict)  # See `families.merged`.
+    uses: list[Use] = field(default_factory=list)  # Of the new calls and those around them, in time order.
+    missed: set[int] = field(default_factory=set)  # The ids of the stored ones that missed the cache.
 
 
 def find(calls: Sequence[StoredCall], reader: Reader) -> Versions:
@@ -71,6 +78,20 @@ def find(calls: Sequence[StoredCall], reader: Reader) -> Versions:
         )
 
     found = Versions(families=families.merged({each.family for each in seen}))
+    found.missed = {each.exchange_id for each in seen if each.missed_tokens}
+    found.uses = [
+        Use(
+            each.exchange_id,
+            each.conversation_id,
+            users[each.conversation_id] if by_user else each.conversation_id,
+            each.exchange__model,
+            each.setup,
+            each.wording,
+            len(lines[each.wording]),
+            each.read_tokens > 0,
+        )
+        for each in seen
+    ]
     sightings = [
         Sighting(
             lines[each.wording],
@@ -132,16 +153,18 @@ def _around(calls: Sequence[StoredCall]) -> tuple[list[_Seen], bool]:
     after = {_Seen(*row): at for at, *row in later[:MOST_CALLS] if row[0] not in ids}
     kept_before, kept_after = _nearest(before), _nearest(after)
     times = {each: after[each] for each in kept_after}
-    for call in calls:
-        exchange = call.exchange
-        times[_Seen(call.pk, exchange.conversation_id, call.outline.wording, exchange.agent_id, None)] = (
-            call.at
-        )
+    times |= {_new(call): call.at for call in calls}
     seen = [*reversed(kept_before), *sorted(times, key=lambda each: (times[each], each.exchange_id))]
     is_everything = len(kept_before) == len(before) < MOST_CALLS and len(kept_after) == len(
         after
     ) < MOST_CALLS - len(ids)
     return seen, is_everything
+
+
+def _new(call: StoredCall) -> _Seen:
+    exchange, read = call.exchange, call.charge.cache_read_tokens if call.charge else 0
+    prompt = exchange.conversation_id, call.outline.wording, exchange.agent_id
+    return _Seen(call.pk, *prompt, None, call.setup, exchange.model, read, 0)
 
 
 def _nearest(seen: Iterable[_Seen]) -> list[_Seen]:

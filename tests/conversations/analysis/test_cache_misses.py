@@ -128,12 +128,155 @@ def test_a_short_unmarked_history_is_listed_apart_until_it_outweighs_the_prompt(
     assert datetime.fromisoformat(item["first_seen"]) - expected.first_seen < timedelta(seconds=1)
 
 
-def test_a_changing_prompt_behind_changing_tools_is_mentioned(api):
-    system = [{"type": "text", "text": f"Hello.\n{PROMPT}", **MARKER}]
-    record(two_calls(request={"tools": cache_bots.TOOLS[::-1], "system": system}))
+@pytest.mark.parametrize(
+    ("changed", "cause", "others"),
+    [
+        (["tools", "system"], "tools_changed", "The system prompt"),
+        (["system", "messages"], "system_changed", "Earlier messages"),
+        (["model", "tools", "tool_choice"], "model_changed", "The tools and a setting"),
+        (["system"], "system_changed", None),
+    ],
+)
+def test_the_faults_behind_the_first_are_mentioned(api, changed, cause, others):
+    first, *rest = two_calls()[1]["request"]["messages"]
+    faults = {
+        "model": cache_bots.OTHER_MODEL,
+        "tools": cache_bots.TOOLS[::-1],
+        "system": [text(f"Hello.\n{PROMPT}")],
+        "tool_choice": {"type": "none"},
+        "messages": [{**first, "content": "In other words."}, *rest],
+    }
+    request = {name: faults[name] for name in changed}
+    record(two_calls(request=request, response={"model": request.get("model", MODEL)}))
     [item] = misses(api)
-    assert item["cause"] == "tools_changed"
-    assert "The system prompt differs too" in item["detail"]
+    assert item["cause"] == cause
+    assert f". {others} changed too." in item["detail"] if others else "changed too" not in item["detail"]
+
+
+def test_a_marker_is_not_said_to_be_enough_for_a_prompt_that_changes(api):
+    calls = two_calls((4000, 0, 0), (4200, 0, 0))
+    for call, ending in zip(calls, ["One.", "Two."], strict=True):
+        request = call["request"]
+        request["system"] = [text(PROMPT, {}), text(ending, {})]
+        request["messages"][-1]["content"][-1].pop("cache_control")
+    record(calls)
+    [item] = [each for each in misses(api) if each["cause"] == "no_marker"]
+    assert "The system prompt changed too." in item["detail"]
+
+
+def edited(edit, chats, app="bot", seconds_between_chats=60):
+    """A sound bot's calls, billed anew after `edit(request, the chat's number, seconds since the start)`."""
+    calls = deepcopy(Bot(app, seconds_between_chats=seconds_between_chats).calls(chats))
+    server, sessions = cache_bots.Api(), list(dict.fromkeys(call["session_id"] for call in calls))
+    for call in calls:
+        at, request = datetime.fromisoformat(call["created_at"]), deepcopy(call["request"])
+        edit(request, sessions.index(call["session_id"]), (at - START).total_seconds())
+        call["request"], call["response"]["model"] = request, request["model"]
+        call["response"]["usage"] |= server.usage(request, at)
+    return calls
+
+
+def add_line(request, line):
+    request["system"][0]["text"] += f"\n{line}"
+
+
+def release_after_one_chat(request, chat, seconds):
+    add_line(request, "Refunds take 9 days." if chat else "Refunds take 5 days.")
+
+
+def new_model(request, chat, seconds):
+    request["system"].append(text(f"Speak with {'x' * chat}.", {}))
+    request["model"] = cache_bots.OTHER_MODEL if seconds > 150 else MODEL
+
+
+def new_setting(request, chat, seconds):
+    request["system"].append(text(f"Speak with {'x' * chat}.", {}))
+    request["tool_choice"] = {"type": "none" if seconds > 150 else "auto"}
+
+
+def languages(request, chat, seconds):
+    add_line(request, f"Answer in {['English', 'German', 'French'][chat % 3]}.")
+
+
+def tenants(request, chat, seconds):
+    add_line(request, f"Tenant: {'ABC'[chat % 3]}")
+    request["system"].append(text(f"Speak with {'x' * chat}.", {}))
+
+
+@pytest.mark.parametrize("at_once", [4, 100])
+@pytest.mark.parametrize("edit", [release_after_one_chat, new_model, new_setting, languages, tenants])
+def test_a_miss_that_no_bot_can_avoid_is_listed_apart(api, edit, at_once):
+    calls = edited(edit, CHATS[:6])
+    for start in range(0, len(calls), at_once):
+        record(calls[start : start + at_once])
+        profiling.catch_up(seconds=60)
+
+    assert misses(api) == []
+    listed = findings.cache_findings(Selection.all_time(), with_expected=True)
+    assert sum(each.calls for each in listed) == CacheMiss.objects.count() > 0
+
+
+def test_a_line_that_is_added_after_the_first_chat_is_no_customers_name(api):
+    record(openings([{}, {"system": [text(f"{PROMPT}\nOffer the sale.")]}]))
+    assert misses(api) == []
+    assert CacheMiss.objects.get().kind == "first_use"
+
+
+def test_a_clock_that_several_customers_share_is_still_a_finding(api):
+    def clock(request, chat, seconds):
+        add_line(request, f"It is 09:0{chat // 2}.")
+
+    record(edited(clock, made_up_chats(6, (1, 1))))
+    assert [(item["cause"], item["calls"]) for item in misses(api)] == [("system_changed", 2)]
+
+
+def test_a_model_that_every_conversation_moves_on_to_is_still_a_finding(api):
+    record(Bot("bot", "model changed in mid-chat", seconds_between_chats=1).calls(CHATS[:3]))
+    assert [item["cause"] for item in misses(api)] == ["model_changed"]
+
+
+def window(step):
+    def edit(request, chat, seconds):
+        cut = max(0, len(request["messages"]) - 13)
+        del request["messages"][: cut - cut % (2 * step)]
+
+    return edit
+
+
+def trimming(step):
+    def edit(request, chat, seconds):
+        old = max(0, len(request["messages"]) - 7)
+        for message in request["messages"][1 : old - old % (2 * step) : 2]:
+            message["content"] = "Answered."
+
+    return edit
+
+
+@pytest.mark.parametrize("turns", [12, 50])
+@pytest.mark.parametrize(("cutting", "cure"), [(window, "Cut in steps"), (trimming, "Shorten in steps")])
+def test_the_waste_of_cutting_on_every_turn_is_what_cutting_in_steps_saves(api, cutting, cure, turns):
+    chats = made_up_chats(1, (turns, turns))
+    calls = edited(cutting(1), chats)
+    record(calls)
+
+    [item] = misses(api)
+
+    saved = bill(calls) - min(bill(edited(cutting(step), chats)) for step in (6, 12, 50))
+    assert item["cure"].startswith(cure)
+    assert 0.8 * saved < wasted(item) < 1.05 * saved
+
+
+def test_the_waste_of_new_text_in_the_prompt_is_what_moving_it_out_of_the_cache_saves(api):
+    def inside(request, chat, seconds):
+        add_line(request, cache_bots.prose(Random(seconds), 400))
+
+    def after(request, chat, seconds):
+        request["messages"][-1]["content"].append(text(cache_bots.prose(Random(seconds), 400), {}))
+
+    calls, cured = (edited(edit, CHATS[:1]) for edit in (inside, after))
+    record(calls)
+    [item] = misses(api)
+    assert wasted(item) == pytest.approx(bill(calls[1:]) - bill(cured[1:]), rel=0.1)
 
 
 def openings(requests):
