@@ -15,7 +15,8 @@ from conversations.context.record import CORRECTIONS, Record
 from conversations.context.rendering import Request, render
 from conversations.context.scene import UNLIMITED, Cut, Scene
 from conversations.context.source import Settings, Source
-from conversations.context.strategies import STRATEGIES
+from conversations.context.strategies import STRATEGIES, hybrid
+from conversations.context.strategies.record_inputs import RecordInputs
 from conversations.context.tokens import binds_thinking
 from conversations.context.tools import foreign_tools
 from conversations.context.user_memory import with_user_memory
@@ -93,6 +94,17 @@ class Context:
     def sent_before_cut(self) -> list[int]:
         """The messages that are sent as they are, though they come before the cut."""
         return [*self.scene.compacted, *([self.scene.question] if self.plan.cut.with_question else [])]
+
+    def record_within(self, tokens: int) -> str:
+        """The record of what the cut leaves out, in about so many tokens, whatever the budget has left."""
+        room = math.floor(tokens / self.scene.source.factor)
+        scene, corrections = self.scene.reserving(self.scene.room - room), Record(room)
+        corrections.add_operator_lines(CORRECTIONS, scene.corrections.lines)
+        strategy = STRATEGIES[self.settings.strategy]
+        if not (strategy.uses_summary or strategy.uses_memory):
+            return corrections.text
+        record = hybrid.record(scene, RecordInputs.of(scene), self.plan.cut, room - corrections.tokens)
+        return record.after(corrections).text
 
     def tokens_upto(self, stop: int, *, with_turn_record: bool = False) -> int:
         """Of the prompt as far as the message at `stop`, without it."""

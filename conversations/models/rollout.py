@@ -38,6 +38,7 @@ class Outcome(models.TextChoices):
 
 
 # After these, the bot's own request went out.
+FROM_POLICY = [Outcome.BUILT, Outcome.OVER_BUDGET]  # The request may hold a policy's messages or record.
 FALLBACKS = [Outcome.LATE, Outcome.FAILED, Outcome.OVER_BUDGET, Outcome.REJECTED]
 
 

@@ -5,11 +5,9 @@ from dataclasses import asdict
 
 from conversations.formats.records import GatewayNote
 from conversations.models import Policy, Rollout, TrialMember
-from conversations.models.rollout import Outcome
+from conversations.models.rollout import FROM_POLICY
 from conversations.recording.drafts import Draft
 from conversations.recording.prepare import PreparedCall
-
-_NEEDING_SUMMARIES = (Outcome.BUILT, Outcome.OVER_BUDGET)
 
 
 def follow_policy(draft: Draft, call: PreparedCall) -> None:
@@ -17,7 +15,7 @@ def follow_policy(draft: Draft, call: PreparedCall) -> None:
     conversation, note = draft.conversation, call.record.gateway
     if note is None:
         return
-    if note.outcome in _NEEDING_SUMMARIES:
+    if note.outcome in FROM_POLICY:
         conversation.context_fetched_at = conversation.context_fetched_at or call.at
         follows_app = note.policy and not conversation.policy_id
         policy = Policy.objects.filter(pk=note.policy or 0).first() if follows_app else None
@@ -25,7 +23,7 @@ def follow_policy(draft: Draft, call: PreparedCall) -> None:
     elif (
         conversation.context_fetched_at
         and not note.follows_policy
-        and conversation.exchanges.filter(gateway_outcome__in=_NEEDING_SUMMARIES).exists()
+        and conversation.exchanges.filter(gateway_outcome__in=FROM_POLICY).exists()
     ):
         conversation.context_fetched_at = conversation.fetched_settings = None
 

@@ -1,22 +1,16 @@
 """Adds cache markers to a bot's request. A request may be of any shape, and is never changed in place."""
 
-import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-from cachetools import TTLCache
 
 from conversations.context.blocks import THINKING, Block, text_block
 from conversations.context.message_form import MARKER
-from ctxadmin.gateway.calls import Json, encode
+from ctxadmin.gateway.calls import Json
 
 FIVE_MINUTES = {"type": "ephemeral"}
 LOOKBACK_BLOCKS = 20  # How far back from a marker the API looks for an entry.
-CHANGES_IN_A_ROW = 2  # After this many, a part is taken to change with every call.
-OPENING = 60  # The characters of a prompt that tell a session's agents apart.
 
 _UNMARKABLE = (*THINKING, "compaction")
-_DIGITS = re.compile(r"\d")
 
 
 class Reusable(NamedTuple):
@@ -27,37 +21,14 @@ class Reusable(NamedTuple):
     messages: bool = True
 
 
-class Changes:
-    """Learns which parts a session changes with every call, such as a window that slides.
-
-    Writing to the cache costs a quarter more than not, so a marker on such a part only adds to the bill.
-    It holds hashes alone. A process that missed some calls can only mark too much.
-    """
-
-    def __init__(self) -> None:
-        self._seen: TTLCache[int, list[tuple[int, int]]] = TTLCache(50_000, 3600)
-
-    def reusable(self, session: Hashable, request: Json) -> Reusable:
-        tools, system = encode(request.get("tools")), encode(request.get("system"))
-        opening = encode(_list(request.get("messages"))[:1])
-        agent = str(request.get("model")), _DIGITS.sub("", system[: 4 * OPENING].decode("latin-1"))[:OPENING]
-        prefixes = [hash(tools), hash((tools, system)), hash((tools, system, opening))]
-        before = self._seen.get(key := hash((session, agent))) or [(prefix, 0) for prefix in prefixes]
-        self._seen[key] = now = [
-            (prefix, 0 if prefix == last else changes + 1)
-            for prefix, (last, changes) in zip(prefixes, before, strict=True)
-        ]
-        return Reusable(*(changes < CHANGES_IN_A_ROW for _, changes in now))
-
-
 def has_markers(request: Json) -> bool:
-    contents = (each.get("content") for each in _list(request.get("messages")) if isinstance(each, dict))
+    contents = (each.get("content") for each in as_list(request.get("messages")) if isinstance(each, dict))
     parts = [request.get("tools"), request.get("system"), *contents]
     return bool(request.get(MARKER)) or any(any(markers_in(part)) for part in parts)
 
 
 def markers_in(blocks: Any) -> Iterator[Any]:
-    for block in _list(blocks):
+    for block in as_list(blocks):
         if isinstance(block, dict):
             yield from markers_in(block.get("content"))
             if block.get(MARKER):
@@ -69,16 +40,16 @@ def with_markers(request: Json, reusable: Reusable) -> Json | None:
     changes: Json = {}
     if reusable.system and (system := marked(request.get("system"))):
         changes["system"] = system
-    elif reusable.tools and (tools := _marked_tools(_list(request.get("tools")))):
+    elif reusable.tools and (tools := _marked_tools(as_list(request.get("tools")))):
         changes["tools"] = tools
-    if reusable.messages and (messages := _marked_messages(_list(request.get("messages")))):
+    if reusable.messages and (messages := _marked_messages(as_list(request.get("messages")))):
         changes["messages"] = messages
     return request | changes if changes else None
 
 
 def marked(content: Any, marker: Json = FIVE_MINUTES) -> list[Block] | None:
     """The blocks, with a marker on the last that can take one. None if none can."""
-    blocks = [text_block(content)] if isinstance(content, str) else _list(content)
+    blocks = [text_block(content)] if isinstance(content, str) else as_list(content)
     for at in reversed(range(len(blocks))):
         if _takes_marker(block := blocks[at]):
             return [*blocks[:at], block | {MARKER: marker}, *blocks[at + 1 :]]
@@ -111,7 +82,7 @@ def _marked_messages(messages: list[Any]) -> list[Any] | None:
     places = [users[-1]]
     if previous := [at for at in users if at < last_reply][-1:]:
         since = messages[previous[0] + 1 : users[-1] + 1]
-        if sum(len(_list(message.get("content"))) or 1 for message in since) >= LOOKBACK_BLOCKS:
+        if sum(len(as_list(message.get("content"))) or 1 for message in since) >= LOOKBACK_BLOCKS:
             places += previous
     contents = {at: blocks for at in places if (blocks := marked(messages[at].get("content")))}
     changed = [
@@ -120,5 +91,5 @@ def _marked_messages(messages: list[Any]) -> list[Any] | None:
     return changed if contents else None
 
 
-def _list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []

@@ -29,12 +29,14 @@ from conversations.sources import source_of
 from ctxadmin.gateway import samples, splicing
 from ctxadmin.gateway.calls import Call, Json
 
+RECORD_TOKENS = 1500  # For what older messages held, where the budget leaves no room for it.
+
 
 class NotMended(Exception):
-    """The policy has no request for this call."""
+    """The policy has no request for this call. It may still have a record to add to the bot's."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+    def __init__(self, outcome: Outcome, record: str = "") -> None:
+        self.outcome, self.record = outcome, record
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def mend(call: Call, policy_id: int | None) -> Mended:
         closing = list(takewhile(lambda each: each["role"] == "system", reversed(call.request["messages"])))
         context = _build(source, settings, entries[: len(entries) - len(closing)], filed.stored)
         if context.over_budget and context.is_truncated:
-            raise NotMended(Outcome.OVER_BUDGET)
+            raise NotMended(Outcome.OVER_BUDGET, context.record_within(RECORD_TOKENS))
         request = splicing.splice(
             call.request, context.request, _lead(filed, entries, context), closing[::-1]
         )

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from conversations.formats.records import GatewayNote, RequestIn
-from conversations.models.rollout import Outcome
+from conversations.models.rollout import FROM_POLICY, Outcome
 from ctxadmin.gateway.calls import Json, parse, without_credentials
 from ctxadmin.gateway.entries import Entry
 
@@ -24,7 +24,7 @@ def with_note(entry: Entry, fields: Json) -> Json:
         return fields
     noted = GatewayNote.model_validate(note)
     if fields["request"] and (sent := without_credentials(parse(entry.sent))):
-        if noted.outcome != Outcome.BUILT:
+        if noted.outcome not in FROM_POLICY:
             return fields | {"gateway": noted, "request": sent}
         with suppress(ValueError):  # The call must be charged all the same.
             noted.sent = RequestIn.model_validate(sent)

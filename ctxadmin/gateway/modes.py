@@ -23,8 +23,8 @@ from django.db.models import Q
 from conversations.context.betas import THINKING_BINDING
 from conversations.models import Exchange, Policy, Rollout
 from conversations.models.policy import NEW_DEFAULTS
-from conversations.models.rollout import Mode, Outcome, Treatment
-from ctxadmin.gateway import marking, mending, recorder, samples, snapshot, splicing, threads
+from conversations.models.rollout import FROM_POLICY, Mode, Outcome, Treatment
+from ctxadmin.gateway import marking, mending, recorder, reuse, samples, snapshot, splicing, threads
 from ctxadmin.gateway.calls import Call, Json, Upstream, encode
 from ctxadmin.gateway.keys import Key
 from ctxadmin.gateway.labels import Labels
@@ -71,7 +71,7 @@ def _read_rollouts() -> _Rollouts:
 
 
 rollouts = snapshot.Part(_read_rollouts)
-_changes = marking.Changes()
+_reuse = reuse.Reuse()
 
 
 def upstream_for(key: Key) -> Upstream | None:
@@ -90,7 +90,7 @@ def policy_for(labels: Labels) -> Policy | None:
 
 def last_resort(call: Call, prepared: Prepared) -> Prepared | None:
     """The bot's request may be refused in its turn, for thinking that a policy's requests brought about."""
-    if prepared.note["outcome"] != Outcome.BUILT or not splicing.holds_bound_thinking(call.request):
+    if prepared.note["outcome"] not in FROM_POLICY or not splicing.holds_bound_thinking(call.request):
         return None
     return Prepared(encode(splicing.dropping_stale_thinking(call.request)), [THINKING_BINDING])
 
@@ -133,7 +133,7 @@ async def _rewrite(call: Call, treatment: Treatment) -> _Rewrite:
     try:
         mended = await _once_recorded(call, partial(mending.mend, call, policy_id), seconds)
     except mending.NotMended as reason:
-        return _Rewrite(reason.outcome, _with_markers(call))
+        return _unmended(call, reason)
     except TimeoutError:
         return _Rewrite(Outcome.LATE)
     except Exception:
@@ -142,12 +142,22 @@ async def _rewrite(call: Call, treatment: Treatment) -> _Rewrite:
     return _Rewrite(Outcome.BUILT, mended.request, mended.betas)
 
 
+def _unmended(call: Call, reason: mending.NotMended) -> _Rewrite:
+    marked = _with_markers(call)
+    if not reason.record:
+        return _Rewrite(reason.outcome, marked)
+    request = splicing.with_record(marked or call.request, reason.record)
+    if splicing.holds_bound_thinking(request):
+        return _Rewrite(reason.outcome, splicing.dropping_stale_thinking(request), [THINKING_BINDING])
+    return _Rewrite(reason.outcome, request)
+
+
 def _with_markers(call: Call) -> Json | None:
     labels, request = call.labels, call.request
     if marking.has_markers(request):
         return None
     session = labels.app, labels.user_id, labels.session_id, labels.agent
-    reusable = _changes.reusable(session, request) if labels.session_id else marking.Reusable()
+    reusable = _reuse.reusable(session, request, is_one_chat=bool(labels.session_id))
     return marking.with_markers(request, reusable)
 
 
@@ -162,7 +172,7 @@ async def _may_hold_stale_thinking(call: Call, rewrite: _Rewrite) -> bool:
     built = Exchange.objects.filter(
         conversation__user_id=labels.user_id,
         conversation__session_id=labels.session_id,
-        gateway_outcome=Outcome.BUILT,
+        gateway_outcome__in=FROM_POLICY,
     )
     try:
         return await _once_recorded(call, built.exists, LOOKUP_SECONDS)

@@ -29,6 +29,12 @@ def splice(own: Json, built: Json, lead: Sequence[Json] = (), closing: Sequence[
     return _fit_markers(request, own, head_markers)
 
 
+def with_record(own: Json, record: str) -> Json:
+    """The bot's request, with a record of older messages after its prompt."""
+    prompt = [block for block in blocks_of(own.get("system") or []) if text_of([block]).strip()]
+    return own | {"system": [*prompt, text_block(record)]}
+
+
 def holds_bound_thinking(request: Json) -> bool:
     """Whether it holds thinking that the API refuses once anything before it has changed."""
     match request:

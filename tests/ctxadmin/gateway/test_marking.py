@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxadmin.gateway import marking, splicing
+from ctxadmin.gateway import marking, reuse, splicing
 from ctxadmin.gateway.marking import Reusable
 from tests.support.validity import faults
 
@@ -83,28 +83,9 @@ ANYTHING = st.recursive(
 def test_a_malformed_request_is_left_for_the_api_to_judge(own):
     before = deepcopy(own)
     if not marking.has_markers(own):
-        marking.with_markers(own, marking.Changes().reusable("s", own))
+        marking.with_markers(own, reuse.Reuse().reusable("s", own))
     splicing.holds_bound_thinking(own)
     assert own == before
-
-
-def test_a_part_that_changes_with_every_call_stops_being_marked():
-    changes = marking.Changes()
-
-    def fourth(session, own):
-        return [changes.reusable(session, own(turn)) for turn in range(4)][-1]
-
-    assert fourth("grows", lambda n: request(*[user("Hi")] * (n + 1))) == Reusable(True, True, True)
-    assert fourth("slides", lambda n: request(user(f"Hi {n}"))) == Reusable(True, True, False)
-    assert fourth("steps", lambda n: request(user(f"Hi {n // 3}"))) == Reusable(True, True, True)
-    assert fourth("clock", lambda n: request(system=f"It is 10:0{n}.")) == Reusable(True, False, False)
-
-
-def test_a_side_call_between_two_turns_is_no_change():
-    changes = marking.Changes()
-    for turn in range(4):
-        changes.reusable("s", request(user(f"Safe? {turn}"), system="You are a guardrail."))
-        assert changes.reusable("s", request(system="You sell tents.")) == Reusable()
 
 
 def built(prompt, marker):

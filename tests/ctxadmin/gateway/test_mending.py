@@ -339,3 +339,17 @@ def test_with_user_memory_even_a_sessions_first_call_knows_the_users_earlier_one
 
     assert ["user: Leave parcels at the blue house." in json.dumps(each) for each in sent] == [True, True]
     assert Conversation.objects.get(session_id="friday").message_count == 4
+
+
+def test_a_turn_that_is_over_the_budget_goes_out_with_the_record_of_older_ones():
+    bot = Bot(policy={"strategy": "auto", "token_budget": 900})
+    bot.talk(order_talk(20))
+    request = bot.head | {
+        "messages": [*bot.history[-4:], {"role": "user", "content": "My log: " + "err " * 2000}]
+    }
+    call = Call(Route.MESSAGE, Key(1, "shop"), Labels("u", "s", "shop", ""), {}, encode(request), request)
+    with pytest.raises(mending.NotMended) as raised:
+        mending.mend(call, bot.policy)
+
+    assert raised.value.outcome == Outcome.OVER_BUDGET
+    assert "48213" in raised.value.record

@@ -153,6 +153,18 @@ def test_a_rejected_request_is_followed_by_the_bots_own_and_counted(site, claude
     assert outcomes(site, "rejected") == ["built", "built", "built", "rejected"]
 
 
+def test_a_message_that_is_over_the_budget_goes_in_the_bots_own_window_with_the_record(site, claude):
+    questions = ["My order number is 48213.", *lamps(3), "My log: " + "error " * 14_000]
+    chat(site, questions, window=3, app="mended", user="huge", session="s")
+
+    prompt, record = claude.requests[-1]["system"]
+    assert (prompt["text"], len(claude.requests[-1]["messages"])) == (PROMPT, 3)
+    assert "48213" in record["text"]
+    assert outcomes(site, "huge")[-1] == "over_budget"
+    [found] = site.api.get("/api/v1/conversations", params={"user_id": "huge"}).json()["items"]
+    assert found["message_count"] == 10
+
+
 def block_at(site, user, **budget):
     """Returns once the gateway knows of the budget, which it shows by refusing a model with no price."""
     site.api.put(f"/api/v1/users/{user}/budget", json={"block": True, **budget}).raise_for_status()
