@@ -7,14 +7,15 @@ from uuid import uuid4
 
 from django.utils import timezone
 
-from conversations.context import text_of
+from conversations.context import Content, text_of
+from conversations.context.blocks import blocks_of, kind_of, text_block
 from conversations.formats.records import CallIn, ChatMessage, MessageIn, RequestIn
 from conversations.models import Agent, Exchange
 from conversations.models.agent import UNNAMED_AGENT
 from conversations.recording import agents, traits
 from conversations.recording.agents import Agents, Signature
 from conversations.recording.match import NewCall
-from conversations.recording.match.calls import CUT_AWAY, AgentRoles, Traits
+from conversations.recording.match.calls import CUT_AWAY, AgentRoles, Traits, without_prefill
 from conversations.recording.match.messages import Incoming
 from conversations.recording.match.repeats import Identity
 from conversations.recording.prompts import Split
@@ -89,7 +90,7 @@ def recognise(
     messages: Sequence[Incoming],
     reply: Incoming | None,
 ) -> Recognised:
-    system = text_of(head.get("system") or "")
+    system, messages = text_of(head.get("system") or ""), without_prefill(messages)
     task = traits.task_of(system, messages[-1]) if messages else ""
     signature = Signature(app, label, task, system, head)
     return Recognised(
@@ -111,7 +112,7 @@ def rounded(milliseconds: float | None) -> int | None:
 def _call(record: CallIn, prices: PriceList, seen: _Seen, is_sample: bool) -> PreparedCall:
     request, response = record.request, record.response
     messages = [_incoming(each, seen) for each in request.messages] if request else []
-    reply = Incoming.of("assistant", response.content) if messages and response and response.content else None
+    reply = _reply(messages, response.content) if messages and response and response.content else None
     for message in filter(None, [*messages[-1:], reply]):  # The two that are usually new.
         message.measure()
     if response:
@@ -154,6 +155,16 @@ def _call(record: CallIn, prices: PriceList, seen: _Seen, is_sample: bool) -> Pr
         )
         ledger.price(call.charge, prices)
     return call
+
+
+def _reply(messages: list[Incoming], content: Content) -> Incoming:
+    """A response goes on from its request's prefill, and the reply is the two together."""
+    if len(without_prefill(messages)) == len(messages):
+        return Incoming.of("assistant", content)
+    prefill, (first, *rest) = messages[-1].text, blocks_of(content)
+    if kind_of(first) == "text":
+        return Incoming.of("assistant", [first | {"text": prefill + text_of([first])}, *rest])
+    return Incoming.of("assistant", [text_block(prefill), first, *rest])
 
 
 def _incoming(message: ChatMessage, seen: _Seen) -> Incoming:

@@ -23,6 +23,7 @@ from conversations.formats.records import CallIn, GatewayNote, RequestIn
 from conversations.models import Policy
 from conversations.models.rollout import Outcome
 from conversations.recording import digests
+from conversations.recording.match.calls import is_prefill
 from conversations.recording.match.messages import Incoming
 from conversations.recording.preview import Preview, preview
 from conversations.sources import source_of
@@ -46,18 +47,28 @@ class Mended:
 
 
 def can_rebuild(request: Json) -> bool:
-    """A request that ends in a prefill, or whose history the server holds, has no turn to answer afresh."""
+    """A request that resumes a reply, or whose history the server holds, has no turn to answer afresh."""
     match request:
         case {"model": str(), "messages": [{"role": "user" | "assistant"}, *_] as messages}:
             is_plain = all(isinstance(each, dict) and each.keys() == {"role", "content"} for each in messages)
-            spoken = [each["role"] for each in messages if each["role"] != "system"] if is_plain else []
+            asked = _split_prefill(messages)[0] if is_plain else []
+            spoken = [each["role"] for each in asked if each["role"] != "system"]
             return spoken[-1:] == ["user"] and not request.get("thread")
     return False
 
 
+def _split_prefill(messages: list[Json]) -> tuple[list[Json], list[Json]]:
+    role, content = messages[-1]["role"], messages[-1]["content"]
+    is_readable = isinstance(content, str) or (
+        isinstance(content, list) and all(isinstance(block, dict) for block in content)
+    )
+    return (messages[:-1], messages[-1:]) if is_readable and is_prefill(role, content) else (messages, [])
+
+
 def mend(call: Call, policy_id: int | None) -> Mended:
     """The conversation's own policy outranks the app's, and that the default one."""
-    if not (filed := preview(_unanswered(call), is_sample=call.key is samples.KEY)):
+    asked, prefill = _split_prefill(call.request["messages"])
+    if not (filed := preview(_unanswered(call, asked), is_sample=call.key is samples.KEY)):
         raise NotMended(Outcome.SIDE)
     conversation = filed.conversation
     conversation.model = call.model
@@ -68,12 +79,12 @@ def mend(call: Call, policy_id: int | None) -> Mended:
         source = replace(stored, system_prompt=prompt, tools=tools)
         entries = _entries(filed, stored.history)
         # System messages may follow the user's. They are for this call, so they go as they came.
-        closing = list(takewhile(lambda each: each["role"] == "system", reversed(call.request["messages"])))
+        closing = list(takewhile(lambda each: each["role"] == "system", reversed(asked)))
         context = _build(source, settings, entries[: len(entries) - len(closing)], filed.stored)
         if context.over_budget and context.is_truncated:
             raise NotMended(Outcome.OVER_BUDGET, context.record_within(RECORD_TOKENS))
         request = splicing.splice(
-            call.request, context.request, _lead(filed, entries, context), closing[::-1]
+            call.request, context.request, _lead(filed, entries, context), closing[::-1] + prefill
         )
     betas = [beta for beta in context.betas if beta != THINKING_BINDING]
     if splicing.holds_bound_thinking(request) and not _says_the_same(request, call.request):
@@ -82,10 +93,10 @@ def mend(call: Call, policy_id: int | None) -> Mended:
     return Mended(request, betas)
 
 
-def _unanswered(call: Call) -> CallIn:
+def _unanswered(call: Call, messages: list[Json]) -> CallIn:
     labels = call.labels
     try:
-        request = RequestIn.model_validate(call.request)
+        request = RequestIn.model_validate(call.request | {"messages": messages})
     except ValueError:
         raise NotMended(Outcome.UNSUITED) from None
     return CallIn.model_construct(

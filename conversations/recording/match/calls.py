@@ -1,17 +1,21 @@
 """A model call, as matching sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from django.utils.functional import cached_property
 
-from conversations.context import text_of
+from conversations.context import Content, text_of
+from conversations.context.blocks import blocks_of, kind_of
 from conversations.context.record import ACKNOWLEDGEMENT, OPENING
 from conversations.context.validity import OPENER
 from conversations.recording.match.messages import Incoming, MessageRef
 
 DISTINCTIVE = 25  # Characters. A shorter text, such as "No.", is said again by chance.
+OPEN_ENDINGS = tuple(':{[(",>`')  # Of a prefill. A finished reply that ends so is longer.
+LONGEST_PREFILL = 100  # Characters.
 CUT_AWAY = 0  # In `carried`: a tracer cut the request short of any reply that it held.
 
 
@@ -98,11 +102,24 @@ class Call:
 
 
 def real_indexes(messages: list[Incoming]) -> list[int]:
-    """The indexes of these messages, without those that ctxadmin's own contexts add."""
+    """The indexes of these messages, without a prefill and those that ctxadmin's own contexts add."""
     openings = [opening_words(message) for message in messages]
     ours = {index for index, words in enumerate(openings) if words.startswith((OPENING, OPENER))}
     ours |= {index + 1 for index in ours if openings[index + 1 : index + 2] == [ACKNOWLEDGEMENT]}
-    return [index for index in range(len(openings)) if index not in ours]
+    return [index for index in range(len(without_prefill(messages))) if index not in ours]
+
+
+def without_prefill(messages: Sequence[Incoming]) -> Sequence[Incoming]:
+    has_one = len(messages) > 1 and messages[-2].role == "user"
+    return messages[:-1] if has_one and is_prefill(messages[-1].role, messages[-1].content) else messages
+
+
+def is_prefill(role: str, content: Content) -> bool:
+    """Whether a request's last message plainly only begins the reply, as `{` and `Answer:` do."""
+    if role != "assistant" or any(kind_of(block) != "text" for block in blocks_of(content)):
+        return False
+    text = text_of(content).rstrip()
+    return len(text) <= LONGEST_PREFILL and text.endswith(OPEN_ENDINGS)
 
 
 def opening_words(message: Incoming) -> str:

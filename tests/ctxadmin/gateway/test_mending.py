@@ -47,6 +47,7 @@ class Bot:
 
     def call(self, request, reply, agent="", app="shop", error=None):
         labels = Labels("u", self.session, app, agent)
+        is_prefilled = request["messages"][-1]["role"] == "assistant"
         try:
             mended = mending.mend(
                 Call(Route.MESSAGE, Key(1, app), labels, {}, encode(request), request), self.policy
@@ -55,7 +56,9 @@ class Bot:
             self.outcome, self.betas, sent = reason.outcome, [], None
         else:
             self.outcome, self.betas, sent = Outcome.BUILT, mended.betas, mended.request
-            assert faults(with_betas(sent, self.betas)) == []
+            assert faults(with_betas(sent, self.betas)) == (
+                ["it ends with the assistant"] if is_prefilled else []
+            )
         content = {"content": reply} if isinstance(reply, list) else {"text": reply}
         call = {
             **{name: getattr(labels, name) for name in ("user_id", "session_id", "app", "agent")},
@@ -291,14 +294,14 @@ def test_a_compaction_that_has_left_the_bots_window_comes_first_with_its_beta():
 @pytest.mark.parametrize(
     "changes",
     [
-        {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "{"}]},
+        {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello, how can"}]},
         {"messages": [{"role": "user", "content": "Hi", "novel": 1}]},
         {"messages": []},
         {"messages": "Hi"},
         {"thread": {"type": "continue", "previous_message_id": "msg_1"}},
     ],
 )
-def test_a_prefill_a_history_on_the_server_and_an_unknown_form_are_not_rebuilt(changes):
+def test_a_resumed_reply_a_history_on_the_server_and_an_unknown_form_are_not_rebuilt(changes):
     request = {"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content": "Hi"}]}
     assert mending.can_rebuild(request)
     assert not mending.can_rebuild(request | changes)
@@ -353,3 +356,18 @@ def test_a_turn_that_is_over_the_budget_goes_out_with_the_record_of_older_ones()
 
     assert raised.value.outcome == Outcome.OVER_BUDGET
     assert "48213" in raised.value.record
+
+
+@pytest.mark.parametrize("window", [1, 5])
+@pytest.mark.parametrize("kept", ["Reply: ", ""])
+def test_a_prefill_stays_last_and_is_no_message_of_the_transcript(window, kept):
+    bot, said = Bot(model="claude-haiku-4-5"), order_talk(6)
+    prefill = {"role": "assistant", "content": "Reply:"}
+    for question, answer in zip(said[::2], said[1::2], strict=True):
+        bot.history.append({"role": "user", "content": question})
+        sent = bot.call(bot.head | {"messages": [*bot.history[-window:], prefill]}, f" {answer}")
+        bot.history.append({"role": "assistant", "content": kept + answer})
+
+    assert (bot.outcome, sent["messages"][-1]) == (Outcome.BUILT, prefill)
+    assert [text.removeprefix("Reply: ") for text in texts(sent)[:-1]] == said[:-1]
+    assert [text_of(each).removeprefix("Reply: ") for each in bot.transcript] == said
