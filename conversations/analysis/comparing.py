@@ -47,6 +47,7 @@ class Miss(NamedTuple):
     tokens: int
     is_diagnosed: bool = False
     dropped: int = 0  # Tokens that it cut from the history, which a cure would go on sending for a while.
+    shortened: int = 0  # Tokens of history before the cut, as earlier cuts left them.
     changed: int = 0  # Tokens of new text in its system prompt, which a cure would not write to the cache.
 
 
@@ -131,6 +132,7 @@ class Comparison:
                 kind,
                 tokens,
                 dropped=self._dropped() if kind in (Kind.SLID, Kind.TRIMMED) else 0,
+                shortened=self._shortened() if kind == Kind.TRIMMED else 0,
                 changed=self._changed(rewritten) if cause == Cause.SYSTEM else 0,
             )
             for (cause, kind), tokens in found.items()
@@ -144,6 +146,9 @@ class Comparison:
         end = max(ends, default=len(theirs))
         shorter = sum(unit.tokens for unit in theirs) - sum(unit.tokens for unit in ours[:end])
         return max(0, round(shorter * self._now.scale))
+
+    def _shortened(self) -> int:
+        return round(self._now.sizes[self._common] - self._now.sizes[self._now.outline.head])
 
     def _changed(self, rewritten: int) -> int:
         """What it wrote besides the shared tokens and its new messages. 0 where that cannot be told."""
@@ -380,21 +385,24 @@ def wasted_nanos(
         # Tokens that nobody has written yet would have been written once, at a premium.
         unwritten = max(0, miss.tokens - written - earlier_missed) if miss.cause == Cause.NO_MARKER else 0
         premium = unwritten * plain * float(CACHE_WRITE_5M - 1)
-        wasted.append(
-            max(0, round(lost - premium - _cost_of_steps(lost, miss.dropped * read, missed_before)))
-        )
+        steps = _cost_of_steps(lost, miss.dropped * read, miss.shortened * (write - read), missed_before)
+        wasted.append(max(0, round(lost - premium - steps)))
     return wasted
 
 
-def _cost_of_steps(miss: float, reading: float, missed_before: list[bool]) -> float:
-    """What a cut still costs once cuts come in steps, given the cost of its miss and of reading its text.
+def _cost_of_steps(miss: float, reading: float, rewriting: float, missed_before: list[bool]) -> float:
+    """What a cut still costs once cuts come in steps.
 
-    Until the first step, each call reads all that was cut so far. After that, a step for every n cuts costs
-    miss / n + reading * n / 2 a cut, and the root is the least that this can be.
+    It takes the costs of the cut's miss, of reading the text that it cut, and of rewriting what earlier cuts
+    shortened. Until the first step, each call reads all that was cut so far. After that, a step for every n
+    cuts costs miss / n + reading * n / 2 a cut, and the root is the least that this can be. What lies between
+    two cuts is rewritten once, whatever n is.
     """
-    if any(missed_before):  # The calls between two cuts read it too.
+    cuts = 1 + sum(missed_before)
+    if cuts > 1:  # The calls between two cuts read it too.
         reading *= 1 + missed_before.index(True)
-    return min((1 + sum(missed_before)) * reading, sqrt(2 * max(0, miss) * reading))
+    between = max(0, rewriting / cuts)
+    return min(cuts * reading, between + sqrt(2 * max(0, miss - between) * reading))
 
 
 def _read_share(charge: Charge, prices: PriceList) -> float:
