@@ -30,10 +30,11 @@ class _Part:
     credit: int = 0
     wait: int = 1  # The repeats in a row after which it is tried again. Each try that fails doubles them.
 
-    def observe(self, *, is_repeated: bool, is_cached: bool = False) -> None:
-        if is_cached or (is_repeated and self.credit >= 0):
+    def observe(self, *, is_repeated: bool, sent_marked: bool | None = None) -> None:
+        """`sent_marked` is None unless some session sent this very part within the cache's lifetime."""
+        if sent_marked or (is_repeated and self.credit >= 0):
             self.credit, self.wait = 1, 1
-        elif is_repeated:
+        elif self.credit < 0 and (is_repeated or sent_marked is not None):
             self.credit = self.credit + 1 or 1
         elif self.credit > 0:
             self.credit -= 1
@@ -90,8 +91,7 @@ class Reuse:
         is_warm = now.at - last.at <= LIFETIME_SECONDS * max(now.replies - last.replies, 1)
         *head, messages = last.parts
         for part, prefix, before in zip(head, now.head, last.head, strict=True):
-            is_repeated = prefix in self._heads or (is_warm and prefix == before)
-            part.observe(is_repeated=is_repeated, is_cached=self._heads.get(prefix, False))
+            part.observe(is_repeated=is_warm and prefix == before, sent_marked=self._heads.get(prefix))
         messages.observe(is_repeated=is_warm and last.prefix in now.prefixes)
 
 

@@ -47,7 +47,7 @@ def test_a_window_stops_being_marked_once_it_slides():
 def test_calls_that_outlast_the_cache_are_written_once_unless_other_sessions_keep_the_prompt_warm():
     assert marks(map(chat, range(6)), pause=400) == [Reusable(), *[Reusable(False, False, False)] * 5]
     shared = marks((chat(n // 2) for n in range(12)), pause=200, sessions="ab")
-    assert set(shared[2:]) == {Reusable(True, True, False)}
+    assert {(each.system, each.messages) for each in shared[2:]} == {(True, False)}
 
 
 def test_a_prompt_that_stops_changing_is_marked_again():
@@ -59,6 +59,11 @@ def test_a_prompt_that_changes_just_after_each_write_is_given_up():
     minutes = [3 * n // 4 for n in range(2, 40)]
     found = marks(chat(n, f"It is minute {minute}.") for n, minute in enumerate(minutes))
     assert not any(each.system for each in found[10:])
+
+
+def test_a_session_that_only_follows_another_through_a_changing_prompt_seldom_writes_it():
+    found = marks((chat(n // 2, f"It is minute {n // 2}.") for n in range(80)), sessions="ab")
+    assert sum(each.system for each in found[40:]) <= 2
 
 
 def test_a_prompt_that_begins_differently_each_time_is_given_up():
