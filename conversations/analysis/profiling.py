@@ -22,6 +22,7 @@ from conversations.analysis import (
     token_parts,
     totals,
     versioning,
+    waste,
 )
 from conversations.analysis.causes import EXPECTED, RELEASED, Cause, Kind
 from conversations.analysis.comparing import Comparison, Miss
@@ -133,7 +134,7 @@ class Batch:
                     found[0] = found[0]._replace(kind=Kind.RELEASE)
                 before = around.missed_before(own) if found[0].dropped else []
                 earlier_missed = earlier.missed_tokens if earlier else 0
-                wasted = comparing.wasted_nanos(call.charge, found, prices, earlier_missed, before)
+                wasted = waste.wasted_nanos(call.charge, found, prices, earlier_missed, before)
                 where = {
                     "series": own.series,
                     "created_at": call.at,
