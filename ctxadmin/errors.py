@@ -17,7 +17,6 @@ from conversations.formats.otlp import wire
 
 RETRY_SECONDS = 5
 API_PREFIXES = ("/api/v1/", "/v1/", "/api/public/")
-OTLP_PATHS = ("/v1/traces", "/v1/logs", "/api/public/otel/v1/traces")
 DISK_FULL = "The disk is full, or refuses writes."
 
 disk_was_full_at = -math.inf  # By `time.monotonic`, for the health check.
@@ -53,7 +52,7 @@ def otlp_middleware(
 
     def as_status(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
-        if response.status_code >= 400 and request.path_info in OTLP_PATHS:
+        if response.status_code >= 400 and request.path_info in wire.SIGNALS_BY_PATH:
             is_json = response.get("Content-Type", "").startswith(wire.JSON)
             detail = str(json.loads(response.content)["detail"]) if is_json else response.reason_phrase
             response.content, response["Content-Type"] = wire.refusal(

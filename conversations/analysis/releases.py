@@ -11,7 +11,8 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Sum
 
-from conversations.analysis import findings, lasting_lines, prompt_lines, versioning
+from conversations import hash_sets
+from conversations.analysis import findings, lasting_lines, prompt_lines
 from conversations.analysis.flags import checking
 from conversations.context import mask, text_of
 from conversations.models import (
@@ -129,8 +130,8 @@ def of_agent(version: PromptVersion) -> list[Release]:
 def replaced_by(version: PromptVersion) -> PromptVersion | None:
     """The latest earlier version that is much like it, since the main thread may have several prompts."""
     earlier = PromptVersion.objects.filter(series=version.series, first_seen__lt=version.first_seen)
-    latest, lines = list(earlier.order_by("-first_seen")[:MOST_COMPARED]), versioning.unpack(version.lines)
-    alike = (each for each in latest if lasting_lines.are_alike(lines, versioning.unpack(each.lines)))
+    latest, lines = list(earlier.order_by("-first_seen")[:MOST_COMPARED]), hash_sets.unpack(version.lines)
+    alike = (each for each in latest if lasting_lines.are_alike(lines, hash_sets.unpack(each.lines)))
     return next(alike, latest[0] if latest else None)
 
 
@@ -185,7 +186,7 @@ def text_of_version(version: PromptVersion) -> Text | None:
     )
     if newest is None or (call := newest.exchange) is None:
         return None
-    head, lasting = call.head(call.read_fragments(), PartTexts()), versioning.unpack(version.lines)
+    head, lasting = call.head(call.read_fragments(), PartTexts()), hash_sets.unpack(version.lines)
     lines = list(_lasting_text(text_of(head.get("system") or ""), "", lasting))
     for tool in sorted(head.get("tools") or [], key=prompt_lines.tool_name):
         lines += ["", *_lasting_text(prompt_lines.tool_text(tool), prompt_lines.tool_name(tool), lasting)]

@@ -3,13 +3,13 @@
 New calls can show that a line of earlier ones lasts, or varies after all. Those are then moved.
 """
 
-from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID
 
+from conversations import hash_sets
 from conversations.analysis import families, lasting_lines, outlines
 from conversations.analysis.lasting_lines import SEVERAL, Lines, Sighting
 from conversations.analysis.one_offs import Use
@@ -65,12 +65,12 @@ def find(calls: Sequence[StoredCall], reader: Reader) -> Versions:
         each.pk: each
         for each in PromptVersion.objects.filter(series=first.series).order_by("-last_seen")[:MOST_VERSIONS]
     }
-    known = {unpack(each.lines) for each in stored.values() if each.is_settled}
+    known = {hash_sets.unpack(each.lines) for each in stored.values() if each.is_settled}
     by_user = len(set(users.values())) >= SEVERAL or any(each.has_many_users for each in stored.values())
     by_call = is_everything and not known and len(users) < SEVERAL
     if not is_everything:  # A version that reaches past what was read cannot be judged from its last calls.
         ends = (stored.get(each.version_id or 0) for each in (seen[0], seen[-1]))
-        known |= {unpack(each.lines) for each in ends if each}
+        known |= {hash_sets.unpack(each.lines) for each in ends if each}
 
     def owner(each: _Seen) -> Hashable:
         return (
@@ -117,14 +117,6 @@ def find(calls: Sequence[StoredCall], reader: Reader) -> Versions:
     return found
 
 
-def unpack(lines: bytes | memoryview) -> Lines:
-    return frozenset(array("I", bytes(lines)))
-
-
-def _pack(lines: Lines) -> bytes:
-    return array("I", sorted(lines)).tobytes()
-
-
 def _version(call: StoredCall, lines: Lines, **state: bool) -> PromptVersion:
     return PromptVersion(
         series=call.series,
@@ -132,7 +124,7 @@ def _version(call: StoredCall, lines: Lines, **state: bool) -> PromptVersion:
         agent=call.agent,
         is_sample=call.is_sample,
         digest=outlines.digest_of(sorted(lines)),
-        lines=_pack(lines),
+        lines=hash_sets.pack(lines),
         first_seen=call.at,
         last_seen=call.at,
         **state,
@@ -186,5 +178,5 @@ def _lines_of(seen: Sequence[_Seen], calls: Sequence[StoredCall], reader: Reader
     unread = {pk: wording for wording, pk in examples.items() if wording not in cached}
     found |= {unread[pk]: lines for pk, lines in reader.lines(unread).items()}
     for wording, lines in found.items():
-        _lines.set(wording, _pack(lines), size=4 * len(lines))
-    return found | {wording: unpack(packed) for wording, packed in cached.items()}
+        _lines.set(wording, hash_sets.pack(lines), size=4 * len(lines))
+    return found | {wording: hash_sets.unpack(packed) for wording, packed in cached.items()}

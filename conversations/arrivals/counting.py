@@ -23,7 +23,6 @@ from ctxkit.errors import Refused
 CALLS, TRACES = Arrival.Route.CALLS, Arrival.Route.TRACES
 MAX_REFUSED_BYTES = 2_000_000  # A larger body is not read again to find its app.
 
-_SIGNALS = {"/v1/traces": wire.TRACES, "/v1/logs": wire.LOGS, "/api/public/otel/v1/traces": wire.TRACES}
 _ABOUT_CONTENT = (Kind.NO_MESSAGES, Kind.CUT_CONTENT)
 
 
@@ -57,7 +56,7 @@ def count_refusal(request: HttpRequest, response: HttpResponse) -> None:
     kind = Kind.REVOKED_KEY if response.status_code == 401 else Kind.REFUSED
     if request.path_info == "/api/v1/calls":
         tally.add(_app_of_call(request), CALLS, {Kind.ARRIVED: 1, kind: 1}, _fields_at_fault(response))
-    elif signal := _SIGNALS.get(request.path_info):
+    elif signal := wire.SIGNALS_BY_PATH.get(request.path_info):
         for app in _apps_of_export(request, signal) or {""}:
             tally.add(app, TRACES, {kind: 1})
 

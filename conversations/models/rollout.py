@@ -37,8 +37,9 @@ class Outcome(models.TextChoices):
     REJECTED = "rejected", "was rejected by the API in the form that the gateway gave it"
 
 
+# After these, the request may hold a policy's messages or record.
+FROM_POLICY = [Outcome.BUILT, Outcome.OVER_BUDGET]
 # After these, the bot's own request went out.
-FROM_POLICY = [Outcome.BUILT, Outcome.OVER_BUDGET]  # The request may hold a policy's messages or record.
 FALLBACKS = [Outcome.LATE, Outcome.FAILED, Outcome.OVER_BUDGET, Outcome.REJECTED]
 
 

@@ -1,9 +1,8 @@
 """Recognising which of an app's agents made a call, by its label or else by its prompt and tools."""
 
 import re
-from array import array
 from calendar import day_abbr, day_name, month_abbr, month_name
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
@@ -13,6 +12,7 @@ from zlib import crc32
 from django.utils import timezone
 from django.utils.functional import cached_property
 
+from conversations import hash_sets
 from conversations.context import text_of
 from conversations.models import Agent
 from conversations.models.prompts import PartTexts
@@ -85,7 +85,7 @@ class Signature:
     @property
     def hashes(self) -> dict[str, Any]:
         """The columns of an agent that follow its newest version."""
-        word_pairs = array("I", sorted(self.word_pairs)).tobytes()
+        word_pairs = hash_sets.pack(self.word_pairs)
         return {"word_pairs": word_pairs, "segments": prompts.segment_hashes(self.head)}
 
     def resembles(self, agent: Agent) -> bool:
@@ -94,7 +94,7 @@ class Signature:
             and _similarity(set(agent.tools), set(self.tools)) >= SIMILAR_TOOLS
             and (
                 (self.opening is not None and agent.opening == self.opening)
-                or _similarity(_unpack(agent.word_pairs), self.word_pairs) >= SIMILAR_TEXT
+                or _similarity(hash_sets.unpack(agent.word_pairs), self.word_pairs) >= SIMILAR_TEXT
             )
         )
 
@@ -106,7 +106,7 @@ class Agents:
         self._apps, self._labels, self._is_sample = set(apps), {"", *labels}, is_sample
         self._known = self._read()
         self._found: dict[tuple[str, int], Agent | None] = {}
-        self._segments: dict[int, set[int]] = {}
+        self._segments: dict[int, frozenset[int]] = {}
 
     def of(self, signature: Signature) -> Agent | None:
         key = signature.app, signature.fingerprint
@@ -119,7 +119,7 @@ class Agents:
         if agent is None:
             return prompts.split(head, ())
         if agent.pk not in self._segments:
-            self._segments[agent.pk] = _unpack(agent.segments)
+            self._segments[agent.pk] = hash_sets.unpack(agent.segments)
         split = prompts.split(head, self._segments[agent.pk])
         is_new = split.unshared > NEW_VERSION_BYTES or (not agent.word_pairs and head.get("system"))
         if is_new and timezone.now() - agent.segments_at >= NEW_VERSION_EVERY:
@@ -220,9 +220,5 @@ def _new_name(task: str, taken: list[str]) -> str:
     return next(name for name in [*filter(None, [task]), *numbered] if name not in taken)
 
 
-def _unpack(hashes: bytes | memoryview) -> set[int]:
-    return set(array("I", bytes(hashes)))
-
-
-def _similarity(one: set[Any], other: set[Any]) -> float:
+def _similarity(one: Set[Any], other: Set[Any]) -> float:
     return len(one & other) / len(one | other) if one or other else 1

@@ -6,7 +6,6 @@ hashes only choose the cuts: the pieces always join up to the exact request.
 """
 
 import re
-from array import array
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -16,6 +15,7 @@ from zlib import crc32
 
 from pydantic_core import to_json
 
+from conversations import hash_sets
 from conversations.models.prompts import Pieces
 
 SHORTEST_SHARED = 100  # Bytes. A reference takes about 40.
@@ -44,7 +44,7 @@ def segment_hashes(head: dict[str, Any]) -> bytes:
     for text in map(to_json, head.values()):
         if len(text) >= SHORTEST_SHARED:
             hashes |= set(map(crc32, [text, *_SECTION.findall(text), *_segments(text, ())]))
-    return array("I", sorted(hashes)).tobytes()
+    return hash_sets.pack(hashes)
 
 
 def split(head: dict[str, Any], known: Collection[int]) -> Split:

@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 from conversations.formats.otlp import wire
-from ctxadmin.errors import OTLP_PATHS, RETRY_SECONDS
+from ctxadmin.errors import RETRY_SECONDS
 from ctxkit.errors import Refused
 
 Scope = Mapping[str, Any]
@@ -30,7 +30,7 @@ class Response:
     @classmethod
     def refusal(cls, error: Refused, scope: Scope) -> Self:
         body, content_type = json.dumps({"detail": str(error)}).encode(), "application/json"
-        if scope["path"] in OTLP_PATHS:
+        if scope["path"] in wire.SIGNALS_BY_PATH:
             sent_as = dict(scope["headers"]).get(b"content-type", b"").decode("latin-1")
             body, content_type = wire.refusal(error.status, str(error), sent_as.partition(";")[0].strip())
         headers = [("Content-Type", content_type)]

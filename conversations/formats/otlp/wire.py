@@ -56,6 +56,7 @@ LOGS = Signal(
     LogRecord,
     ("resource_logs", "scope_logs", "log_records"),
 )
+SIGNALS_BY_PATH = {"/v1/traces": TRACES, "/v1/logs": LOGS, "/api/public/otel/v1/traces": TRACES}
 
 
 class Unreadable(str):
