@@ -18,23 +18,23 @@ _USAGE = ("output_tokens", "input_tokens", "cache_read_tokens", "cache_write_tok
 _KIND_OF_KEY = re.compile(r"(?:span:langsmith:|[a-z]+[_:]|chatcmpl-)?")
 
 
-class Outline(NamedTuple):
+class ChargeSummary(NamedTuple):
     pk: int
     kind: str  # Of its key. Two keys of one kind name two calls.
     at: datetime
     usage: tuple[int | str, ...]
 
 
-def read(charges: QuerySet[Charge], most: int | None = None) -> list[Outline]:
+def read(charges: QuerySet[Charge], most: int | None = None) -> list[ChargeSummary]:
     """An embedding has too few counts to tell it by."""
     real = charges.filter(purpose=Purpose.CHAT, is_sample=False, output_tokens__gt=0)
     return [
-        Outline(pk, _KIND_OF_KEY.findall(key)[0], at, tuple(usage))
+        ChargeSummary(pk, _KIND_OF_KEY.findall(key)[0], at, tuple(usage))
         for pk, key, at, *usage in real.values_list("pk", "key", "created_at", *_USAGE)[:most]
     ]
 
 
-def among(charges: Sequence[Outline], *, ignoring: Container[int] = ()) -> dict[int, int]:
+def among(charges: Sequence[ChargeSummary], *, ignoring: Container[int] = ()) -> dict[int, int]:
     """By id, each of these that has a lookalike, and that one. None stands in two pairs."""
     if not charges:
         return {}

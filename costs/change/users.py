@@ -22,7 +22,9 @@ def ranked(change: SpendChange, count: int) -> list[UserChange]:
     before, after = change.before, change.after
     in_before, in_after = (Q(day__range=(each.first, each.last)) for each in (before, after))
     days = change.both.per_user().filter(in_before | in_after)
-    if top := ranking.shortcut(*((before, after) if change.difference < 0 else (after, before)), count):
+    if top := ranking.top_by_weekly_totals(
+        *((before, after) if change.difference < 0 else (after, before)), count
+    ):
         days = days.filter(user_id__in=top)
     rows = (
         days.values_list("user_id")

@@ -24,7 +24,7 @@ Weights = Mapping[date, int]
 def of(selection: Selection, count: int, skip: int = 0) -> list[Sums]:
     """The selection's top spenders."""
     rows = selection.per_user()
-    top = shortcut(selection, None, skip + count)
+    top = top_by_weekly_totals(selection, None, skip + count)
     return _sums_of(rows, top[skip:]) if top else among(rows, count, skip)
 
 
@@ -34,7 +34,7 @@ def among(rows: QuerySet[DailySpend], count: int, skip: int = 0) -> list[Sums]:
     return _sums_of(rows, [user_id for user_id, _ in ranked])
 
 
-def shortcut(selection: Selection, less: Selection | None, count: int) -> list[str] | None:
+def top_by_weekly_totals(selection: Selection, less: Selection | None, count: int) -> list[str] | None:
     """The `count` users who spent most in `selection`, less what they spent in another period.
 
     None if their weekly totals do not settle it.

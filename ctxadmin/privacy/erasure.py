@@ -18,7 +18,7 @@ from ctxadmin.access import audit
 from ctxadmin.models import AuditEntry
 from ctxadmin.models.audit import pseudonym
 from ctxadmin.privacy import scrubbing, spooled, traces
-from ctxadmin.privacy.tags import NamingTags
+from ctxadmin.privacy.tags import UserIdTags
 from ctxkit import caches, jobs, slices
 from ctxkit.errors import Refused
 from ctxkit.models import Job
@@ -64,7 +64,7 @@ class StoredData:
 
 
 def stored_data(user_id: str) -> StoredData:
-    spend, tags = DailySpend.objects.filter(user_id=user_id), NamingTags(user_id)
+    spend, tags = DailySpend.objects.filter(user_id=user_id), UserIdTags(user_id)
     return StoredData(
         conversations=Conversation.objects.filter(user_id=user_id).count(),
         messages=Message.objects.filter(conversation__user_id=user_id).count(),
@@ -90,7 +90,7 @@ def erase(user_id: str, *, actor: str, how: str) -> StoredData:
     """
     stored = stored_data(user_id)
     is_in_uploads = bool(user_id and imports.stop_uploads_naming(user_id))
-    is_logged = AuditEntry.objects.filter(user_id=user_id).exists() or NamingTags(user_id).exist()
+    is_logged = AuditEntry.objects.filter(user_id=user_id).exists() or UserIdTags(user_id).exist()
     if not (user_id and (stored or is_in_uploads or is_logged or _unfinished(user_id).exists())):
         raise Refused("Nothing is stored under that user id. Letter case and spaces count.", status=404)
     with transaction.atomic():
@@ -116,7 +116,7 @@ def _erase(user_id: str, *, actor: str, how: str) -> None:
     deletion.delete_conversations(theirs)
     slices.delete(Refusal.objects.filter(user_id=user_id))
     anonymous = ledger.anonymise_before(user_id, date.max)
-    NamingTags(user_id).forget()
+    UserIdTags(user_id).forget()
     for entries in slices.until_empty(in_the_log):
         entries.update(user_id=pseudonym(user_id))
     deletion.delete_conversations(theirs)  # Any that arrived meanwhile, so that few are left for the lock.

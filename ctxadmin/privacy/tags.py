@@ -21,7 +21,7 @@ from ctxkit import locks, slices
 _BUDGET_PATH = "/budgets/tags/"
 
 
-class NamingTags:
+class UserIdTags:
     """The tags that name one user, and what is stored under them."""
 
     def __init__(self, user_id: str) -> None:

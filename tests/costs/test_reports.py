@@ -86,7 +86,10 @@ def test_the_ranking_follows_the_charges_wherever_the_dates_cut_a_week(periods, 
     for selection in selections:
         ranked = ranking.of(selection, count)
         assert [(sums.key, sums.cost_nanos) for sums in ranked] == highest(costs_of(selection), count)
-    assert {ranking.shortcut(each, None, count) is None for each in selections[::3]} == {True, False}
+    assert {ranking.top_by_weekly_totals(each, None, count) is None for each in selections[::3]} == {
+        True,
+        False,
+    }
 
 
 @pytest.mark.parametrize(("app", "count"), [(None, 3), ("shop", 1)])
@@ -100,7 +103,7 @@ def test_whose_spend_changed_follows_the_charges_for_any_two_periods(periods, ap
         right = highest({user_id: sign * each for user_id, each in differences.items()}, count)
         ranked = [(row.user_id, sign * row.difference) for row in changed_users.ranked(change, count)]
         assert ranked == [pair for pair in right if pair[1] > 0]
-        has_shortcut.add(bool(ranking.shortcut(after, before, count)))
+        has_shortcut.add(bool(ranking.top_by_weekly_totals(after, before, count)))
     assert has_shortcut == {app is None, False}
 
 

@@ -26,14 +26,14 @@ _FILLER = frozenset(
 
 
 @dataclass
-class _Said:
+class _Utterance:
     text: str  # In lower case, with single spaces.
 
     @cached_property
     def subject(self) -> frozenset[str]:
         return frozenset(terms(self.text)) - _FILLER
 
-    def is_repeated_by(self, later: "_Said") -> bool:
+    def is_repeated_by(self, later: "_Utterance") -> bool:
         if self.text == later.text:
             return True
         if max(len(self.text), len(later.text)) > LONGEST_REWORDED:
@@ -49,23 +49,23 @@ class Run:
     """The latest texts of one speaker that say the same."""
 
     def __init__(self) -> None:
-        self._texts: list[_Said] = []
+        self._texts: list[_Utterance] = []
 
     def becomes_a_loop_with(self, text: str) -> bool:
-        said = _Said(text)
+        said = _Utterance(text)
         if not (self._texts and self._goes_on_with(said)):
             self._texts = []
         self._texts.append(said)
         return len(self._texts) == REPEATS and len(text.encode()) >= SHORTEST
 
-    def _goes_on_with(self, said: _Said) -> bool:
+    def _goes_on_with(self, said: _Utterance) -> bool:
         return self._texts[0].is_repeated_by(said)
 
 
 class Replies(Run):
     """All ways of saying "I did not understand" count as the same."""
 
-    def _goes_on_with(self, said: _Said) -> bool:
+    def _goes_on_with(self, said: _Utterance) -> bool:
         pair = self._texts[0].text, said.text
         are_fallbacks = all(len(text) <= LONGEST_REWORDED and _NOT_UNDERSTOOD.search(text) for text in pair)
         return are_fallbacks or super()._goes_on_with(said)
